@@ -1,0 +1,63 @@
+"""Checks of users' options, and of optional extras, worded once."""
+
+import difflib
+import math
+from collections.abc import Iterable
+from importlib import import_module
+from numbers import Integral, Real
+from types import ModuleType
+from typing import Any
+
+
+def whole_number(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
+    """Return `value` as an int in [low, high]. A float such as 1e6 is fine."""
+    whole = isinstance(value, Integral) or (isinstance(value, Real) and float(value).is_integer())
+    if isinstance(value, bool) or not whole or value < low or (high is not None and value > high):
+        span = f"of at least {low}" if high is None else f"from {low} to {high:,}"
+        raise ValueError(f"{name} must be a whole number {span}, not {value!r}.")
+    return int(value)
+
+
+def real_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
+    """Return `value` as a finite float in [low, high]."""
+    number = float(value) if isinstance(value, Real) and not isinstance(value, bool) else math.nan
+    if not (math.isfinite(number) and low <= number <= high):
+        span = f" of at least {low:g}" if math.isfinite(low) else ""
+        span = f" from {low:g} to {high:g}" if math.isfinite(high) else span
+        raise ValueError(f"{name} must be a finite number{span}, not {value!r}.")
+    return number
+
+
+def one_of(name: str, value: Any, choices: Iterable[str]) -> str:
+    """Return `value` if it is one of `choices`."""
+    choices = list(choices)
+    if not isinstance(value, str) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, not {value!r}.")
+    return value
+
+
+def known_options(given: Iterable[str], known: Iterable[str]) -> None:
+    """Refuse a misspelt option, and name the nearest real one."""
+    known = sorted(known)
+    for name in given:
+        if name not in known:
+            near = difflib.get_close_matches(str(name), known, n=1)
+            cure = f"Did you mean {near[0]!r}?" if near else f"The options: {', '.join(known)}."
+            raise ValueError(f"There is no option {name!r}. {cure}")
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    """Import a module that an extra provides, or say how to install it."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        raise ImportError(missing_extra(module, extra)) from error
+
+
+def missing_extra(what: str, extra: str) -> str:
+    """The message for something that needs an extra."""
+    return (
+        f"{what} is not installed. It comes with tilecode-rl[{extra}]: "
+        f'in your clone of tilecode-rl, run pip install ".[{extra}]"'
+    )

@@ -1,0 +1,101 @@
+"""The one place that configures numba and its disk cache."""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+F = TypeVar("F", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parent
+_IMPORT = re.compile(rb"^from tilecode_rl\.([\w.]+) import", re.MULTILINE)
+# No fastmath: replicas match Gymnasium bit for bit, and NaN checks must survive.
+_OPTIONS = {"nogil": True, "error_model": "numpy"}
+
+
+def inline(function: F) -> F:
+    """Compile a building block of kernels. It cannot allocate, and Python cannot call it."""
+    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(F, numba.njit(_nrt=False, **options, **_OPTIONS)(function))
+
+
+def kernel(function: F) -> F:
+    """Compile and cache a function that Python calls.
+
+    It runs without the GIL and without reference counting, so it cannot allocate: the caller
+    owns every array. It returns a scalar, since Ctrl-C during the boxing of a tuple of arrays
+    would arrive as a SystemError.
+    """
+    dispatcher = numba.njit(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(function)
+    return cast(F, cached(dispatcher))
+
+
+def jit(function: Callable[..., Any], **options: Any) -> Any:
+    """Compile a function that may allocate, such as a user's. Nothing is cached."""
+    return numba.njit(**_OPTIONS, **options)(function)
+
+
+def cached(dispatcher: Any, *, made_from: Callable[..., Any] | None = None) -> Any:
+    """Keep a dispatcher's code on disk, where some cache folder is writable.
+
+    A closure passes `made_from`: the package's function that decides what it closes over.
+    """
+    with contextlib.suppress(RuntimeError):
+        dispatcher._cache = _SourceCache(dispatcher.py_func, made_from or dispatcher.py_func)
+    return dispatcher
+
+
+def bind(function: Callable[..., Any], *arguments: Any, rest: tuple[Any, ...] = ()) -> Any:
+    """Fix a kernel's first arguments, and skip numba's type dispatch on every later call.
+
+    Dispatch costs more than a whole learning step. Without it nothing checks types, so the
+    remaining arguments must be numbers, or arrays typed exactly like the examples in `rest`.
+    """
+    signature = tuple(numba.typeof(argument) for argument in (*arguments, *rest))
+    return functools.partial(cast(Any, function).compile(signature), *arguments)
+
+
+class _SourceCache(FunctionCache):  # numba's own cache watches the caller's file alone.
+    """Names each entry after its signature and every source file that it could have inlined.
+
+    One index per entry also keeps two processes from claiming one file for different code.
+    """
+
+    def __init__(self, function: Callable[..., Any], origin: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._origin = origin.__qualname__, _digest(Path(origin.__code__.co_filename))
+
+    def _index_key(self, signature: Any, codegen: Any) -> str:
+        identity = repr((signature, codegen.magic_tuple(), self._origin, np.__version__))
+        key = hashlib.sha256(identity.encode()).hexdigest()[:20]
+        name = f"{self._impl.filename_base}.{key}"
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, key)
+        return key
+
+    def save_overload(self, signature: Any, data: Any) -> None:
+        with contextlib.suppress(OSError):  # A full disk costs the cache, not the run.
+            super().save_overload(signature, data)
+
+
+@functools.cache
+def _digest(path: Path) -> str:
+    """Hash a source file with all that it imports from this package, directly or not."""
+    source = path.read_bytes()
+    digest = hashlib.sha256(source)
+    for module in _IMPORT.findall(source):
+        target = _PACKAGE.joinpath(*module.decode().split("."))
+        files = sorted(target.glob("*.py")) if target.is_dir() else [target.with_suffix(".py")]
+        for file in files:
+            if file != path:
+                digest.update(_digest(file).encode())
+    return digest.hexdigest()

@@ -1,0 +1,1 @@
+"""The tilecode-rl command: parse, call, print."""

@@ -1,0 +1,1 @@
+"""Demonstrations, and policies cloned from them."""

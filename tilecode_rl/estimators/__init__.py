@@ -1,0 +1,1 @@
+"""Supervised learning on tiles, as scikit-learn estimators."""

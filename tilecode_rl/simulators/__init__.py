@@ -1,0 +1,1 @@
+"""Compiled environments: a user's own, and replicas of Gymnasium's classic control."""

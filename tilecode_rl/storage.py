@@ -1,0 +1,158 @@
+"""The saved format: an .npz of arrays and one JSON header, written atomically, with no pickle."""
+
+import contextlib
+import json
+import math
+import os
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+PathLike = str | os.PathLike[str]
+
+FORMAT = "tilecode-rl"
+FORMAT_VERSION = 1
+MAX_MODEL_BYTES = 16 * 2**30
+MAX_HEADER_BYTES = 256 * 2**20
+
+# What zipfile, json and NumPy raise on damaged bytes.
+DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    EOFError,
+    KeyError,
+    MemoryError,
+    OSError,
+    OverflowError,
+    RuntimeError,
+    SyntaxError,
+    TokenError,
+    TypeError,
+    ValueError,
+)
+
+
+@dataclass(frozen=True)
+class Saved:
+    """A model as its file holds it. Nothing in it is trusted until checked."""
+
+    kind: str
+    header: dict[str, Any]
+    arrays: Mapping[str, NDArray[Any]]
+
+    def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
+        """Return a finite, C-ordered array of this type and shape; `None` is any length."""
+        array = self.arrays[name]
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, found) for wanted, found in zip(shape, array.shape, strict=True)
+        )
+        if array.dtype != dtype or not fits:
+            raise ValueError(
+                f"array {name!r} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}"
+            )
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            raise ValueError(f"array {name!r} holds NaN or infinity")
+        return np.asarray(array, order="C")
+
+
+@contextlib.contextmanager
+def atomic_write(path: PathLike) -> Iterator[IO[bytes]]:
+    """Open a file that replaces `path` only once it is whole and on disk."""
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}.tmp")
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+
+
+def write_model(path: PathLike, model: Saved) -> None:
+    """Save a model at exactly `path`."""
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": model.kind}
+    text = json.dumps(header | model.header).encode()
+    with atomic_write(path) as file:
+        np.savez(file, header=np.frombuffer(text, np.uint8), allow_pickle=False, **model.arrays)
+
+
+def read_model(path: PathLike) -> Saved:
+    """Read a file that `write_model` wrote, in this release or an earlier one."""
+    with Path(path).open("rb") as file:
+        with _intact(path):
+            archive = zipfile.ZipFile(file)
+            header = _read_header(archive)
+        _check_version(path, header.pop("format_version", None))
+        size = sum(member.file_size for member in archive.infolist())
+        if size > MAX_MODEL_BYTES:
+            raise ValueError(
+                f"{path} unpacks to {size / 2**30:.0f} GiB, and a model holds at most "
+                f"{MAX_MODEL_BYTES // 2**30} GiB. Use an undamaged copy of the file."
+            )
+        with _intact(path):
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            arrays = {name: read_member(archive, name) for name in names if name != "header"}
+            return Saved(str(header.pop("kind")), header, arrays)
+
+
+def read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
+    """Read one array of an .npz, allocating no more than the archive declares for it."""
+    member = archive.getinfo(f"{name}.npy")
+    with archive.open(member) as file:
+        return read_array(file, member.file_size)
+
+
+def read_array(file: IO[bytes], size: int) -> NDArray[Any]:
+    """Read an .npy stream of `size` bytes. Object arrays are refused, never unpickled."""
+    npy = np.lib.format
+    first = npy.read_magic(file) == (1, 0)
+    shape, _, dtype = (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
+    if not dtype.hasobject and math.prod(shape) * max(dtype.itemsize, 1) > size:
+        raise ValueError(f"an array of shape {shape} does not fit in its {size:,} bytes")
+    file.seek(0)
+    return npy.read_array(file, allow_pickle=False)
+
+
+def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
+    if "header.npy" in archive.namelist():
+        if archive.getinfo("header.npy").file_size > MAX_HEADER_BYTES:
+            raise ValueError("its header is too large")
+        header = json.loads(read_member(archive, "header").tobytes())
+        if isinstance(header, dict) and header.pop("format", None) == FORMAT:
+            return header
+    raise ValueError("it has no tilecode-rl header")
+
+
+def _check_version(path: PathLike, version: Any) -> None:
+    if not isinstance(version, int) or version < 1:
+        raise ValueError(f"{path} has no valid format version. Use an undamaged copy of the file.")
+    if version > FORMAT_VERSION:
+        raise ValueError(
+            f"{path} was saved by a newer tilecode-rl, in format version {version}; this release "
+            f"reads versions up to {FORMAT_VERSION}. Upgrade tilecode-rl to open it."
+        )
+
+
+@contextlib.contextmanager
+def _intact(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except DAMAGE as error:
+        raise ValueError(
+            f"{path} is truncated, damaged or not a tilecode-rl model ({error}). "
+            "Pass a whole file that save() or the tilecode-rl command wrote."
+        ) from error

@@ -1,0 +1,1 @@
+"""Temporal-difference agents and their presets."""

@@ -1,0 +1,1 @@
+"""Run folders, checkpoints, sweeps, and loading of saved models."""

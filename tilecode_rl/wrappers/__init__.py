@@ -1,0 +1,1 @@
+"""Tile coding as a Gymnasium wrapper, for other people's learners."""
