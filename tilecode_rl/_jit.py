@@ -50,6 +50,9 @@ def cached(dispatcher: Any, *, made_from: Callable[..., Any] | None = None) -> A
 
     A closure passes `made_from`: the package's function that decides what it closes over.
     """
+    if made_from:
+        # Machine code is looked up by name, so closures loaded from disk must not share one.
+        dispatcher.py_func.__qualname__ += f".{made_from.__module__}.{made_from.__name__}"
     with contextlib.suppress(RuntimeError):
         dispatcher._cache = _SourceCache(dispatcher.py_func, made_from or dispatcher.py_func)
     return dispatcher
@@ -73,7 +76,8 @@ class _SourceCache(FunctionCache):  # numba's own cache watches the caller's fil
 
     def __init__(self, function: Callable[..., Any], origin: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._origin = origin.__qualname__, _digest(Path(origin.__code__.co_filename))
+        sources = [_digest(Path(each.__code__.co_filename)) for each in (function, origin)]
+        self._origin = origin.__qualname__, sources
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
         identity = repr((signature, codegen.magic_tuple(), self._origin, np.__version__))
