@@ -1,0 +1,76 @@
+"""Turn a table's cells into numbers, whether they hold one or a printed vector."""
+
+import contextlib
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tilecode_rl.cloning.limits import check_columns
+from tilecode_rl.cloning.pairing import Array
+
+DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+(?:[eE][-+]?\d+)?\s*")
+# What NumPy, torch and Python print around numbers: array([1., 2.], dtype=float32), ([1], {}).
+_PACKAGING = re.compile(r"dtype=[\w.]++|(?<![\w.])[a-zA-Z][\w.]*+\(|\{\}|[][(),;]")
+_ACCOUNTING = re.compile(r"\s*\([^],[]*+\)\s*")
+_TRUTH = {"true": "1", "false": "0"}
+
+
+def parse_cell(text: str) -> list[float] | None:
+    """The numbers in one cell, or None if it holds anything else."""
+    if DECIMAL_COMMA.fullmatch(text):
+        text = text.replace(",", ".")
+    balanced = text.count("[") == text.count("]") and text.count("(") == text.count(")")
+    # To a spreadsheet, (0.5) is a negative number.
+    if balanced and not _ACCOUNTING.fullmatch(text):
+        words = _PACKAGING.sub(" ", text).replace("−", "-").lower().split()
+        with contextlib.suppress(ValueError):
+            return [float(_TRUTH.get(word, word)) for word in words]
+    return None
+
+
+def holds_numbers(column: pd.Series) -> bool:
+    """Whether any of a column's first values is a number or a vector."""
+    return any(_numbers(cell) for cell in column.dropna().head(100))
+
+
+def read_column(column: pd.Series, name: str, locate: Callable[[Any], str]) -> Array:
+    """A column as floats, (rows, width), with NaN for what is missing."""
+    if pd.api.types.is_any_real_numeric_dtype(column) or pd.api.types.is_bool_dtype(column):
+        return column.to_numpy(np.float64, na_value=np.nan)[:, None]
+    cells = column.to_numpy(object)
+    rows = [
+        [] if blank else _numbers(cell) for cell, blank in zip(cells, column.isna(), strict=True)
+    ]
+    widths = Counter(len(row) for row in rows if row)
+    width = max(widths, key=widths.__getitem__, default=1)
+    check_columns(f"Column {name!r}", width)
+    texts = [cell for cell in cells if isinstance(cell, str)] if width == 1 else []
+    points = any("." in text for text in texts)
+    for label, cell, row in zip(column.index, cells, rows, strict=True):
+        if row is None:
+            fault = "is not a number or a whole vector. Correct it"
+            fault += ", or put quotes around a vector with commas" * str(cell).startswith(
+                ("[", "(")
+            )
+        elif row and len(row) != width:
+            fault = f"has {len(row)} values where other rows have {width}. Correct it"
+        elif points and isinstance(cell, str) and DECIMAL_COMMA.fullmatch(cell):
+            fault = "has a comma where other rows have a decimal point. Write them all one way"
+        else:
+            continue
+        raise ValueError(f"In {locate(label)}, column {name!r}, {str(cell)[:80]!r} {fault}.")
+    gap = [np.nan] * width
+    return np.array([row or gap for row in rows], np.float64).reshape(len(rows), width)
+
+
+def _numbers(cell: Any) -> list[float] | None:
+    """A DataFrame's cell may also hold a list, an array or a tensor."""
+    if isinstance(cell, str):
+        return parse_cell(cell)
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
+        return list(np.asarray(cell, np.float64).ravel())
+    return None

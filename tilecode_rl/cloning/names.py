@@ -1,0 +1,139 @@
+"""What a column or key holds, judged by its name."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from enum import Enum, auto
+from numbers import Integral
+
+Choice = str | int | Sequence[str | int] | None
+
+
+class Role(Enum):
+    """What a recording uses a column or key for."""
+
+    OBSERVATION = auto()
+    ACTION = auto()
+    NEXT = auto()
+    EPISODE = auto()
+    START = auto()
+    DONE = auto()
+    STEP = auto()
+    BOOKKEEPING = auto()
+    UNKNOWN = auto()
+
+
+_OBSERVATION = "obs|ob|observations?|states?"
+_ACTION = "actions?|acts?|acs?"
+_EPISODE = "episodes?|eps?|traj|trajectory|trial|run|game|rollout|demo|session"
+_NUMBER = "(?: ?(?:id|ids|idx|index|no|nr|num|number|count|counter))?"
+
+
+def _word(words: str) -> str:
+    return rf"(?:.* )?(?:{words})(?: .*)?"
+
+
+# The first pattern that matches all of a name's words, less any final number, decides.
+_PATTERNS = [
+    (Role.BOOKKEEPING, _word("rewards?|rews?|returns?|rets?|score|infos?|seed|probs?|logits?")),
+    (Role.BOOKKEEPING, _word("logp|logprobs?|masks?|unnamed|lengths|lens|discounts?|advantages?")),
+    (
+        Role.BOOKKEEPING,
+        rf"(?:prev|previous|last|next) ?(?:{_ACTION})|(?:{_EPISODE}) (?:length|len)",
+    ),
+    (Role.START, "(?:episode |ep |is )?(?:starts?|first)|new episode|reset"),
+    (Role.NEXT, _word(rf"next|new|prime|tp|(?:next|new)(?:{_OBSERVATION})") + "|ns|sp"),
+    (Role.NEXT, rf"(?:{_OBSERVATION}) after(?: .*)?"),
+    (Role.DONE, _word("dones?|terminated|truncated|terminals?|terminations?|truncations?")),
+    (Role.DONE, "timeouts?|term|trunc|(?:episode |is )(?:ends?|last|over)|end|finished|game over"),
+    (Role.EPISODE, f"(?:{_EPISODE}){_NUMBER}"),
+    (Role.STEP, _word("steps?|timesteps?|timestamps?|frames?") + f"|(?:t|time|tick){_NUMBER}"),
+    (Role.STEP, "iter|iteration|time (?:s|ms|sec|seconds)|elapsed(?: .*)?"),
+    (Role.BOOKKEEPING, f"|r|i|n|level|date|datetime|(?:row|sample|env|agent)?{_NUMBER}"),
+    (Role.ACTION, _word(_ACTION)),
+    (Role.OBSERVATION, _word(_OBSERVATION)),
+]
+
+
+def role_of(name: str) -> Role:
+    """The role that a name has in any company."""
+    stem = _stem(name)
+    return next((role for role, pattern in _PATTERNS if re.fullmatch(pattern, stem)), Role.UNKNOWN)
+
+
+def roles_of(names: Sequence[str]) -> list[Role]:
+    """Each name's role. `s`, `o`, `a` and `u` count only where no fuller name does."""
+    roles = [role_of(name) for name in names]
+    stems = [_stem(name).removesuffix(" t") for name in names]
+    # Beside `b`, `a` is only the first letter of the alphabet.
+    letters = {Role.OBSERVATION: ("s", "o"), Role.ACTION: () if "b" in stems else ("a", "u")}
+    for role, short in letters.items():
+        if role not in roles:
+            roles = [role if stem in short else old for stem, old in zip(stems, roles, strict=True)]
+    return roles
+
+
+def one_vector(names: Sequence[str], positions: Sequence[int]) -> list[int] | None:
+    """Order the parts of one vector, such as `obs_0, obs_1`. None if they are rival vectors."""
+    if len(positions) == 1:
+        return list(positions)
+    words = [_words(names[position]).split() for position in positions]
+    shared = {parts[0] for parts in words}
+    distinct = len({tuple(parts) for parts in words}) == len(words)
+    if len(shared) > 1 or not distinct or min(map(len, words)) == 1:
+        return None
+    if len({_stem(names[position]) for position in positions}) > 1:
+        return None if {"old", "prev"} & {parts[1] for parts in words} else list(positions)
+    numbers = [[int(part) for part in parts if part.isdecimal()] for parts in words]
+    return [position for _, position in sorted(zip(numbers, positions, strict=True))]
+
+
+def choose(names: Sequence[str], option: str, choice: Choice, source: str) -> list[int]:
+    """Turn the user's `observation=` or `action=` into positions among `names`."""
+    if isinstance(choice, str):
+        choice = [choice] if choice in names else [part.strip() for part in choice.split(",")]
+    wanted = [choice] if isinstance(choice, Integral) or not hasattr(choice, "__len__") else choice
+    exact, spelt, stems = defaultdict(list), defaultdict(list), defaultdict(list)
+    for position, name in enumerate(names):
+        exact[name].append(position)
+        spelt[_words(name)].append(position)
+        stems[_stem(name)].append(position)
+    chosen: list[int] = []
+    for item in map(str, wanted):  # type: ignore[arg-type]
+        found = exact[item]
+        if not found and re.fullmatch(r"-?\d{1,9}", item):
+            found = [int(item) % len(names)] if -len(names) <= int(item) < len(names) else []
+        elif not found and _words(item):
+            found = spelt[_words(item)] or one_vector(names, stems[_words(item)] or [-1]) or []
+        if not found or -1 in found:
+            raise ValueError(f"{option}={item!r} is not in {source}. It has: {listed(names)}.")
+        chosen += found
+    if not chosen:
+        raise ValueError(f"{option}= is empty. {source} has: {listed(names)}.")
+    return chosen
+
+
+def ambiguous(source: str, option: str, kind: str, names: Sequence[str]) -> ValueError:
+    """The error for a source in which no column or key, or several, could be `option`."""
+    return ValueError(
+        f"Cannot tell which {kind} of {source} holds the {option}. Its {kind}s: {listed(names)}. "
+        f"Name the right ones with {option}= (--{option} on the command line)."
+    )
+
+
+def listed(names: Sequence[str], limit: int = 40) -> str:
+    """Names for a message, with anything unprintable escaped."""
+    shown = [repr(name[:60])[1:-1] or "(unnamed)" for name in names[:limit]]
+    rest = f" and {len(names) - limit:,} more" if len(names) > limit else ""
+    return ", ".join(shown) + rest or "none"
+
+
+def _words(name: str) -> str:
+    """`nextObs[0]`, `NEXT_OBS_0` and `next obs 0` all give `next obs 0`."""
+    name = re.sub(r"['′]|(?<=[a-zA-Z])_$|t ?\+ ?1", " next ", name[:200].strip())
+    name = re.sub(r"(?<=[a-z]{2})(?=[A-Z][a-z])|(?<=[a-z]{2})(?=I[Dd]$)", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+|\d+", name.casefold()))
+
+
+def _stem(name: str) -> str:
+    return _words(name).rstrip("0123456789 ")

@@ -1,0 +1,180 @@
+"""Read CSV and TSV files: find the separator and the header, then let pandas parse the rest."""
+
+import csv
+import io
+import itertools
+import statistics
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import pandas as pd
+
+from tilecode_rl.cloning.cells import DECIMAL_COMMA, parse_cell
+from tilecode_rl.cloning.limits import check_columns
+from tilecode_rl.cloning.names import Role, roles_of
+from tilecode_rl.cloning.tables import Table
+
+# A comma may be a decimal sign, and a space may stand inside a vector, so they come last.
+_SEPARATORS = "\t;|, "
+_SAMPLE_ROWS = 100
+_SAMPLE_CHARACTERS = 2**20
+_CELLS_A_CHUNK = 2**19
+
+
+class _Row(NamedTuple):
+    cells: list[str]  # less any empty ones at the end
+    n_numbers: int
+    lines: range
+
+
+def read_text(path: Path) -> Table:
+    """Open a text table. Its rows are read in chunks, and labelled by their lines."""
+    with _open(path) as file:
+        head = file.read(_SAMPLE_CHARACTERS)
+    if "\0" in head:
+        raise ValueError(
+            f"{path} is neither UTF-8 text nor a NumPy file. Save it as CSV UTF-8, .npz or .npy."
+        )
+    samples = {separator: _sample(head, separator) for separator in _SEPARATORS}
+    separator = _find_separator(samples)
+    rows = samples[separator]
+    data = [row for row in rows if row.n_numbers]
+    if not data:
+        raise ValueError(f"{path} is empty: it has no rows of numbers.")
+    header, first = _find_header(rows, data)
+    width = len(header) if header else statistics.mode(len(row.cells) for row in data)
+    check_columns(str(path), width)
+    commas = any(DECIMAL_COMMA.fullmatch(cell) for row in data for cell in row.cells)
+    decimal = "," if commas and separator != "," else "."
+
+    def locate(line: object, row: int | None = None) -> str:
+        return f"line {line} of {path}" + ("" if row is None else f" (data row {row + 1})")
+
+    chunks = _chunks(path, separator, decimal, first, header, width)
+    return Table(str(path), header, chunks, locate, from_text=True)
+
+
+def _open(path: Path) -> IO[str]:
+    return path.open(encoding="utf-8-sig", errors="replace")
+
+
+def _sample(head: str, separator: str) -> list[_Row]:
+    """The first rows that hold anything, as this separator splits them."""
+    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
+    rows: list[_Row] = []
+    start = 0
+    try:
+        for record in reader:
+            cells = [cell.strip() for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                remark = cells[0].startswith("#")
+                n_numbers = 0 if remark else sum(bool(parse_cell(cell)) for cell in cells)
+                rows.append(_Row(cells, n_numbers, range(start, reader.line_num)))
+            start = reader.line_num
+            if len(rows) == _SAMPLE_ROWS:
+                break
+    except csv.Error:
+        pass  # An overlong cell: the rows before it decide, and pandas reports any real fault.
+    return rows
+
+
+def _find_separator(samples: dict[str, list[_Row]]) -> str:
+    """The first separator that splits most rows of numbers, and cuts no vector in two."""
+
+    def splits(row: _Row) -> bool:
+        whole = all(cell.count("[") == cell.count("]") for cell in row.cells)
+        return len(row.cells) > 1 and row.n_numbers > 0 and whole
+
+    counts = {separator: sum(map(splits, rows)) for separator, rows in samples.items()}
+    best = max(counts.values())
+    unsplit = sum(row.n_numbers > 0 for row in samples["\t"])
+    if 2 * best < unsplit:
+        return "\t"
+    return next((separator for separator, count in counts.items() if 2 * count > best), ",")
+
+
+def _find_header(rows: list[_Row], data: list[_Row]) -> tuple[list[str] | None, int]:
+    """Return the names, if any, and how many lines stand above the first row of data."""
+    width = statistics.mode(len(row.cells) for row in data)
+    usual = statistics.median(row.n_numbers for row in data)
+    above = list(itertools.takewhile(lambda row: 2 * row.n_numbers <= usual, rows))
+    if _is_numbered_header(rows[len(above) :][:2]):
+        return rows[len(above)].cells, rows[len(above)].lines.stop
+
+    def names(row: _Row) -> list[str]:
+        cells = row.cells[1:] if row.cells[0] == "#" and len(row.cells) > width else row.cells
+        return [cell.removeprefix("#").strip() for cell in cells]  # as np.savetxt writes it
+
+    def merit(row: _Row) -> tuple[bool, bool, int, int]:
+        fits = len(names(row)) == width
+        return fits, Role.ACTION in roles_of(row.cells), sum(map(bool, row.cells)), row.lines.stop
+
+    def could_name(row: _Row) -> bool:
+        filled = sum(map(bool, names(row)))
+        starts_data = row.n_numbers and parse_cell(row.cells[0])
+        titled = len(names(row)) != width and Role.ACTION not in roles_of(row.cells)
+        return (
+            not (starts_data or titled) and 2 * filled >= min(width, 3) and filled > row.n_numbers
+        )
+
+    header = max(filter(could_name, above), key=merit, default=None)
+    if header is None:
+        return None, next((row for row in data if parse_cell(row.cells[0])), data[0]).lines.start
+    below = (row for row in data if row.lines.start >= header.lines.stop)
+    return names(header), next(below).lines.start
+
+
+def _is_numbered_header(rows: list[_Row]) -> bool:
+    """Whether the first row is the `0,1,2` that pandas writes above unnamed columns."""
+    if len(rows) < 2:
+        return False
+    indexed = not rows[0].cells[0]
+    numbered = rows[0].cells[indexed:] == [str(n) for n in range(len(rows[0].cells) - indexed)]
+    fractions = len(rows[0].cells) > 1 and "." in rows[1].cells[0]
+    return numbered and (indexed or fractions)
+
+
+def _chunks(
+    path: Path, separator: str, decimal: str, first: int, header: list[str] | None, width: int
+) -> Iterator[pd.DataFrame]:
+    with _open(path) as file:
+        for _ in range(first):
+            file.readline()
+        reader = pd.read_csv(
+            file,
+            sep=r"\s+" if separator == " " else separator,
+            decimal=decimal,
+            names=range(width + 1),  # The spare column catches rows that are too long.
+            index_col=False,
+            skipinitialspace=True,
+            skip_blank_lines=False,  # so that labels count lines
+            float_precision="round_trip",
+            low_memory=False,
+            chunksize=_CELLS_A_CHUNK // width,
+        )
+        while (chunk := _next_chunk(reader, path, first)) is not None:
+            chunk.index += first + 1
+            if (long := chunk.pop(width).dropna()).size:
+                raise ValueError(
+                    f"Line {long.index[0]} of {path} has more cells than the table's {width} "
+                    "columns. Put quotes around any cell that holds the separator."
+                )
+            if header:  # Appending one file to another repeats it.
+                chunk = chunk[~chunk[width - 1].isin(header[-1:]) | header[-1].isdecimal()]
+            yield chunk.dropna(how="all")
+
+
+def _next_chunk(reader: Iterator[pd.DataFrame], path: Path, first: int) -> pd.DataFrame | None:
+    try:
+        with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
+            return next(reader, None)
+    except (pd.errors.ParserError, OverflowError) as error:
+        cause = str(error).rpartition("error: ")[2].strip()
+        raise ValueError(
+            f"{path} is not a regular table: {cause} (counting from line {first + 1}). "
+            "Give every row the same cells, and close every quote."
+        ) from error
