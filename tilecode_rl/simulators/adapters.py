@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import carray, types
+from numba import types
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from tilecode_rl._jit import Floats, inline
@@ -84,10 +84,10 @@ def _action_reader(layout: Layout) -> Any:
 
 def _copier(size: int, *, float32: bool) -> Any:
     @inline
-    def copy(row: Floats, room: Any) -> Floats:
+    def copy(row: Floats, room: Floats) -> Floats:
         for i in range(size):
             room[i] = np.float32(row[i]) if float32 else row[i]
-        return carray(room, size)
+        return room
 
     return copy
 

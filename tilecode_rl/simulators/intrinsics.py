@@ -36,12 +36,19 @@ def as_sequence(typing: Any, values: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def stack_floats(typing: Any, size: Any) -> Any:
-    """A pointer to a constant number of floats, which live until the caller returns."""
+    """An array of constant size that lives until the caller returns, and costs no allocation."""
+    row = types.float64[::1]
 
     def allocate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once(builder, ir.DoubleType(), size=size.literal_value)
+        array = context.make_array(row)(context, builder)
+        data = cgutils.alloca_once(builder, ir.DoubleType(), size=size.literal_value)
+        length, stride = (context.get_constant(types.intp, n) for n in (size.literal_value, 8))
+        context.populate_array(
+            array, data=data, shape=[length], strides=[stride], itemsize=stride, meminfo=None
+        )
+        return array._getvalue()
 
-    return types.CPointer(types.float64)(size), allocate
+    return row(size), allocate
 
 
 @intrinsic
