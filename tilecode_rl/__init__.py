@@ -28,6 +28,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "load": "workflows.loading",
     "load_demonstrations": "cloning.demonstrations",
+    "record": "cloning.recording",
     "sweep": "workflows.sweep",
 }
 __all__ = sorted(_HOMES)

@@ -20,6 +20,10 @@ _MARKS = (Role.EPISODE, Role.START, Role.STEP, Role.DONE, Role.NEXT)
 _LENGTHS = ("episode_lengths", "ep_lens", "traj_lengths", "lengths")
 
 
+class _DamageError(ValueError):
+    """Unlike a key that is of no use, damage is never passed over."""
+
+
 def read_npy(path: Path) -> Array:
     """Read one array, and never an object array."""
     with path.open("rb") as file, _intact(str(path)):
@@ -55,20 +59,16 @@ def read_mapping(arrays: Mapping[Any, Any], wanted: Wanted) -> list[Track]:
 
 def array_table(data: Any, source: str) -> Table:
     """A table of (steps, columns), or of (episodes, steps, columns)."""
-    if isinstance(data, np.ndarray) and data.dtype.names:
-        return frame_table(
-            pd.DataFrame(
-                {
-                    key: list(data[key].ravel() if data[key].ndim == data.ndim else data[key])
-                    for key in data.dtype.names
-                }
-            )
-        )
+    if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
+        check_numbers(source, data.nbytes // 4)
+        return frame_table(pd.DataFrame({key: data[key].tolist() for key in data.dtype.names}))
     track = array_track(data, source, per_episode=3)
+
+    def locate(label: int, row: int | None = None) -> str:
+        return track.locate(label)
+
     chunks = iter([pd.DataFrame(track.values, copy=False)])
-    return Table(
-        source, None, chunks, lambda label, row=None: track.locate(label), starts=track.starts
-    )
+    return Table(source, None, chunks, locate, blank_rows=False, starts=track.starts)
 
 
 def array_tracks(observations: Any, actions: Any, names: Sequence[str]) -> list[Track]:
@@ -178,14 +178,17 @@ def _mark_episodes(
             continue
         try:
             values = array_track(fetch(key), key, None).values
+        except _DamageError:
+            raise
         except ValueError:
             if key.lower() == "indices" and len(tracks[0].values) == total + 1:
                 tracks[-1].starts = starts_of([total])  # imitation's layout, with one episode
-            continue  # Marks that cannot be read leave the episodes unknown.
+            continue  # Marks that are not numbers leave the episodes unknown.
         if role in _MARKS:
             marks[len(values)][role].append(values if role is Role.NEXT else values[:, 0])
             continue
-        lengths = values[:, 0] if key.lower() in _LENGTHS else np.diff([0, *values[:, 0], total])
+        counts = values[:, 0].astype(np.float64).clip(0, total + 1)
+        lengths = counts if key.lower() in _LENGTHS else np.diff([0, *counts, total])
         if (lengths > 0).all() and (lengths == lengths.round()).all() and lengths.sum() == total:
             tracks[-1].starts = starts_of(lengths)
             return
@@ -204,6 +207,6 @@ def _intact(source: str) -> Iterator[None]:
                 f"{source} is an object array. It stays unread, since its pickle could run any "
                 "code. Save plain arrays of numbers, joining the episodes with np.concatenate."
             ) from None
-        raise ValueError(
+        raise _DamageError(
             f"{source} is truncated, damaged or not NumPy data ({error}). Copy or save it again."
         ) from error

@@ -15,8 +15,8 @@ from tilecode_rl.cloning.pairing import Array
 DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+(?:[eE][-+]?\d+)?\s*")
 # What NumPy, torch and Python print around numbers: array([1., 2.], dtype=float32), ([1], {}).
 _PACKAGING = re.compile(r"dtype=[\w.]++|(?<![\w.])[a-zA-Z][\w.]*+\(|\{\}|[][(),;]")
-_ACCOUNTING = re.compile(r"\s*\([^],[]*+\)\s*")
-_TRUTH = {"true": "1", "false": "0"}
+_ACCOUNTING = re.compile(r"\s*\(\s*[\d.][-+\w.]*+\s*\)\s*")
+_WORDS = {"true": "1", "false": "0"} | dict.fromkeys(("n/a", "na", "none", "null"), "nan")
 
 
 def parse_cell(text: str) -> list[float] | None:
@@ -28,7 +28,7 @@ def parse_cell(text: str) -> list[float] | None:
     if balanced and not _ACCOUNTING.fullmatch(text):
         words = _PACKAGING.sub(" ", text).replace("−", "-").lower().split()
         with contextlib.suppress(ValueError):
-            return [float(_TRUTH.get(word, word)) for word in words]
+            return [float(_WORDS.get(word, word)) for word in words]
     return None
 
 
@@ -53,9 +53,7 @@ def read_column(column: pd.Series, name: str, locate: Callable[[Any], str]) -> A
     for label, cell, row in zip(column.index, cells, rows, strict=True):
         if row is None:
             fault = "is not a number or a whole vector. Correct it"
-            fault += ", or put quotes around a vector with commas" * str(cell).startswith(
-                ("[", "(")
-            )
+            fault += ", or put quotes around a vector with commas" * str(cell).startswith("[")
         elif row and len(row) != width:
             fault = f"has {len(row)} values where other rows have {width}. Correct it"
         elif points and isinstance(cell, str) and DECIMAL_COMMA.fullmatch(cell):

@@ -59,7 +59,7 @@ class Track:
     locate: Callable[[int], str]  # a row's place, as the user would look for it
     starts: Mask | None = None
     notes: list[str] = field(default_factory=list)
-    has_gaps: bool = False  # blank lines were skipped
+    gap: str | None = None  # the place of the first blank row that was skipped
 
 
 def find_starts(marks: Mapping[Role, Sequence[Array]], observations: Array) -> Mask | None:
@@ -147,7 +147,7 @@ def _episode_lengths(seen: Track, done: Track) -> tuple[Array, Array]:
     extra = int(len(seen.values) > len(done.values))
     if n_seen is None and n_done is None:
         n_done = np.array([len(done.values)])
-        extra *= not done.has_gaps  # A blank line there may be a lost action.
+        extra *= not done.gap  # A blank row there may be a lost action.
     if n_seen is None:
         n_seen = np.add(n_done, extra)
     if n_done is None:
@@ -160,6 +160,8 @@ def _episode_lengths(seen: Track, done: Track) -> tuple[Array, Array]:
         problem = f"episode {at} has {n_seen[at]:,} observations and {n_done[at]:,} actions"
     elif (n_seen.sum(), n_done.sum()) == (len(seen.values), len(done.values)):
         return n_seen, n_done
+    if gap := (done if len(seen.values) > len(done.values) else seen).gap:
+        problem += f", and a value may be missing in {gap}"
     raise ValueError(
         f"The lengths do not pair: {problem}. Every episode needs one observation for each "
         "action, or every episode one more. With one more, the source must mark its episodes."

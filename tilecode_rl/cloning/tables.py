@@ -25,7 +25,8 @@ class Table:
     header: list[str] | None
     chunks: Iterator[pd.DataFrame]
     locate: Callable[..., str]  # from a row's label, and its position if known
-    from_text: bool = False
+    counted: bool = False  # its first column may be a row count that no name gives away
+    blank_rows: bool = True  # a row with no values is layout, not a fault
     starts: Mask | None = None
 
 
@@ -39,14 +40,16 @@ def frame_table(frame: pd.DataFrame) -> Table:
     return Table(
         "the DataFrame",
         header,
-        iter([frame.dropna(how="all")]),
+        iter([frame]),
         lambda label, row=None: f"row {label} of the DataFrame",
     )
 
 
 def read_table(table: Table, wanted: Wanted) -> list[Track]:
     """Read the observations, the actions or both, in the order of `wanted`."""
-    first = next((chunk for chunk in table.chunks if chunk.size), None)
+    gaps: list[str] = []
+    chunks = _filled_rows(table, gaps)
+    first = next(chunks, None)
     if first is None:
         raise ValueError(f"{table.source} is empty: it has no rows of numbers.")
     names = table.header or [str(position) for position in range(first.shape[1])]
@@ -60,7 +63,7 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
 
     parts: dict[Any, list[Any]] = defaultdict(list)
     count = 0
-    for chunk in itertools.chain([first], filter(len, table.chunks)):
+    for chunk in itertools.chain([first], chunks):
         parts["labels"].append(chunk.index)
         for index, positions in enumerate(chosen):
             parts[index].append(block(chunk, positions))
@@ -92,10 +95,23 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
             lambda row: table.locate(labels[row], row),
             starts,
             notes,
-            has_gaps=table.from_text and labels[-1] - labels[0] >= len(labels),
+            gaps[0] if gaps else None,
         )
         for values, positions in zip(tracks, chosen, strict=True)
     ]
+
+
+def _filled_rows(table: Table, gaps: list[str]) -> Iterator[pd.DataFrame]:
+    """Skip blank rows, and note in `gaps` the first that has data below it."""
+    blanks: list[Any] = []
+    for chunk in table.chunks:
+        filled = chunk.notna().any(axis=1).to_numpy() | (not table.blank_rows)
+        end = len(filled) - filled[::-1].argmax() if filled.any() else 0
+        if end and not gaps:
+            gaps += map(table.locate, [*blanks, *chunk.index[:end][~filled[:end]][:1]][:1])
+        blanks = blanks or list(chunk.index[end : end + 1])
+        if end:
+            yield chunk if filled.all() else chunk[filled]
 
 
 def _roles(table: Table, names: list[str], first: pd.DataFrame) -> list[Role]:
@@ -106,7 +122,7 @@ def _roles(table: Table, names: list[str], first: pd.DataFrame) -> list[Role]:
             roles[position] = Role.UNKNOWN
         if roles[position] is Role.UNKNOWN and not holds_numbers(first.iloc[:, position]):
             roles[position] = Role.BOOKKEEPING
-    if table.from_text and not table.header and len(names) > 1 and len(first) > 2:
+    if table.counted and len(names) > 1 and len(first) > 2:
         lead = pd.to_numeric(first.iloc[:, 0], errors="coerce").to_numpy()
         if lead[0] in (0, 1) and (np.diff(lead) == 1).all():
             roles[0] = Role.BOOKKEEPING
@@ -132,7 +148,7 @@ def _choose_columns(
         found: list[int] | None = None
         if named:
             found = one_vector(names, named)
-            if len(named) > 1 and any(_is_vector(first.iloc[:, position]) for position in named):
+            if len(named) > 1 and any(_is_vector(table, first, names, p) for p in named):
                 found = None
         elif role is Role.OBSERVATION or len(wanted) == 1:
             found = rest
@@ -162,8 +178,8 @@ def _unnamed_action(first: pd.DataFrame, rest: list[int], only_action_left: bool
     return rest[-1:] if all(whole) or not any(rivals) else []
 
 
-def _is_vector(column: pd.Series) -> bool:
-    return read_column(column.dropna().head(1), str(column.name), "row {}".format).shape[1] > 1
+def _is_vector(table: Table, first: pd.DataFrame, names: list[str], position: int) -> bool:
+    return read_column(first.iloc[:1, position], names[position], table.locate).shape[1] > 1
 
 
 def _mark_columns(

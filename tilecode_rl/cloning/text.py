@@ -1,5 +1,6 @@
 """Read CSV and TSV files: find the separator and the header, then let pandas parse the rest."""
 
+import contextlib
 import csv
 import io
 import itertools
@@ -53,7 +54,7 @@ def read_text(path: Path) -> Table:
         return f"line {line} of {path}" + ("" if row is None else f" (data row {row + 1})")
 
     chunks = _chunks(path, separator, decimal, first, header, width)
-    return Table(str(path), header, chunks, locate, from_text=True)
+    return Table(str(path), header, chunks, locate, counted=not header)
 
 
 def _open(path: Path) -> IO[str]:
@@ -71,7 +72,7 @@ def _sample(head: str, separator: str) -> list[_Row]:
             while cells and not cells[-1]:
                 cells.pop()
             if cells:
-                remark = cells[0].startswith("#")
+                remark = cells[0].partition(" ")[0] == "#"
                 n_numbers = 0 if remark else sum(bool(parse_cell(cell)) for cell in cells)
                 rows.append(_Row(cells, n_numbers, range(start, reader.line_num)))
             start = reader.line_num
@@ -123,7 +124,8 @@ def _find_header(rows: list[_Row], data: list[_Row]) -> tuple[list[str] | None, 
 
     header = max(filter(could_name, above), key=merit, default=None)
     if header is None:
-        return None, next((row for row in data if parse_cell(row.cells[0])), data[0]).lines.start
+        begun = (row for row in data if parse_cell(row.cells[0]) or 2 * row.n_numbers > usual)
+        return None, next(begun).lines.start
     below = (row for row in data if row.lines.start >= header.lines.stop)
     return names(header), next(below).lines.start
 
@@ -141,7 +143,7 @@ def _is_numbered_header(rows: list[_Row]) -> bool:
 def _chunks(
     path: Path, separator: str, decimal: str, first: int, header: list[str] | None, width: int
 ) -> Iterator[pd.DataFrame]:
-    with _open(path) as file:
+    with _open(path) as file, _regular(path, first):
         for _ in range(first):
             file.readline()
         reader = pd.read_csv(
@@ -152,11 +154,10 @@ def _chunks(
             index_col=False,
             skipinitialspace=True,
             skip_blank_lines=False,  # so that labels count lines
-            float_precision="round_trip",
             low_memory=False,
             chunksize=_CELLS_A_CHUNK // width,
         )
-        while (chunk := _next_chunk(reader, path, first)) is not None:
+        while (chunk := _next_chunk(reader)) is not None:
             chunk.index += first + 1
             if (long := chunk.pop(width).dropna()).size:
                 raise ValueError(
@@ -165,13 +166,19 @@ def _chunks(
                 )
             if header:  # Appending one file to another repeats it.
                 chunk = chunk[~chunk[width - 1].isin(header[-1:]) | header[-1].isdecimal()]
-            yield chunk.dropna(how="all")
+            yield chunk
 
 
-def _next_chunk(reader: Iterator[pd.DataFrame], path: Path, first: int) -> pd.DataFrame | None:
+def _next_chunk(reader: Iterator[pd.DataFrame]) -> pd.DataFrame | None:
+    # pandas only warns of a long first row, which the spare column turns into an error.
+    with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
+        return next(reader, None)
+
+
+@contextlib.contextmanager
+def _regular(path: Path, first: int) -> Iterator[None]:
     try:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.ParserWarning):
-            return next(reader, None)
+        yield
     except (pd.errors.ParserError, OverflowError) as error:
         cause = str(error).rpartition("error: ")[2].strip()
         raise ValueError(
