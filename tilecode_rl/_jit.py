@@ -21,12 +21,17 @@ _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^from tilecode_rl\.([\w.]+) import", re.MULTILINE)
 # No fastmath: replicas match Gymnasium bit for bit, and NaN checks must survive.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
+_BLOCK = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
 
 
 def inline(function: F) -> F:
     """Compile a building block of kernels. It cannot allocate, and Python cannot call it."""
-    options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(_nrt=False, **options, **_OPTIONS)(function))
+    return cast(F, numba.njit(forceinline=True, **_BLOCK)(function))
+
+
+def outline(function: F) -> F:
+    """Compile a building block that is too large or too rarely run to copy into its callers."""
+    return cast(F, numba.njit(**_BLOCK)(function))
 
 
 def kernel(function: F) -> F:

@@ -1,0 +1,98 @@
+"""Short SIMD vectors for kernels, on any processor that LLVM knows.
+
+A step's loops run over a handful of tilings or actions. LLVM's own vectoriser spends longer
+entering such a loop than running it, so the hottest ones name their vectors. Each lane is
+computed on its own, so results equal those of scalar code.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, models, overload, register_model
+
+LANES = 4
+
+
+def padded(count: int) -> int:
+    """Round up to a whole number of vectors."""
+    return -(-count // LANES) * LANES
+
+
+class _Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"lanes({dtype})")
+
+
+@register_model(_Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: _Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    array_type = signature.args[0]
+    data = context.make_array(array_type)(context, builder, arguments[0]).data
+    vector = context.get_value_type(_Lanes(array_type.dtype))
+    return builder.bitcast(cgutils.gep_inbounds(builder, data, arguments[1]), vector.as_pointer())
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    vector = ir.Constant(ir.VectorType(value.type, LANES), ir.Undefined)
+    for lane in range(LANES):
+        vector = builder.insert_element(vector, value, ir.IntType(32)(lane))
+    return vector
+
+
+@intrinsic
+def load(typing: Any, array: Any, start: Any) -> Any:
+    """`array.flat[start : start + LANES]`, of a C-ordered array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_pointer(context, builder, signature, arguments), align=8)
+
+    return _Lanes(array.dtype)(array, types.int64), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
+    """`array.flat[start : start + LANES] = lanes`, of a C-ordered array."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=8)
+
+    return types.void(array, types.int64, _Lanes(array.dtype)), generate
+
+
+@intrinsic
+def where_at_least(typing: Any, value: Any, bounds: Any, chosen: Any, otherwise: Any) -> Any:
+    """`np.where(value >= bounds, chosen, otherwise)`, for a vector of bounds and whole numbers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, chosen, otherwise = (_spread(builder, arguments[i]) for i in (0, 2, 3))
+        return builder.select(builder.fcmp_ordered(">=", value, arguments[1]), chosen, otherwise)
+
+    whole = types.int64
+    return _Lanes(whole)(types.float64, _Lanes(types.float64), whole, whole), generate
+
+
+def _define(operation: Callable[..., Any], on_floats: str, on_integers: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        name = on_floats if left.dtype == types.float64 else on_integers
+        return left(left, left), lambda _, builder, __, pair: getattr(builder, name)(*pair)
+
+    @overload(operation, inline="always")
+    def implement(left, right):  # type: ignore[no-untyped-def]  # numba compares annotations.
+        if isinstance(left, _Lanes) and left == right:
+            return lambda left, right: apply(left, right)
+        return None
+
+
+_define(operator.add, "fadd", "add")
+_define(operator.mul, "fmul", "mul")

@@ -1,0 +1,268 @@
+"""The tile coder."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from gymnasium.spaces import Space
+from numpy.typing import ArrayLike, NDArray
+
+from tilecode_rl._checks import known_options, one_of, whole_number
+from tilecode_rl._jit import Floats, Ints, bind
+from tilecode_rl.tiling.axes import read_axes, read_bounds, read_groups
+from tilecode_rl.tiling.corners import tile_corners
+from tilecode_rl.tiling.errors import refusal
+from tilecode_rl.tiling.kernel import fill_indices, fill_positions
+from tilecode_rl.tiling.layout import MAX_FEATURES, build_grid, lay_out
+from tilecode_rl.tiling.spaces import FlatSpace
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_matrix
+
+MAX_DENSE_BYTES = 8 * 2**30
+
+
+class TileCoder:
+    """Offset tilings of a box: each point activates one tile in each tiling.
+
+    A coder is immutable. A point has the same indices in every process and every release.
+
+    >>> coder = TileCoder([0, 0], [1, 1], n_tilings=4, n_tiles=5)
+    >>> coder.indices([0.3, 0.9]).tolist()
+    [9, 36, 78, 113]
+
+    Args:
+        low, high: The range of each dimension.
+        n_tilings: One number, or one per group. By default, the least power of two that is at
+            least four times the group's continuous dimensions.
+        n_tiles: Tiles across the range: one number, or one per dimension. By default 8, and
+            fewer for wide inputs.
+        offsets: "asymmetric", "uniform", "spread", or fractions of a tile, (n_active, d).
+        wrap: Periodic dimensions, whose period is `high - low`.
+        angles: (cosine, sine) positions. Each pair is tiled as one periodic dimension.
+        discrete: Whole-number dimensions: one tile a value, never shifted.
+        edges: Uneven tile edges, by dimension.
+        groups: Subsets of the dimensions, each with tilings of its own.
+        hash_size: The most cells that the table may have. `None` means no hashing.
+        hashing: "mix", or "modular" for the address modulo the size.
+        out_of_range: "clip", "raise", or "extend", which needs `hash_size` and "mix".
+    """
+
+    def __init__(
+        self,
+        low: ArrayLike,
+        high: ArrayLike,
+        *,
+        n_tilings: int | Sequence[int] | None = None,
+        n_tiles: int | Sequence[int] | None = None,
+        offsets: str | ArrayLike = "asymmetric",
+        wrap: Sequence[int] = (),
+        angles: Sequence[Sequence[int]] = (),
+        discrete: Sequence[int] = (),
+        edges: Mapping[int, ArrayLike] | None = None,
+        groups: Sequence[Sequence[int]] | None = None,
+        hash_size: int | None = None,
+        hashing: str = "mix",
+        out_of_range: str = "clip",
+    ) -> None:
+        self._low, self._high = low, high = read_bounds(low, high)
+        width = len(low)
+        axes = read_axes(low, high, wrap=wrap, angles=angles, discrete=discrete, edges=edges)
+        members = read_groups(groups, axes, width)
+        self._layout = lay_out(
+            axes, members, width, n_tilings=n_tilings, n_tiles=n_tiles, offsets=offsets
+        )
+        self._memory = _read_memory(hash_size, hashing, out_of_range, len(self._layout.offsets))
+        self._grid, self._n_features = build_grid(self._layout, width, **self._memory)
+        self._shape = (width,)
+        self._spare = len(self._grid.origins) - self.n_active
+
+    @classmethod
+    def from_space(
+        cls,
+        space: Space[Any],
+        *,
+        low: ArrayLike | None = None,
+        high: ArrayLike | None = None,
+        **options: Any,
+    ) -> Self:
+        """Tile a Gymnasium space, flattened. `low` and `high` override its bounds."""
+        known_options(options, CODER_OPTIONS)
+        return cls(**FlatSpace(space).coder_options(low, high, options))
+
+    @property
+    def n_features(self) -> int:
+        """The size of the table: every index is below it."""
+        return self._n_features
+
+    @property
+    def n_active(self) -> int:
+        """The number of tilings, and so of a point's active tiles."""
+        return self._grid.n_active
+
+    @property
+    def low(self) -> Floats:
+        """Each dimension's lower bound."""
+        return self._low.copy()
+
+    @property
+    def high(self) -> Floats:
+        """Each dimension's upper bound."""
+        return self._high.copy()
+
+    def indices(self, x: ArrayLike) -> Ints:
+        """Map points (..., d) to their active tiles (..., n_active); column t is tiling t."""
+        return self._find(x)[0]
+
+    def encode(self, x: ArrayLike, *, sparse: bool = False) -> "NDArray[np.float32] | csr_matrix":
+        """Map points to float32 multi-hot rows (..., n_features), or to a SciPy CSR matrix."""
+        indices = self.indices(x)
+        rows = indices.reshape(-1, self.n_active)
+        if sparse:
+            from scipy.sparse import csr_matrix
+
+            starts = np.arange(0, rows.size + 1, self.n_active)
+            parts = np.ones(rows.size, np.float32), rows.ravel(), starts
+            return csr_matrix(parts, shape=(len(rows), self.n_features))
+        if (size := 4 * len(rows) * self.n_features) > MAX_DENSE_BYTES:
+            raise ValueError(
+                f"Dense features for {len(rows):,} point(s) would take {size / 2**30:,.0f} GiB. "
+                "Pass sparse=True, use indices(), or give the coder a hash_size."
+            )
+        dense = np.zeros((len(rows), self.n_features), np.float32)
+        np.put_along_axis(dense, rows, 1.0, axis=1)
+        return dense.reshape(*indices.shape[:-1], self.n_features)
+
+    def tile_bounds(self, x: ArrayLike) -> tuple[Floats, Floats]:
+        """The active tiles' lower and upper corners, each (..., n_active, d), in your units.
+
+        An edge tile may reach past the range. A dimension outside a tiling's group spans the
+        whole range. Both positions of an angle hold the angle, in radians.
+        """
+        points = self._points(x)
+        rows = points.reshape(-1, *self._shape)
+        shape = len(rows), len(self._layout.axes)
+        cells, fractions = np.empty(shape, np.int64), np.empty(shape)
+        if (result := fill_positions(self._grid, rows.copy(), cells, fractions)) < 0:
+            raise self._refusal(points, result)
+        corners = tile_corners(self._layout, self._grid.width, cells, fractions)
+        lower, upper = corners.reshape(2, *points.shape[:-1], self.n_active, *self._shape)
+        return lower, upper
+
+    def clipped_share(self, x: ArrayLike) -> float:
+        """The share of these points that lie outside the range, and are clipped into it."""
+        indices, clipped = self._find(x)
+        return clipped / max(indices.size // self.n_active, 1)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The resolved settings, offsets included, as plain values that JSON can hold."""
+        layout = self._layout
+        axes = layout.axes
+        owner = {position: j for j, axis in enumerate(axes) for position in axis.positions}
+        columns = [owner[position] for position in sorted(owner)]
+        return {
+            "low": self._low.tolist(),
+            "high": self._high.tolist(),
+            "n_tilings": list(layout.n_tilings),
+            "n_tiles": [axes[j].n_tiles for j in columns],
+            "offsets": layout.offsets[:, columns].tolist(),
+            "wrap": [axis.source for axis in axes if axis.periodic and axis.sine is None],
+            "angles": [list(axis.positions) for axis in axes if axis.sine is not None],
+            "discrete": [axis.source for axis in axes if axis.discrete],
+            "edges": {str(axis.source): list(axis.edges) for axis in axes if axis.edges},
+            "groups": [[p for j in group for p in axes[j].positions] for group in layout.groups],
+            **self._memory,
+        }
+
+    @classmethod
+    def from_dict(cls, data: Mapping[str, Any]) -> Self:
+        """Rebuild the coder that `to_dict` described."""
+        if not isinstance(data, Mapping) or not {"low", "high"} <= data.keys():
+            raise ValueError("The data lack low or high. Pass what to_dict() returned.")
+        known_options(data, CODER_OPTIONS)
+        return cls(**data)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TileCoder) and self.to_dict() == other.to_dict()
+
+    def __hash__(self) -> int:
+        return hash((self._shape, self.n_active, self.n_features))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).from_dict, (self.to_dict(),)
+
+    def __repr__(self) -> str:
+        return (
+            f"<TileCoder: {self._grid.width} dimension(s), {self.n_active} tiling(s), "
+            f"{self.n_features:,} features{', hashed' if len(self._grid.hashed) else ''}>"
+        )
+
+    @functools.cached_property
+    def _fill(self) -> Callable[[Floats, Ints], int]:
+        return bind(fill_indices, self._grid, rest=(np.empty(0), np.empty(0, np.int64)))
+
+    def _find(self, x: ArrayLike) -> tuple[Ints, int]:
+        """The indices, and how many of the points were clipped."""
+        points = self._points(x)
+        n_active, single = self._grid.n_active, points.ndim == 1
+        size = n_active if single else points.size // self._grid.width * n_active
+        indices = np.empty(size + self._spare, np.int64)
+        clipped = self._fill(points if single else points.ravel(), indices)
+        if clipped < 0:
+            raise self._refusal(points, clipped)
+        if self._spare:
+            indices = indices[:size]
+        return indices if single else indices.reshape(*points.shape[:-1], n_active), clipped
+
+    def _points(self, x: ArrayLike) -> Floats:
+        try:
+            points = np.ascontiguousarray(x, _FLOAT)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise ValueError(f"Points must hold numbers only, in equal rows ({error}).") from error
+        if points.shape != self._shape and points.shape[-1:] != self._shape:
+            raise ValueError(
+                f"The input has shape {points.shape}, but this coder takes points of shape "
+                f"{self._shape}. Pass one such point, or a batch (n, {self._grid.width})."
+            )
+        return points
+
+    def _refusal(self, points: Floats, result: int) -> ValueError:
+        row = -1 - result
+        point = points.reshape(-1, *self._shape)[row]
+        return refusal(self._grid, point, "the point" if points.ndim == 1 else f"row {row}")
+
+
+_FLOAT = np.dtype(np.float64)
+CODER_OPTIONS = tuple(inspect.signature(TileCoder).parameters)
+
+
+def coder_for(space: Space[Any], coder: TileCoder | None, options: Mapping[str, Any]) -> TileCoder:
+    """A user's own coder, checked against the space, or else one made from the options."""
+    if coder is None:
+        return TileCoder.from_space(space, **options)
+    if not isinstance(coder, TileCoder):
+        raise ValueError(f"coder must be a TileCoder, not {type(coder).__name__}.")
+    if options:
+        raise ValueError(f"Pass either coder= or tiling options ({', '.join(options)}), not both.")
+    flat = FlatSpace(space)
+    if len(coder.low) != flat.width:
+        raise ValueError(
+            f"The coder takes {len(coder.low)} number(s), but the observation has {flat.width}. "
+            "Make one that fits with TileCoder.from_space(env.observation_space)."
+        )
+    return coder
+
+
+def _read_memory(hash_size: Any, hashing: Any, out_of_range: Any, n_active: int) -> dict[str, Any]:
+    one_of("hashing", hashing, ("mix", "modular"))
+    one_of("out_of_range", out_of_range, ("clip", "raise", "extend"))
+    if hash_size is not None:
+        name = "hash_size, with a cell or more for each tiling,"
+        hash_size = whole_number(name, hash_size, n_active, MAX_FEATURES)
+    if out_of_range == "extend" and (hash_size is None or hashing != "mix"):
+        raise ValueError(
+            "out_of_range='extend' has endless tiles to store. Pass hash_size, and hashing='mix'."
+        )
+    return {"hash_size": hash_size, "hashing": hashing, "out_of_range": out_of_range}

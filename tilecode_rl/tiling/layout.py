@@ -1,0 +1,175 @@
+"""A coder's tilings: how many there are, their shifts, and their slices of the table."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tilecode_rl._checks import one_of, whole_number
+from tilecode_rl._jit import Floats
+from tilecode_rl._lanes import padded
+from tilecode_rl.tiling import kernel
+from tilecode_rl.tiling.axes import Axis, read_numbers, with_tile_counts
+from tilecode_rl.tiling.offsets import SCHEMES, scheme_offsets
+
+MAX_ACTIVE = 8192
+MAX_FEATURES = 2**31 - 1
+DEFAULT_TILES = 8
+DEFAULT_TABLE = 2**21  # The default number of tiles falls until the table is no larger.
+
+Groups = Sequence[tuple[int, ...]]
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Every tiling of a coder, before any of them has an address."""
+
+    axes: Sequence[Axis]
+    groups: Groups
+    n_tilings: Sequence[int]  # one per group
+    offsets: Floats  # (tiling, axis)
+
+    @property
+    def members(self) -> list[tuple[int, ...]]:
+        """Each tiling's axes."""
+        return [g for g, n in zip(self.groups, self.n_tilings, strict=True) for _ in range(n)]
+
+    def shapes(self) -> list[list[int]]:
+        """Each tiling's cells along each of its axes. A shifted, open axis needs one more."""
+        open_ended = np.array([not axis.periodic for axis in self.axes])
+        cells = [axis.n_tiles for axis in self.axes] + (open_ended & (1.0 - self.offsets < 1.0))
+        return [row[list(group)].tolist() for row, group in zip(cells, self.members, strict=True)]
+
+
+def lay_out(
+    axes: Sequence[Axis], groups: Groups, width: int, *, n_tilings: Any, n_tiles: Any, offsets: Any
+) -> Layout:
+    """Resolve the counts and the offsets."""
+    shifted = [[j for j in group if not axes[j].discrete] for group in groups]
+    if not isinstance(offsets, str):
+        offsets = read_numbers("offsets", offsets)
+        if n_tilings is None and len(groups) == 1 and offsets.ndim == 2:
+            n_tilings = len(offsets)
+    counts = _tiling_counts(n_tilings, [len(group) for group in shifted])
+    if n_tiles is None:
+        n_tiles = _default_tiles(axes, groups, counts)
+    axes = with_tile_counts(axes, n_tiles, width)
+    if not isinstance(offsets, str):
+        offsets = _explicit_offsets(offsets, axes, sum(counts), width)
+    fractions = np.zeros((sum(counts), len(axes)))
+    for group, count, stop in zip(shifted, counts, np.cumsum(counts), strict=True):
+        fractions[stop - count : stop, group] = (
+            scheme_offsets(one_of("offsets", offsets, SCHEMES), count, len(group))
+            if isinstance(offsets, str)
+            else offsets[stop - count : stop, group]
+        )
+    return Layout(axes, groups, counts, fractions)
+
+
+def build_grid(
+    layout: Layout, width: int, *, hash_size: int | None, hashing: str, out_of_range: str
+) -> tuple[kernel.Grid, int]:
+    """Give each tiling a slice of the table. Return the kernel's view, and the table's size."""
+    n_active, n_axes = layout.offsets.shape
+    thresholds = np.ones((n_axes, padded(n_active)))
+    thresholds[:, :n_active] = 1.0 - layout.offsets.T
+    strides = np.zeros(thresholds.shape, np.int64)
+    origins = np.zeros(padded(n_active), np.int64)
+    room = hash_size // n_active if hash_size else math.inf
+    hashed, start = [], 0
+    for t, (group, shape) in enumerate(zip(layout.members, layout.shapes(), strict=True)):
+        size = math.prod(shape)
+        extended = out_of_range == "extend" and not all(layout.axes[j].periodic for j in group)
+        fits = size <= room and not extended
+        size = size if fits else int(room)
+        if start + size > MAX_FEATURES:
+            raise ValueError(
+                f"These tilings need about 10^{math.log10(size * n_active):.0f} tiles, too many "
+                f"for memory: a table holds at most {MAX_FEATURES:,}.\nPass hash_size (such as "
+                "2**20), or use fewer tiles, or groups of a few dimensions."
+            )
+        if fits or hashing == "modular":
+            strides[list(group), t] = _lexicographic_strides(shape, size)
+            origins[t] = start if fits else 0
+        else:
+            strides[list(group), t] = _odd_constants(np.array(group) + 1)
+            origins[t] = _odd_constants(np.array([-1 - t]))[0]
+        if not fits:
+            hashed.append((t, start, size, hashing == "mix"))
+        start += size
+    axes, edges = _axis_records(layout.axes, out_of_range)
+    slots = np.array(hashed, kernel.HASHED)
+    return kernel.Grid(width, n_active, axes, edges, thresholds, strides, origins, slots), start
+
+
+def _tiling_counts(n_tilings: Any, widths: Sequence[int]) -> list[int]:
+    if n_tilings is None:
+        n_tilings = [1 << (4 * width - 1).bit_length() if width else 1 for width in widths]
+    counts = list(n_tilings) if np.ndim(n_tilings) else [n_tilings] * len(widths)
+    if len(counts) != len(widths):
+        raise ValueError(
+            f"n_tilings has {len(counts)} numbers for {len(widths)} group(s). "
+            "Give one number, or one per group."
+        )
+    counts = [whole_number("n_tilings", count, 1, MAX_ACTIVE) for count in counts]
+    if sum(counts) > MAX_ACTIVE:
+        raise ValueError(
+            f"The groups have {sum(counts):,} tilings in all, and the limit is {MAX_ACTIVE:,}. "
+            "Lower n_tilings, or use fewer groups."
+        )
+    return counts
+
+
+def _default_tiles(axes: Sequence[Axis], groups: Groups, counts: Sequence[int]) -> int:
+    def table_size(n: int) -> int:
+        cells = [axis.n_tiles or n + (not axis.periodic) for axis in axes]
+        sizes = (math.prod(cells[j] for j in group) for group in groups)
+        return sum(count * size for count, size in zip(counts, sizes, strict=True))
+
+    return next((n for n in range(DEFAULT_TILES, 2, -1) if table_size(n) <= DEFAULT_TABLE), 2)
+
+
+def _explicit_offsets(offsets: Floats, axes: Sequence[Axis], n_active: int, width: int) -> Floats:
+    if offsets.shape == (n_active, width):
+        offsets = offsets[:, [axis.source for axis in axes]]
+    if offsets.shape != (n_active, len(axes)):
+        raise ValueError(
+            f"offsets has shape {offsets.shape}. Give a row per tiling and a column per "
+            f"dimension, {(n_active, width)}, or one of {', '.join(SCHEMES)}."
+        )
+    if not np.all((offsets >= 0) & (offsets < 1)):
+        raise ValueError("offsets are fractions of a tile: give each from 0 up to, but below, 1.")
+    return offsets
+
+
+def _lexicographic_strides(shape: Sequence[int], size: int) -> list[int]:
+    """Reduced modulo the slice's size, so that a modular address cannot overflow."""
+    strides = [1]
+    for cells in reversed(shape[1:]):
+        strides.append(strides[-1] * cells % size)
+    return strides[::-1]
+
+
+def _odd_constants(numbers: Any) -> Any:
+    """Well-mixed 64-bit constants. Saved weights depend on them: they must never change."""
+    bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    return (kernel.scramble.py_func(bits) | np.uint64(1)).astype(np.int64)  # type: ignore[attr-defined]
+
+
+def _axis_records(axes: Sequence[Axis], out_of_range: str) -> tuple[Any, Floats]:
+    beyond = {"clip": kernel.CLIP, "raise": kernel.RAISE, "extend": kernel.EXTEND}[out_of_range]
+    records = np.zeros(len(axes), kernel.AXIS)
+    edges: list[float] = []
+    for record, axis in zip(records, axes, strict=True):
+        record["source"], record["sine"] = axis.source, -1 if axis.sine is None else axis.sine
+        record["low"], record["high"], record["span"] = axis.low, axis.high, axis.high - axis.low
+        record["tiles"], record["top"] = axis.n_tiles, math.nextafter(axis.n_tiles, 0)
+        record["period"] = axis.n_tiles if axis.periodic else kernel.NO_PERIOD
+        record["beyond"] = kernel.WRAP if axis.periodic else beyond
+        record["first_edge"] = len(edges) if axis.edges else -1
+        record["discrete"] = axis.discrete
+        record["plain"] = axis.sine is None and not axis.edges and not axis.discrete
+        edges.extend(axis.edges or ())
+    return records, np.array(edges)

@@ -1,0 +1,172 @@
+"""Gymnasium observations as flat points, for the wrappers and the agents alike."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tilecode_rl._jit import Floats
+from tilecode_rl.tiling.axes import MAX_DIMENSIONS, read_numbers
+
+MAX_JOINT_DIMENSIONS = 64
+_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+
+# A features extractor sees a space and no environment, so a stock one is known by its bounds.
+_CART_POLE = np.array([4.8, np.inf, 24 * math.pi / 180, np.inf], np.float32)
+_WORKING_RANGES = [(_CART_POLE, np.array([2.5, 3.5, 0.27, 3.5]))]
+
+
+class FlatSpace:
+    """Reads a space's observations as points: its parts in order, each flattened."""
+
+    def __init__(self, space: spaces.Space[Any]) -> None:
+        self.space = space
+        self.leaves = list(_leaves(space, ()))
+        self.width = sum(math.prod(leaf.shape) for _, leaf in self.leaves)
+        if not 1 <= self.width <= MAX_DIMENSIONS:
+            raise _too_wide(self.width, MAX_DIMENSIONS)
+        self.is_vector = isinstance(space, _LEAVES) and space.shape == (self.width,)
+
+    @property
+    def discrete(self) -> list[int]:
+        """The positions that hold whole numbers."""
+        flags = [np.full(leaf.shape, not isinstance(leaf, spaces.Box)) for _, leaf in self.leaves]
+        return np.flatnonzero(np.concatenate(flags, axis=None)).tolist()
+
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Each position's bounds, with working ranges for stock environments that lack them."""
+        lows, highs = zip(*(_bounds(leaf) for _, leaf in self.leaves), strict=True)
+        return np.concatenate(lows, axis=None), np.concatenate(highs, axis=None)
+
+    def flatten(self, observation: Any) -> Floats:
+        """One observation as (width,), or a batch of them as (..., width)."""
+        if isinstance(self.space, _LEAVES):
+            return _flatten_leaf(self.space, observation)
+        if isinstance(observation, np.ndarray) and observation.shape[-1:] == (self.width,):
+            return read_numbers("The observation", observation)
+        first = observation[0] if isinstance(observation, list) and observation else None
+        if isinstance(first, tuple | Mapping):
+            return np.stack([self.flatten(each) for each in observation])
+        parts = [_flatten_leaf(leaf, self._part(observation, path)) for path, leaf in self.leaves]
+        if len({part.shape[:-1] for part in parts}) > 1:
+            raise ValueError("The observation's parts are batches of unequal length. Match them.")
+        return np.concatenate(parts, axis=-1)
+
+    def coder_options(self, low: Any, high: Any, options: Mapping[str, Any]) -> dict[str, Any]:
+        """Complete a user's options into the arguments of a `TileCoder` for this space."""
+        own_low, own_high = self.bounds()
+        discrete = sorted({*self.discrete, *np.ravel(options.get("discrete", ())).tolist()})
+        if options.get("groups") is None and self.width > MAX_JOINT_DIMENSIONS:
+            raise _too_wide(self.width, MAX_JOINT_DIMENSIONS)
+        bounds = {"low": _override("low", low, own_low), "high": _override("high", high, own_high)}
+        return {**options, **bounds, "discrete": discrete}
+
+    def _part(self, observation: Any, path: tuple[Any, ...]) -> Any:
+        space: Any = self.space
+        try:
+            for key in path:
+                if isinstance(space, spaces.Tuple) and len(observation) != len(space):
+                    raise IndexError(key)
+                space, observation = space[key], observation[key]
+        except (TypeError, KeyError, IndexError):
+            raise ValueError(
+                f"The observation does not have the parts of its space, {self.space}. "
+                "Pass it as the environment returned it."
+            ) from None
+        return observation
+
+
+def space_to_dict(space: Any) -> dict[str, Any]:
+    """Describe a space in JSON's terms."""
+    if isinstance(space, spaces.Dict):
+        return {"type": "Dict", "parts": [[k, space_to_dict(v)] for k, v in space.items()]}
+    if isinstance(space, spaces.Tuple):
+        return {"type": "Tuple", "parts": [space_to_dict(part) for part in space]}
+    if isinstance(space, spaces.MultiBinary):
+        return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
+    kind = next(leaf.__name__ for leaf in _LEAVES if isinstance(space, leaf))
+    fields = {"Box": ("low", "high"), "Discrete": ("n", "start")}.get(kind, ("nvec", "start"))
+    values = {name: np.asarray(getattr(space, name)).tolist() for name in fields}
+    return {"type": kind, "dtype": space.dtype.name, **values}
+
+
+def space_from_dict(data: Mapping[str, Any]) -> spaces.Space[Any]:
+    """Rebuild what `space_to_dict` described."""
+    try:
+        match data["type"]:
+            case "Dict":
+                return spaces.Dict([(key, space_from_dict(part)) for key, part in data["parts"]])
+            case "Tuple":
+                return spaces.Tuple([space_from_dict(part) for part in data["parts"]])
+            case "MultiBinary":
+                return spaces.MultiBinary(data["n"])
+            case "Discrete":
+                return spaces.Discrete(data["n"], start=data["start"], dtype=data["dtype"])
+            case "MultiDiscrete":
+                return spaces.MultiDiscrete(data["nvec"], data["dtype"], start=data["start"])
+            case "Box":
+                low, high = (np.array(data[name], data["dtype"]) for name in ("low", "high"))
+                return spaces.Box(low, high, dtype=data["dtype"])
+    except AssertionError as error:
+        raise ValueError(f"the space is not valid: {error}") from error
+    raise ValueError(f"{data['type']!r} is not a kind of space")
+
+
+def _leaves(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    if isinstance(space, _LEAVES):
+        yield path, space
+    elif isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            yield from _leaves(part, (*path, key))
+    else:
+        raise ValueError(
+            f"An observation space of type {type(space).__name__} cannot be tiled. Use Box, "
+            "Discrete, MultiDiscrete or MultiBinary, or a Tuple or Dict of them."
+        )
+
+
+def _bounds(leaf: Any) -> tuple[Floats, Floats]:
+    if isinstance(leaf, spaces.MultiBinary):
+        return np.zeros(leaf.shape), np.ones(leaf.shape)
+    if not isinstance(leaf, spaces.Box):
+        start = np.asarray(leaf.start, np.float64)
+        return start, start + (leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec) - 1
+    for limit, working in _WORKING_RANGES:
+        if np.array_equal(leaf.high, limit) and np.array_equal(leaf.low, -limit):
+            return -working, working
+    low = np.where(leaf.bounded_below, leaf.low.astype(np.float64), -np.inf)
+    high = np.where(leaf.bounded_above, leaf.high.astype(np.float64), np.inf)
+    return low, np.where(low == high, low + 1, high)  # A constant still needs a range to lie in.
+
+
+def _flatten_leaf(leaf: Any, observation: Any) -> Floats:
+    values = read_numbers("The observation", observation)
+    batch = values.shape[: values.ndim - len(leaf.shape)]
+    if values.shape != (*batch, *leaf.shape):
+        raise ValueError(
+            f"The observation has shape {values.shape}, but its space has shape {leaf.shape}. "
+            "Pass one observation of that shape, or a batch of them."
+        )
+    return values.reshape(*batch, math.prod(leaf.shape))
+
+
+def _override(name: str, given: Any, own: Floats) -> Floats:
+    """`None`, as a whole or as one entry, keeps the space's own bound."""
+    entries = np.array(given, dtype=object).ravel()
+    if np.ndim(given) and len(entries) != len(own):
+        raise ValueError(
+            f"{name} has {len(entries)} numbers, but the observation has {len(own)}. "
+            "Give one per dimension."
+        )
+    return np.where([entry is None for entry in entries], own, read_numbers(name, entries))
+
+
+def _too_wide(width: int, limit: int) -> ValueError:
+    return ValueError(
+        f"The observation has {width:,} numbers, too wide to tile: the limit is {limit:,}"
+        f"{' without groups' if limit == MAX_JOINT_DIMENSIONS else ''}.\nReduce it to a few "
+        "state variables first (an image needs a neural network), or pass groups of a few "
+        f"dimensions each, for up to {MAX_DIMENSIONS:,}."
+    )
