@@ -9,10 +9,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.np.unsafe.ndarray import to_fixed_tuple
 
 from tilecode_rl._jit import Floats, inline
-from tilecode_rl.simulators.intrinsics import as_sequence, stack_floats
+from tilecode_rl.simulators.intrinsics import as_sequence, as_tuple, stack_floats
 from tilecode_rl.simulators.layout import Layout
 
 
@@ -73,7 +72,7 @@ def _state_reader(state_type: Any, size: int) -> Any:
         return _copier(size, float32=False)
     if isinstance(state_type, types.Float):
         return inline(lambda row, room: row[0])
-    return inline(lambda row, room: to_fixed_tuple(row, size))
+    return inline(lambda row, room: as_tuple(row, size))
 
 
 def _action_reader(layout: Layout) -> Any:

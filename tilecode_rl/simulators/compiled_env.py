@@ -11,7 +11,7 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.simulators.layout import layout_of
 from tilecode_rl.simulators.simulator import Simulator
-from tilecode_rl.simulators.user_functions import compile_simulator, plain_function
+from tilecode_rl.simulators.user_functions import compile_simulator, first_call, plain_function
 
 
 class CompiledEnv(gym.Env[Any, Any]):
@@ -89,14 +89,13 @@ class CompiledEnv(gym.Env[Any, Any]):
     def _try_one_step(self) -> None:
         """Bring a wrong length or a NaN to light now, without touching `np_random`."""
         space: Any = self.action_space
-        if self._layout.action_size:
-            action = np.clip(0.0, space.low, space.high)
-        else:
-            action = space.start
+        action = np.clip(0.0, space.low, space.high) if self._layout.action_size else space.start
         state, row = np.empty(self._compiled.state_size), np.empty(self._layout.observation_size)
         rng = np.random.default_rng(0)
-        self._compiled.reset(state, rng, row)
-        self._compiled.step(state, self._action_row(action), rng, row)
+        with first_call("observe"):  # reset has had its trial, with the same seed.
+            self._compiled.reset(state, rng, row)
+        with first_call("step"):
+            self._compiled.step(state, self._action_row(action), rng, row)
 
     def _action_row(self, action: Any) -> Floats:
         space: Any = self.action_space

@@ -35,6 +35,18 @@ def as_sequence(typing: Any, values: Any) -> Any:
 
 
 @intrinsic(prefer_literal=True)
+def as_tuple(typing: Any, row: Any, size: Any) -> Any:
+    """A row's first floats. numba's `to_fixed_tuple` passes each through memory, and is slower."""
+
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(row)(context, builder, arguments[0]).data
+        items = [builder.load(cgutils.gep(builder, data, i)) for i in range(size.literal_value)]
+        return context.make_tuple(builder, signature.return_type, items)
+
+    return types.UniTuple(types.float64, size.literal_value)(row, size), load
+
+
+@intrinsic(prefer_literal=True)
 def stack_floats(typing: Any, size: Any) -> Any:
     """An array of constant size that lives until the caller returns, and costs no allocation."""
     row = types.float64[::1]

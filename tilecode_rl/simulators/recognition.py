@@ -10,6 +10,8 @@ from tilecode_rl.simulators.replicas import load_replica, replica_of
 from tilecode_rl.simulators.simulator import Simulator
 from tilecode_rl.simulators.stock import first_change, unwrap
 
+_METHODS = {"reset": CompiledEnv.reset, "step": CompiledEnv.step}
+
 
 def find_simulator(env: gym.Env[Any, Any]) -> Simulator | None:
     """Compiled functions that provably behave as `env` does, or None."""
@@ -49,6 +51,3 @@ def _overridden(env: CompiledEnv) -> str | None:
     except ValueError:
         same_spaces = False
     return None if same_spaces else "observation or action space"
-
-
-_METHODS = {"reset": CompiledEnv.reset, "step": CompiledEnv.step}

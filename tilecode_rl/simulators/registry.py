@@ -27,7 +27,12 @@ def make_env(env_or_id: Any, **make_kwargs: Any) -> gym.Env[Any, Any]:
     module, _, env_id = env_or_id.strip().rpartition(":")
     if module:
         _import_from_here(module)
-    return _make(_find_spec(env_id), make_kwargs)
+    try:
+        return _make(_find_spec(env_id), make_kwargs)
+    except TypeError as error:
+        if refused := [name for name in make_kwargs if f"argument {name!r}" in str(error)]:
+            raise ValueError(f"{env_id} has no option {refused[0]!r}.") from None
+        raise
 
 
 def describe_stock(env: gym.Env[Any, Any]) -> dict[str, Any] | None:
@@ -38,11 +43,10 @@ def describe_stock(env: gym.Env[Any, Any]) -> dict[str, Any] | None:
     given = {} if inner.spec is None else inner.spec.kwargs
     try:
         kwargs = json.loads(json.dumps(_settings(given), allow_nan=False))
-    except (TypeError, ValueError):
+        changed = first_change(inner, spec.kwargs | kwargs)
+    except (TypeError, ValueError):  # Options that JSON cannot hold, or settings with no plain ==.
         return None
-    if first_change(inner, spec.kwargs | kwargs):
-        return None
-    return {"id": spec.id, "time_limit": time_limit, "kwargs": kwargs}
+    return None if changed else {"id": spec.id, "time_limit": time_limit, "kwargs": kwargs}
 
 
 def rebuild_stock(data: Any) -> gym.Env[Any, Any]:
@@ -123,5 +127,5 @@ def _import_from_here(module: str) -> None:
         if not f"{module}.".startswith(f"{error.name}."):
             raise
         raise ValueError(
-            f"There is no module {module!r}, installed or in {here}. Run from the folder that has it."
+            f"There is no module {module!r}, installed or in {here}. Run from its folder."
         ) from None

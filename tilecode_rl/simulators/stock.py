@@ -21,8 +21,15 @@ GYMNASIUM_ENVS = "gymnasium.envs."
 _MISSING = object()
 # Bookkeeping that decides no transition. Vector environments write into `metadata`.
 _HARMLESS = frozenset(
-    ("spec", "metadata", "render_mode", "_np_random", "_np_random_seed")
-    + ("_ezpickle_args", "_ezpickle_kwargs")
+    (
+        "spec",
+        "metadata",
+        "render_mode",
+        "_np_random",
+        "_np_random_seed",
+        "_ezpickle_args",
+        "_ezpickle_kwargs",
+    )
 )
 
 
@@ -120,11 +127,12 @@ def _same(found: Any, expected: Any) -> bool:
         return alike and np.array_equal(found, expected)
     if isinstance(expected, FunctionType):
         return isinstance(found, FunctionType) and found.__code__ == expected.__code__
+    if isinstance(expected, staticmethod):
+        return isinstance(found, staticmethod) and _same(found.__func__, expected.__func__)
     if isinstance(expected, property):
         return isinstance(found, property) and _same(found.fget, expected.fget)
     if isinstance(expected, gym.spaces.Box):  # Its own == forgives small differences.
         alike = type(found) is gym.spaces.Box
         return alike and _same(found.low, expected.low) and _same(found.high, expected.high)
-    if isinstance(found, np.ndarray | np.float32):  # float32 would change the arithmetic.
-        return type(found) is type(expected) and bool(found == expected)
-    return bool(found == expected)
+    # A float32 can equal a Python float, and yet change the arithmetic.
+    return not isinstance(found, np.ndarray | np.float32) and bool(found == expected)

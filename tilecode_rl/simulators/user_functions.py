@@ -1,10 +1,14 @@
 """Compile a user's `reset`, `step` and `observe`, and say briefly what is wrong with them."""
 
+import contextlib
 import functools
+import hashlib
 import inspect
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
+from pathlib import Path
+from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -23,10 +27,20 @@ _NUMBER = (types.Integer, types.Float, types.Boolean)
 _SEQUENCE = (types.Array, types.List)
 _ARRAY = types.float64[::1]
 _FORMS = "a tuple of numbers, a 1-D array or one number"
+_CURES = {
+    "unify return type": "Give every return the same shape.",
+    "setitem(UniTuple": "A tuple cannot be changed: return a new one.",
+    "for clip(float": "Clip one number with min and max.",
+}
+_GENERAL_CURE = "Keep to the Python and NumPy that numba supports."
+_FIRST_SEEN: dict[Hashable, Function] = {}
 
 
 def plain_function(role: str, function: Any) -> Function:
-    """The Python function itself, even if jitted: we compile it again with bounds checks."""
+    """The one Python function that stands for all with this code and these outside values.
+
+    A jitted function is unwrapped, to be compiled again with bounds checks.
+    """
     function = getattr(function, "py_func", function)
     form = f"{role}({', '.join(_PARAMETERS[role])})"
     if not inspect.isfunction(function):
@@ -36,7 +50,37 @@ def plain_function(role: str, function: Any) -> Function:
     except TypeError:
         given = ", ".join(inspect.signature(function).parameters)
         raise ValueError(f"{role} must have the form {form}, but it takes ({given}).") from None
-    return function
+    # numba freezes outside values. So a closure made anew with the same ones can share machine
+    # code, and a function whose global has changed cannot: it needs an identity of its own.
+    code, defaults = function.__code__, function.__defaults__
+    names = ["__name__", *_names(code)]
+    scope = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    closed_over = [cell.cell_contents for cell in function.__closure__ or ()]
+    key = code, _fingerprint((defaults, *scope.items(), *closed_over))
+    snapshot = FunctionType(code, scope, None, defaults, tuple(map(CellType, closed_over)))
+    return _FIRST_SEEN.setdefault(key, snapshot)
+
+
+@contextlib.contextmanager
+def first_call(role: str) -> Iterator[None]:
+    """Name the function that fails its trial: compiled code leaves no traceback."""
+    try:
+        yield
+    except (IndexError, ArithmeticError) as error:
+        raise ValueError(f"{role} failed when tried, with {error!r}.") from None
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for part in code.co_consts if isinstance(part, CodeType) for name in _names(part)]
+    return [*code.co_names, *inner]
+
+
+def _fingerprint(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    if isinstance(value, tuple):
+        return type(value), *map(_fingerprint, value)
+    return type(value), value if isinstance(value, Hashable) else id(value)
 
 
 @functools.cache
@@ -46,7 +90,8 @@ def compile_simulator(
     """Compile and try a user's functions, once in a process. The result has no time limit."""
     reset_jit, start = _compile("reset", reset, GENERATOR)
     _require_numbers("reset must return the state as", start)
-    state_size = np.size(reset_jit(np.random.default_rng(0)))
+    with first_call("reset"):
+        state_size = np.size(reset_jit(np.random.default_rng(0)))
     if not 1 <= state_size <= MAX_SIZE:
         raise ValueError(f"A state holds 1 to {MAX_SIZE:,} numbers; reset returned {state_size:,}.")
     if isinstance(start, types.BaseTuple):
@@ -95,26 +140,28 @@ def _compile(role: str, function: Function, *arguments: Any) -> tuple[Any, Any]:
 def _summary(error: Exception) -> str:
     """Cut numba's report down to the place, the cause and the cure."""
     text = re.sub(r"\x1b\[[\d;]*m", "", str(error))
-    place = re.search(r'File "(.+)", line (\d+)', text)
-    where = f" ({place[1]}, line {place[2]})" if place else ""
-    if helper := re.search(r"Untyped global name '(\w+)'.*(class 'function')?", text):
+    places = [(Path(file), line) for file, line in re.findall(r'File "(.+)", line (\d+)', text)]
+    own = [f" ({file.name}, line {line})" for file, line in places if "numba" not in file.parts]
+    where = own[0] if own else ""
+    if helper := re.search(r"Untyped global name '(\w+)'.*", text):
         if "'function'" in helper[0]:
             cure = "If it is your own function, decorate it with @numba.njit."
         else:
             cure = "Outside values must be numbers, tuples or NumPy arrays."
         return f"{where}: it cannot use {helper[1]!r}. {cure}"
+    if outside := re.search(r"assigned to variable '(\w+)' in globals", text):
+        return f"{where}: it cannot use {outside[1]!r}. Make it a tuple or a NumPy array."
     lines = [line.strip() for line in text.splitlines() if line.strip()]
     lines = [line for line in lines if not line.startswith("Failed in")] or [repr(error)]
     cause = " ".join(lines[:2]) if lines[0].endswith(":") else lines[0]
     cause = re.sub(r"Function\(<[^>]*>\) found for signature: >>>", "for", cause)
-    return f"{where}: {cause[:200].rstrip('.')}. Keep to numbers, tuples, arrays, math and NumPy."
+    cure = next((cure for sign, cure in _CURES.items() if sign in cause), _GENERAL_CURE)
+    return f"{where}: {cause[:200].rstrip('.')}. {cure}"
 
 
 def _check_step_result(result: Any, state_size: int) -> None:
     if not isinstance(result, types.BaseTuple) or len(result) != 3:
-        raise ValueError(
-            f"step must return three things on every path, (state, reward, terminated), not {result}."
-        )
+        raise ValueError(f"step must always return (state, reward, terminated), not {result}.")
     state, reward, terminated = result
     _require_numbers("step must return the state as", state)
     _require_length("step returns a state of", state, "reset's", state_size)
