@@ -1,0 +1,122 @@
+"""The flags that commands share, among them one for every agent and tiling option."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, NamedTuple
+
+import typer
+
+from tilecode_rl.cli.values import read_values
+
+Command = Callable[..., None]
+
+ENV_HELP = "A Gymnasium id, or module:EnvId with the module in this folder."
+AGENT_HELP = "sarsa (the default), q-learning, expected-sarsa or differential-sarsa."
+ModelArgument = Annotated[
+    str, typer.Argument(metavar="MODEL", help="A model's file, or a run's folder.")
+]
+EnvFlag = Annotated[
+    str | None,
+    typer.Option("--env", metavar="ENV", help=f"{ENV_HELP} By default, the model's own."),
+]
+JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
+
+
+class Flag(NamedTuple):
+    """An option's flag. A value with fewer than `depth` levels of list is wrapped in more."""
+
+    metavar: str
+    help: str
+    depth: int = 0
+
+
+OPTIONS = {
+    "preset": Flag("auto|none", "none: the textbook's defaults, with nothing tuned or kept."),
+    "alpha": Flag("X", "The share of the TD error that an update removes, or start:end:steps."),
+    "gamma": Flag("X", "The discount."),
+    "lam": Flag("X", "The traces' decay, λ. 0 is one-step learning."),
+    "epsilon": Flag("X", "The chance of a random action, or start:end:steps."),
+    "initial_value": Flag("X", "The initial Q."),
+    "trace": Flag("KIND", "replacing, clearing, accumulating or dutch (true online)."),
+    "trace_cutoff": Flag("X", "A trace below this is dropped."),
+    "n_steps": Flag("N", "Learn from n-step returns, in place of traces."),
+    "beta": Flag("X", "The step size of differential Sarsa's average reward."),
+    "actions": Flag("N|LIST", "For continuous actions: how many values to choose from, or which."),
+    "keep_best": Flag("true|false", "Keep the best greedy policy seen during training."),
+    "keep_best_steps": Flag("N", "Steps between two trials of the greedy policy."),
+    "keep_best_episodes": Flag("N", "Episodes in each trial."),
+    "backend": Flag("LOOP", "auto, compiled or gymnasium."),
+    "low": Flag("LIST", "Each dimension's lower bound; none keeps the space's own."),
+    "high": Flag("LIST", "Each dimension's upper bound."),
+    "n_tilings": Flag("N|LIST", "Tilings: one number, or one per group."),
+    "n_tiles": Flag("N|LIST", "Tiles across the range: one number, or one per dimension."),
+    "offsets": Flag("KIND", "asymmetric, uniform, spread, or a [list] per tiling."),
+    "wrap": Flag("LIST", "Periodic dimensions.", 1),
+    "angles": Flag("PAIRS", "(cosine, sine) positions, such as [0,1],[2,3].", 2),
+    "discrete": Flag("LIST", "Whole-number dimensions.", 1),
+    "edges": Flag("MAP", "Uneven tile edges by dimension, such as {0:[-1.2,-0.5,0,0.6]}."),
+    "groups": Flag("LISTS", "Dimensions that are tiled together, such as [0,1],[2,3].", 2),
+    "hash_size": Flag("N", "The most cells that the table may have."),
+    "hashing": Flag("KIND", "mix or modular."),
+    "out_of_range": Flag("RULE", "clip, raise or extend."),
+}
+
+
+def flag_name(option: str) -> str:
+    """`n_tilings` as `--n-tilings`."""
+    return "--" + option.replace("_", "-")
+
+
+def option_flags(command: Command) -> Command:
+    """Add a flag per option. The command's `options` gets a value for each one that was given."""
+    return _with_flags(command, _one_value)
+
+
+def grid_flags(command: Command) -> Command:
+    """Like `option_flags`, but `options` gets lists: `--alpha 0.1,0.5 --n-tiles [4,8],[8,8]`."""
+    return _with_flags(command, _many_values)
+
+
+def _with_flags(command: Command, read: Callable[[str, list[str]], Any]) -> Command:
+    @functools.wraps(command)
+    def wrapper(**arguments: Any) -> None:
+        texts = {name: arguments.pop(name) for name in OPTIONS}
+        command(options={name: read(name, t) for name, t in texts.items() if t}, **arguments)
+
+    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
+    added = [_parameter(name, flag) for name, flag in OPTIONS.items()]
+    wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
+    return wrapper
+
+
+def _parameter(name: str, flag: Flag) -> inspect.Parameter:
+    option = typer.Option(flag_name(name), metavar=flag.metavar, help=flag.help)
+    annotation = Annotated[list[str] | None, option]
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
+    )
+
+
+def _one_value(name: str, texts: list[str]) -> Any:
+    if len(texts) > 1:
+        raise ValueError(f"{flag_name(name)} is given {len(texts)} times. Give it once.")
+    values = read_values(flag_name(name), texts[0])
+    return _nested(values if len(values) > 1 else values[0], OPTIONS[name].depth)
+
+
+def _many_values(name: str, texts: list[str]) -> list[Any]:
+    values = [value for text in texts for value in read_values(flag_name(name), text)]
+    return [_nested(value, OPTIONS[name].depth) for value in values]
+
+
+def _nested(value: Any, depth: int) -> Any:
+    inner = value
+    for _ in range(depth):
+        if inner is None or inner == []:
+            break
+        if not isinstance(inner, list):
+            return _nested([value], depth)
+        inner = inner[0]
+    return value

@@ -1,0 +1,107 @@
+"""The tilecode-rl command.
+
+Commands import the library inside their bodies, so that `--help` and a mistyped flag answer at
+once. A command reports a user's mistake by raising ValueError, as the library does.
+"""
+
+import sys
+import sysconfig
+import traceback
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+from typer.core import TyperGroup
+
+from tilecode_rl.cli.output import say
+
+_COMMANDS = {
+    "train": "train",
+    "evaluate": "evaluate",
+    "plot": "plot",
+    "sweep": "sweep",
+    "record": "cloning",
+    "clone": "cloning",
+    "explain": "cloning",
+}
+
+
+class _Commands(TyperGroup):
+    """Ends a user's mistake with status 2 and a line or two."""
+
+    def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        try:
+            sys.exit(super().main(*args, **kwargs, standalone_mode=False) or 0)
+        except Exception as error:
+            if (message := _explain(error)) is None:
+                raise
+            say(f"Error: {message}")
+            sys.exit(2)
+
+
+def _explain(error: Exception) -> str | None:
+    """The message for a user's mistake. A fault of ours has none, and keeps its traceback."""
+    if hasattr(error, "format_message"):
+        context = getattr(error, "ctx", None)
+        return error.format_message() + (f"\nSee {context.command_path} --help." if context else "")
+    if place := _place_in_users_code(error):
+        return f"{place}: {type(error).__name__}: {getattr(error, 'msg', error)}"
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Out of memory. Use fewer tiles or tilings, or set --hash-size."
+    return str(error) if isinstance(error, ValueError | OSError | ImportError) else None
+
+
+def _place_in_users_code(error: Exception) -> str | None:
+    """Where the error last passed through a file that is not installed, such as an environment."""
+    installed = [*map(sysconfig.get_path, ("stdlib", "purelib")), Path(__file__).parents[1]]
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    if isinstance(error, SyntaxError):
+        places.append((error.filename or "", error.lineno))
+    for name, line in reversed(places):
+        file = Path(name)
+        packaged = {"site-packages", "dist-packages"} & set(file.parts)
+        if file.is_file() and not packaged and not any(map(file.is_relative_to, installed)):
+            return f"{file}, line {line}"
+    return None
+
+
+app = typer.Typer(
+    name="tilecode-rl",
+    cls=_Commands,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+
+
+@app.callback(invoke_without_command=True)
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Tile coding for reinforcement learning. To begin: tilecode-rl train MountainCar-v0"""
+    if version:
+        from importlib import metadata
+
+        typer.echo(f"tilecode-rl {metadata.version('tilecode-rl')}")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+
+
+for _name, _module in _COMMANDS.items():
+    if find_spec(f"tilecode_rl.cli.{_module}"):
+        # An observation may start with a minus sign.
+        _settings = {"ignore_unknown_options": _name == "explain"}
+        _command = getattr(import_module(f"tilecode_rl.cli.{_module}"), _name)
+        app.command(_name, context_settings=_settings)(_command)
+
+
+def main() -> None:
+    """Run the command."""
+    app()

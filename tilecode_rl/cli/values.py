@@ -1,0 +1,59 @@
+"""Read the text of a flag. Whether a value makes sense is for the library to say."""
+
+import ast
+import math
+from typing import Any
+
+_WORDS = {"none": None, "null": None, "true": True, "false": False, "inf": math.inf}
+
+
+def read_values(flag: str, text: str) -> list[Any]:
+    """Read values set apart by commas: `0.5`, `1e6`, `spread`, `[4,8]`, `{0:[1,2]}`, `1:0:1e5`.
+
+    The last is a `Schedule`, start:end:steps.
+    """
+    try:
+        # As a subscript, Python's parser reads all of these. Nothing is evaluated.
+        subscript: Any = ast.parse(f"_[{text.strip().rstrip(',')},]", mode="eval").body
+        return [_value(node) for node in subscript.slice.elts]
+    except (SyntaxError, AttributeError, TypeError, RecursionError, MemoryError):
+        raise ValueError(
+            f"Cannot read {flag} {text!r:.80}. Write a number or a word, a list such as 4,8 or "
+            "[0,1],[2,3], or a schedule as start:end:steps."
+        ) from None
+
+
+def read_count(flag: str, text: str | None, low: int = 1) -> int | None:
+    """Read a whole number such as `50000`, `50_000` or `5e4`. `None` passes through."""
+    from tilecode_rl._checks import whole_number
+
+    if text is None:
+        return None
+    try:
+        number: object = int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        number = text
+    return whole_number(flag, number, low, 2**62)
+
+
+def _value(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Constant(value=int() | float() | str() | None as value):
+            return value
+        case ast.Name(id=word):
+            return _WORDS.get(word.lower(), word)
+        case ast.UnaryOp(op=ast.USub(), operand=operand):
+            return -_value(operand)
+        case ast.UnaryOp(op=ast.UAdd(), operand=operand):
+            return +_value(operand)
+        case ast.BinOp(left=left, op=ast.Div(), right=right) if divisor := _value(right):
+            return _value(left) / divisor
+        case ast.List(elts=items) | ast.Tuple(elts=items):
+            return [_value(item) for item in items]
+        case ast.Dict(keys=keys, values=values):
+            return {_value(key): _value(value) for key, value in zip(keys, values, strict=True)}
+        case ast.Slice(lower=start, upper=end, step=steps):
+            from tilecode_rl.td.schedule import Schedule
+
+            return Schedule(_value(start), _value(end), _value(steps))
+    raise TypeError(node)
