@@ -28,7 +28,9 @@ _HOMES = {
     "evaluate": "evaluation",
     "load": "workflows.loading",
     "load_demonstrations": "cloning.demonstrations",
+    "read_sweep": "workflows.sweep_folder",
     "record": "cloning.recording",
+    "summarise": "workflows.sweep_summary",
     "sweep": "workflows.sweep",
 }
 __all__ = sorted(_HOMES)
