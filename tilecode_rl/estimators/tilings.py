@@ -1,0 +1,103 @@
+"""Choose what the user left unset of an estimator's tilings, from the data's range and size."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tilecode_rl._jit import Floats
+from tilecode_rl.tiling.axes import MAX_DIMENSIONS, read_numbers
+from tilecode_rl.tiling.coder import TileCoder
+from tilecode_rl.tiling.layout import MAX_FEATURES
+
+_MAX_JOINT = 8  # Wider data are tiled in groups.
+_GROUP = 6
+_GROUP_TILINGS = 8
+_GROUP_COUNT = 32
+_C = 1.0
+_P = 2.0
+_MIN_TILINGS = 16
+
+
+def choose_coder(
+    points: Floats,
+    size: float,
+    *,
+    bounds: Any = None,
+    n_tilings: Any = None,
+    n_tiles: Any = None,
+    groups: Any = None,
+    hash_size: int | None = None,
+    **options: Any,
+) -> TileCoder:
+    """Tile finite points (n, d) that stand for `size` samples. `options` are `TileCoder`'s."""
+    if points.shape[1] > MAX_DIMENSIONS:
+        raise ValueError(
+            f"X has {points.shape[1]:,} features, and the limit is {MAX_DIMENSIONS:,}. "
+            "Reduce them first, with PCA or feature selection."
+        )
+    if bounds is None and np.size(options.get("wrap", ())):
+        raise ValueError("A wrapped feature needs its period. Pass bounds=(low, high) with wrap.")
+    if bounds is None:
+        low, high = _range_of(points, options.get("edges"))
+    else:
+        low, high = _read_bounds(bounds, points.shape[1])
+    constant = low == high
+    # A sliver of a range, so that `partial_fit` sees any other value as clipped.
+    margin = np.where(constant, 1e-9 * np.maximum(np.abs(low), 1.0), 0.0)
+    if groups is None:
+        varying = np.flatnonzero(~constant | constant.all()).tolist()
+        unset = n_tiles is None and n_tilings is None
+        if unset and len(varying) > _MAX_JOINT and isinstance(options.get("offsets", ""), str):
+            groups, n_tilings = _overlapping_groups(varying), _GROUP_TILINGS
+        else:
+            groups = [varying]
+    # With the largest hash_size, a coder accepts tilings of any size: it serves as geometry alone.
+    options |= {"groups": groups, "hash_size": MAX_FEATURES if hash_size is None else hash_size}
+    draft = TileCoder(low - margin, high + margin, n_tilings=n_tilings, n_tiles=1, **options)
+    layout = draft._layout
+    if n_tilings is None and isinstance(options.get("offsets", ""), str):
+        n_tilings = [max(count, _MIN_TILINGS // len(layout.groups)) for count in layout.n_tilings]
+    if n_tiles is None:
+        n_tiles = _tiles_for(size, max(map(len, layout.groups)))
+    return TileCoder(draft.low, draft.high, n_tilings=n_tilings, n_tiles=n_tiles, **options)
+
+
+def _tiles_for(size: float, width: int) -> int:
+    """More samples fill finer tiles, the more slowly the more dimensions a tile has."""
+    return min(max(round(_C * size ** (1 / (width + _P))), 1), 2**12)
+
+
+def _overlapping_groups(columns: Sequence[int]) -> list[list[int]]:
+    """Deal the shuffled columns into groups, round after round, so that each is used as often."""
+    per_round = math.ceil(len(columns) / _GROUP)
+    rng = np.random.default_rng(0)
+    return [
+        sorted(group.tolist())
+        for _ in range(math.ceil(_GROUP_COUNT / per_round))
+        for group in np.resize(rng.permutation(columns), (per_round, _GROUP))
+    ]
+
+
+def _range_of(points: Floats, edges: Any) -> tuple[Floats, Floats]:
+    """The data's range, widened to hold any edges. The coder refuses malformed ones."""
+    low, high = points.min(axis=0), points.max(axis=0)
+    given = {str(j): cuts for j, cuts in edges.items()} if isinstance(edges, Mapping) else {}
+    for j in range(len(low)):
+        cuts = read_numbers("edges", given.get(str(j), ()))
+        low[j], high[j] = cuts.min(initial=low[j]), cuts.max(initial=high[j])
+    return low, high
+
+
+def _read_bounds(bounds: Any, width: int) -> tuple[Floats, Floats]:
+    try:
+        low, high = (np.broadcast_to(np.asarray(side, np.float64), width) for side in bounds)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"bounds must be (low, high), each one number or one for each of X's {width} "
+            f"feature(s), not {bounds!r}."
+        ) from None
+    if not np.isfinite([low, high]).all():
+        raise ValueError("bounds must be finite. Give the range that matters; the rest is clipped.")
+    return low, high
