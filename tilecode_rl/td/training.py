@@ -1,0 +1,77 @@
+"""Running a loop in short chunks, with callbacks and reports between them."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from tilecode_rl.td.engine import Engine
+
+CHUNK_SECONDS = 0.04  # Well under 0.1 s, since the cost of a step can rise within a chunk.
+NEVER = 2**62
+
+
+class Loop(Protocol):
+    first_chunk: int
+
+    def run(self, steps: int, episodes: int) -> None: ...
+
+
+class Watcher(Protocol):
+    """Something that looks at the engine between chunks."""
+
+    def due(self) -> tuple[float, float]:
+        """The counts of steps, and of episodes, past which training must not run unseen."""
+
+    def __call__(self) -> bool | None:
+        """Called after every chunk. Returning False stops training."""
+
+
+class Callback:
+    """Calls a user's function whenever one of its intervals has passed."""
+
+    def __init__(
+        self,
+        engine: Engine,
+        function: Callable[[], object],
+        steps: int | None,
+        episodes: int | None,
+        seconds: float | None,
+    ) -> None:
+        self._engine, self._function = engine, function
+        self._intervals, self._seconds = (steps, episodes), seconds
+        self._plan()
+
+    def due(self) -> tuple[float, float]:
+        return self._steps, self._episodes
+
+    def __call__(self) -> bool:
+        counted = self._engine.steps >= self._steps or self._engine.n_episodes >= self._episodes
+        if not counted and time.perf_counter() < self._time:
+            return True
+        answer = self._function()
+        self._plan()
+        return answer is None or bool(answer)
+
+    def _plan(self) -> None:
+        counts = self._engine.steps, self._engine.n_episodes
+        self._steps, self._episodes = (
+            (count // interval + 1) * interval if interval else math.inf
+            for count, interval in zip(counts, self._intervals, strict=True)
+        )
+        self._time = math.inf if self._seconds is None else time.perf_counter() + self._seconds
+
+
+def train(
+    engine: Engine, loop: Loop, steps: int, episodes: int, watchers: Sequence[Watcher]
+) -> None:
+    """Train up to a count of steps or of episodes. Where chunks end never changes the result."""
+    chunk = loop.first_chunk
+    while engine.steps < steps and engine.n_episodes < episodes:
+        before, began = engine.steps, time.perf_counter()
+        stops = [(min(steps, before + chunk), episodes), *(watcher.due() for watcher in watchers)]
+        loop.run(int(min(stop[0] for stop in stops)), int(min(stop[1] for stop in stops)))
+        speed = (engine.steps - before) / max(time.perf_counter() - began, 1e-9)
+        chunk = max(1, min(4 * chunk, int(speed * CHUNK_SECONDS)))
+        if False in [watcher() for watcher in watchers]:
+            return
