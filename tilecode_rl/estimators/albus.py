@@ -17,6 +17,7 @@ from tilecode_rl.estimators.labels import (
 )
 from tilecode_rl.estimators.passes import DeltaEstimator
 from tilecode_rl.estimators.table import Parts
+from tilecode_rl.estimators.tilings import ALBUS_FINENESS
 from tilecode_rl.storage import Saved
 
 _MAPPINGS = ("vector", "scalar")
@@ -50,6 +51,7 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         shuffle, random_state: Whether each epoch takes the rows in a new order, and its seed.
     """
 
+    _FINENESS = ALBUS_FINENESS
     classes_: Labels
     class_count_: Floats
     validation_scores_: list[float]

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tilecode_rl._jit import Floats
 from tilecode_rl.estimators.table import Parts, TileTable
-from tilecode_rl.estimators.tilings import choose_coder
+from tilecode_rl.estimators.tilings import Fineness, choose_coder
 from tilecode_rl.storage import PathLike, Saved, write_model
 from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 
@@ -25,6 +25,7 @@ class TileEstimator(BaseEstimator):
     """A scikit-learn estimator whose model is a table of visited tiles."""
 
     _TABLE: ClassVar[type[TileTable]]
+    _FINENESS: ClassVar[Fineness]
     _table: Any
 
     @property
@@ -103,7 +104,7 @@ class TileEstimator(BaseEstimator):
     def _new_coder(self, points: Floats, size: float) -> TileCoder:
         params = self.get_params()
         options = {name: params[name] for name in (*CODER_OPTIONS, "bounds") if name in params}
-        return choose_coder(points, size, **options)
+        return choose_coder(points, size, self._FINENESS, **options)
 
     def _warn_if_clipped(self, table: TileTable, points: Floats) -> None:
         share = table.count_clipped(points) / len(points)

@@ -18,6 +18,7 @@ from tilecode_rl.estimators.labels import (
     number_labels,
 )
 from tilecode_rl.estimators.table import Parts
+from tilecode_rl.estimators.tilings import KATA_FINENESS
 from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.axes import read_numbers
 
@@ -57,6 +58,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
     """
 
     _TABLE = EvidenceTable
+    _FINENESS = KATA_FINENESS
     _table: EvidenceTable
     classes_: Labels
 

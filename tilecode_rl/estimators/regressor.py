@@ -12,6 +12,7 @@ from tilecode_rl._jit import Floats
 from tilecode_rl.estimators.delta import DeltaTable
 from tilecode_rl.estimators.passes import DeltaEstimator
 from tilecode_rl.estimators.table import Parts
+from tilecode_rl.estimators.tilings import REGRESSOR_FINENESS
 from tilecode_rl.storage import Saved
 
 
@@ -40,6 +41,8 @@ class CMACRegressor(MultiOutputMixin, RegressorMixin, DeltaEstimator):
         fit_intercept: Whether to start from the mean target. If not, from 0.
         shuffle, random_state: Whether each pass takes the rows in a new order, and its seed.
     """
+
+    _FINENESS = REGRESSOR_FINENESS
 
     def __init__(
         self,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,18 +11,32 @@ from tilecode_rl.tiling.axes import MAX_DIMENSIONS, read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.layout import MAX_FEATURES
 
-_MAX_JOINT = 8  # Wider data are tiled in groups.
-_GROUP = 6
+_GROUP = 8  # Wider data are tiled in overlapping groups of this many features.
+_FEWEST_GROUPS = 32
 _GROUP_TILINGS = 8
-_GROUP_COUNT = 32
-_C = 1.0
-_P = 2.0
-_MIN_TILINGS = 16
+_FEWEST_TILINGS = 32
+
+
+class Fineness(NamedTuple):
+    """Tiles an axis = scale · n^(1 / (d + smoothness)), for n samples and d dimensions a tile."""
+
+    scale: float
+    smoothness: float
+
+    def tiles(self, size: float, width: int) -> int:
+        return int(np.clip(self.scale * size ** (1 / (width + self.smoothness)), 1, 2**16))
+
+
+# KATA averages over a tile, so it needs finer ones than a rule that corrects its own errors.
+KATA_FINENESS = Fineness(2.2, 3.0)
+ALBUS_FINENESS = Fineness(1.6, 3.0)
+REGRESSOR_FINENESS = Fineness(0.8, 1.5)
 
 
 def choose_coder(
     points: Floats,
     size: float,
+    fineness: Fineness,
     *,
     bounds: Any = None,
     n_tilings: Any = None,
@@ -49,7 +63,7 @@ def choose_coder(
     if groups is None:
         varying = np.flatnonzero(~constant | constant.all()).tolist()
         unset = n_tiles is None and n_tilings is None
-        if unset and len(varying) > _MAX_JOINT and isinstance(options.get("offsets", ""), str):
+        if unset and len(varying) > _GROUP and isinstance(options.get("offsets", ""), str):
             groups, n_tilings = _overlapping_groups(varying), _GROUP_TILINGS
         else:
             groups = [varying]
@@ -58,15 +72,10 @@ def choose_coder(
     draft = TileCoder(low - margin, high + margin, n_tilings=n_tilings, n_tiles=1, **options)
     layout = draft._layout
     if n_tilings is None and isinstance(options.get("offsets", ""), str):
-        n_tilings = [max(count, _MIN_TILINGS // len(layout.groups)) for count in layout.n_tilings]
+        n_tilings = [max(count, _FEWEST_TILINGS // len(layout.groups)) for count in layout.n_tilings]
     if n_tiles is None:
-        n_tiles = _tiles_for(size, max(map(len, layout.groups)))
+        n_tiles = fineness.tiles(size, max(map(len, layout.groups)))
     return TileCoder(draft.low, draft.high, n_tilings=n_tilings, n_tiles=n_tiles, **options)
-
-
-def _tiles_for(size: float, width: int) -> int:
-    """More samples fill finer tiles, the more slowly the more dimensions a tile has."""
-    return min(max(round(_C * size ** (1 / (width + _P))), 1), 2**12)
 
 
 def _overlapping_groups(columns: Sequence[int]) -> list[list[int]]:
@@ -75,7 +84,7 @@ def _overlapping_groups(columns: Sequence[int]) -> list[list[int]]:
     rng = np.random.default_rng(0)
     return [
         sorted(group.tolist())
-        for _ in range(math.ceil(_GROUP_COUNT / per_round))
+        for _ in range(math.ceil(_FEWEST_GROUPS / per_round))
         for group in np.resize(rng.permutation(columns), (per_round, _GROUP))
     ]
 
