@@ -1,0 +1,141 @@
+import multiprocessing
+import os
+import signal
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import gymnasium as gym
+import pandas as pd
+import pytest
+
+from tilecode_rl import read_sweep, sweep
+
+SWEEP = {
+    "grid": {"alpha": [0.1, 0.5]},
+    "seeds": 3,
+    "episodes": 15,
+    "n_eval_episodes": 3,
+    "preset": None,
+    "curves": True,
+}
+
+
+def cart_pole_that(act):
+    """A factory that only cloudpickle can send. A worker process calls `act` as it runs."""
+    home = os.getpid()
+
+    def make():
+        if os.getpid() != home:
+            act()
+        return gym.wrappers.TransformReward(gym.make("CartPole-v1"), lambda reward: 2 * reward)
+
+    return make
+
+
+@pytest.fixture(scope="module")
+def expected():
+    return sweep(cart_pole_that(None), **SWEEP, n_jobs=1)
+
+
+@pytest.fixture(scope="module")
+def client():
+    distributed = pytest.importorskip("distributed")
+    loopback = {
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+        "scheduler_kwargs": {"dashboard": False},
+    }
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **loopback) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_the_number_of_threads_changes_nothing():
+    one, five = (sweep("CartPole-v1", **SWEEP, n_jobs=n) for n in (1, 5))
+    pd.testing.assert_frame_equal(one, five, check_exact=True)
+    assert one["mean_training_return"].nunique() > 3
+
+
+def test_an_environment_stepped_from_python_gets_processes(expected, tmp_path):
+    env = cart_pole_that(lambda: (tmp_path / str(os.getpid())).touch())
+    pd.testing.assert_frame_equal(sweep(env, **SWEEP, n_jobs=2), expected, check_exact=True)
+    workers = [int(path.name) for path in tmp_path.iterdir()]
+    assert workers
+    for worker in workers:
+        with pytest.raises(ProcessLookupError):
+            os.kill(worker, 0)
+
+
+def test_a_dead_process_is_an_error_that_says_how_to_go_on():
+    with pytest.raises(OSError, match="resumes"):
+        sweep(cart_pole_that(lambda: os._exit(1)), **SWEEP, n_jobs=2)
+
+
+def test_a_users_thread_pool_changes_nothing_and_stays_open(expected):
+    with ThreadPoolExecutor(3) as executor:
+        results = sweep(cart_pole_that(None), **SWEEP, executor=executor)
+        assert executor.submit(abs, -1).result() == 1
+    pd.testing.assert_frame_equal(results, expected, check_exact=True)
+
+
+def test_a_fresh_process_runs_an_id_that_only_this_one_registered(expected, monkeypatch):
+    spec = gym.envs.registration.EnvSpec("Doubled-v0", cart_pole_that(lambda: None))
+    monkeypatch.setitem(gym.registry, spec.id, spec)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor:
+        results = sweep(spec.id, **SWEEP, executor=executor)
+    pd.testing.assert_frame_equal(results, expected, check_exact=True)
+
+
+def test_dask_changes_nothing_by_executor_client_or_address(client):
+    expected = sweep("CartPole-v1", **SWEEP)
+    for executor in (client.get_executor(), client, client.scheduler.address):
+        results = sweep("CartPole-v1", **SWEEP, executor=executor)
+        pd.testing.assert_frame_equal(results, expected, check_exact=True)
+
+
+def test_a_lost_dask_worker_costs_only_time(client, expected, tmp_path):
+    def die_once():
+        try:
+            (tmp_path / "died").touch(exist_ok=False)
+        except FileExistsError:
+            return
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    results = sweep(cart_pole_that(die_once), **SWEEP, executor=client)
+    assert (tmp_path / "died").exists()
+    pd.testing.assert_frame_equal(results, expected, check_exact=True)
+
+
+def test_an_environments_own_error_reaches_the_caller_and_finished_runs_are_kept(tmp_path):
+    class Fragile(gym.Wrapper):
+        def reset(self, **arguments):
+            if len(list(tmp_path.glob("curves/*.npz"))) >= 2:
+                raise RuntimeError("the motor burnt out")
+            return super().reset(**arguments)
+
+    with pytest.raises(RuntimeError, match="the motor burnt out"):
+        sweep(Fragile(gym.make("CartPole-v1")), **SWEEP, n_jobs=1, out=tmp_path)
+    assert 2 <= len(read_sweep(tmp_path)) < 6
+
+
+def test_ctrl_c_ends_runs_that_would_take_days_and_keeps_none_of_them(tmp_path):
+    threads = set(threading.enumerate())
+
+    def interrupt():
+        while not any(
+            t.name.startswith("ThreadPool") for t in set(threading.enumerate()) - threads
+        ):
+            time.sleep(0.01)
+        time.sleep(0.2)
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+
+    interrupter = threading.Thread(target=interrupt, daemon=True)
+    interrupter.start()
+    with pytest.raises(KeyboardInterrupt):
+        sweep("MountainCar-v0", {}, total_timesteps=10**13, preset=None, n_jobs=2, out=tmp_path)
+    interrupter.join()
+    assert not [t for t in set(threading.enumerate()) - threads if t.name.startswith("ThreadPool")]
+    assert read_sweep(tmp_path).empty

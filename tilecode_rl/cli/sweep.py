@@ -1,0 +1,100 @@
+"""tilecode-rl sweep"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, grid_flags
+from tilecode_rl.cli.output import progress, say, show, warn
+from tilecode_rl.cli.values import read_count
+
+_SHOWN = 20
+
+
+def _flag(metavar: str, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help)
+
+
+@grid_flags
+def sweep(
+    env: Annotated[str, typer.Argument(metavar="ENV", help=ENV_HELP)],
+    *,
+    agent: Annotated[list[str] | None, _flag("NAMES", AGENT_HELP)] = None,
+    seeds: Annotated[
+        str, _flag("N|LIST", "How many seeds, or which: 10, 3,5,8 or 100-109.")
+    ] = "10",
+    steps: Annotated[str | None, _flag("N", "Steps a run. By default, the preset's.")] = None,
+    episodes: Annotated[str | None, _flag("N", "Episodes a run.")] = None,
+    stall_steps: Annotated[str | None, _flag("N", "End a run at a longer episode.")] = None,
+    eval_episodes: Annotated[str, _flag("N", "Greedy episodes that score a run.")] = "100",
+    jobs: Annotated[int | None, _flag("N", "Runs at once. By default, one per core.")] = None,
+    scheduler: Annotated[str | None, _flag("ADDRESS", "Run on this Dask scheduler.")] = None,
+    out: Annotated[Path | None, _flag("DIR", "By default, a folder under runs/.")] = None,
+    as_json: JsonFlag = False,
+    options: dict[str, list[Any]],
+) -> None:
+    """Train every combination of options with every seed, and rank them.
+
+    Set an option's values apart with commas: --alpha 0.1,0.5 --n-tiles [4,8],[8,8]. The same
+    command resumes an interrupted sweep.
+    """
+    from tilecode_rl.workflows import sweep as workflow
+    from tilecode_rl.workflows.sweep_folder import default_folder
+    from tilecode_rl.workflows.sweep_summary import default_metric, summarise
+
+    agents = [name.strip().lower() for names in agent or () for name in names.split(",")]
+    request: dict[str, Any] = {
+        "grid": ({"agent": agents} if agents else {}) | options,
+        "seeds": _read_seeds(seeds),
+        "total_timesteps": read_count("--steps", steps),
+        "episodes": read_count("--episodes", episodes),
+        "stall_steps": read_count("--stall-steps", stall_steps),
+        "n_eval_episodes": read_count("--eval-episodes", eval_episodes, 0),
+    }
+    out = out or default_folder(env, request)
+    started = False
+    try:
+        with progress("Sweeping") as update:
+
+            def report(done: int, total: int) -> None:
+                nonlocal started
+                if not started:
+                    started = True
+                    say(f"{total:,} runs in {out}" + f", {done:,} of them finished" * bool(done))
+                update(done / total, f"{done:,} of {total:,} runs")
+
+            results = workflow.sweep(
+                env, **request, n_jobs=jobs, executor=scheduler, out=out, callback=report
+            )
+    except KeyboardInterrupt:
+        if started:
+            say(f"Stopped. The finished runs are in {out}, and the same command resumes.")
+        raise
+
+    statuses = results["status"].value_counts().to_dict()
+    for status, count in statuses.items():
+        if status != "ok":
+            warn(f"{count:,} of {len(results):,} runs {status}. See status in results.csv.")
+    metric, ranking = default_metric(results), summarise(results)
+    constant = [name for name, values in request["grid"].items() if len(values) == 1]
+    table = ranking.head(_SHOWN).drop(columns=constant).to_string(index=False, na_rep="-")
+    more = f"\n{len(ranking) - _SHOWN:,} more are in summary.csv." * (len(ranking) > _SHOWN)
+    result = {
+        "out": out,
+        "runs": len(results),
+        "statuses": statuses,
+        "metric": metric,
+        metric: ranking["mean"][0],
+        "ranking": ranking.to_dict("records"),
+    }
+    show(result, f"Settings by {metric}, with 95% intervals:\n{table}{more}", as_json=as_json)
+
+
+def _read_seeds(text: str) -> Any:
+    first, dash, last = (part.strip() for part in text.partition("-"))
+    if dash and first.isdecimal() and last.isdecimal():
+        return range(int(first), int(last) + 1)
+    if "," in text:
+        return [read_count("--seeds", seed.strip(), 0) for seed in text.split(",") if seed.strip()]
+    return read_count("--seeds", text)

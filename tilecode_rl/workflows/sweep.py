@@ -1,0 +1,156 @@
+"""Train an agent for every setting of a grid, with every seed."""
+
+import contextlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from typing import Any
+
+import pandas as pd
+
+from tilecode_rl._checks import whole_number
+from tilecode_rl.evaluation import MAX_EPISODE_STEPS
+from tilecode_rl.storage import PathLike
+from tilecode_rl.workflows.sweep_env import Env, Factory, describe_env, env_factory
+from tilecode_rl.workflows.sweep_folder import CURVES, SCORES, Outcome, Plan
+from tilecode_rl.workflows.sweep_grid import Grid, Setting, expand, plain, read_seeds, spell
+from tilecode_rl.workflows.sweep_pool import as_finished, open_pool, read_n_jobs
+from tilecode_rl.workflows.sweep_run import (
+    Budget,
+    Job,
+    agent_name,
+    build_agent,
+    run_job,
+    stop_token,
+)
+
+
+def sweep(
+    env: str | Env | Factory,
+    grid: Grid,
+    *,
+    agent: str | type | None = None,
+    seeds: int | Iterable[int] = 10,
+    total_timesteps: int | None = None,
+    episodes: int | None = None,
+    stall_steps: int | None = None,
+    n_eval_episodes: int = 100,
+    curves: bool = False,
+    n_jobs: int | None = None,
+    executor: Executor | str | None = None,
+    out: PathLike | None = None,
+    callback: Callable[[int, int], object] | None = None,
+    **options: Any,
+) -> pd.DataFrame:
+    """Return a row per run, whatever the executor and however often it was interrupted.
+
+    The columns are `run`, the grid's options, `seed`, `status` ("ok", "diverged" or "stalled"),
+    `mean_training_return`, the greedy policy's `mean_return`, `episodes` and `timesteps`.
+
+    Args:
+        env: An id, an environment, which each run copies, or a function that makes one.
+        grid: Agent and tiling options, or "agent", each with its values. Or a list of such grids.
+        agent: "sarsa" (the default), "q-learning", "expected-sarsa" or "differential-sarsa".
+        seeds: The seeds, or how many.
+        total_timesteps, episodes: Each run's length, as for `learn`.
+        stall_steps: A run ends as "stalled" once an episode has more steps. By default a million
+            where only `episodes` bounds a run, and otherwise no limit.
+        n_eval_episodes: Greedy episodes behind `mean_return`; 0 for none. They are played on the
+            compiled replica, if there is one.
+        curves: Add the columns `episode_returns` and `episode_lengths`, an array per run.
+        n_jobs: The most runs at once. By default one per core, or all that `executor` takes.
+        executor: A `concurrent.futures.Executor`, a Dask client or a Dask scheduler's address.
+            By default threads, or processes for an environment that is stepped from Python.
+        out: A folder that keeps each run as it ends. The same call resumes from it.
+        callback: Called with the number of finished runs and of all runs, as they end.
+        options: Agent and tiling options that every run shares.
+    """
+    seeds = read_seeds(seeds)
+    settings = expand(grid, len(seeds))
+    budget = _read_budget(total_timesteps, episodes, stall_steps, n_eval_episodes)
+    n_jobs = read_n_jobs(n_jobs, executor)
+    options |= {} if agent is None else {"agent": agent_name(agent)}
+    for setting in settings:
+        if "agent" in setting:
+            setting["agent"] = agent_name(setting["agent"])
+    complete = [_with_shared(setting, options) for setting in settings]
+    make_env = env_factory(env)
+    resolved, compiled = _try_settings(make_env, settings, complete)
+
+    plan = Plan(plain(settings), seeds)
+    folder, outcomes = None, dict[int, Outcome]()
+    if out is not None:
+        from tilecode_rl.workflows.sweep_writer import SweepWriter  # SciPy and TensorBoard
+
+        identity = {
+            "environment": describe_env(make_env),
+            "options": {"agent": "sarsa"} | options,
+            **budget._asdict(),
+            "resolved settings": resolved,
+        }
+        folder = SweepWriter(out, plan, plain(identity))
+        outcomes = folder.resume(curves=curves)
+
+    total = len(settings) * len(seeds)
+    missing = [(run, *plan.place(run)) for run in range(total) if run not in outcomes]
+    kept = (*SCORES, *CURVES) if curves else SCORES
+    if callback:
+        callback(len(outcomes), total)
+    if missing:
+        with open_pool(executor, n_jobs, threads=compiled) as pool, stop_token() as token:
+            jobs = (
+                (run, Job(make_env, complete[setting], seed, budget, token))
+                for run, setting, seed in missing
+            )
+            with contextlib.closing(as_finished(pool, run_job, jobs)) as finished:
+                for run, outcome in finished:
+                    if folder:
+                        folder.add(run, outcome)
+                    outcomes[run] = {name: outcome[name] for name in kept}
+                    if callback:
+                        callback(len(outcomes), total)
+    if folder:
+        folder.finish(plan.table(outcomes))
+    return plan.table(outcomes, curves=curves)
+
+
+def _read_budget(total_timesteps: Any, episodes: Any, stall_steps: Any, n_eval: Any) -> Budget:
+    if stall_steps is None and total_timesteps is None and episodes is not None:
+        stall_steps = MAX_EPISODE_STEPS
+    given = {"total_timesteps": total_timesteps, "episodes": episodes, "stall_steps": stall_steps}
+    limits = {
+        name: n if n is None else whole_number(name, n, 1, 2**62) for name, n in given.items()
+    }
+    return Budget(**limits, n_eval_episodes=whole_number("n_eval_episodes", n_eval, 0, 10**8))
+
+
+def _with_shared(setting: Setting, options: Setting) -> Setting:
+    for name in setting:
+        if name in options:
+            raise ValueError(f"{name} is both in the grid and beside it. Give it in one place.")
+    complete = {"agent": "sarsa"} | options | setting
+    for name in ("seed", "seeds", *Budget._fields):
+        if name in complete:
+            argument = "seeds" if name == "seed" else name
+            raise ValueError(f"{name} is not an agent's option. Pass {argument}= beside the grid.")
+    return complete
+
+
+def _try_settings(
+    make_env: Factory, settings: list[Setting], complete: list[Setting]
+) -> tuple[list[Any], bool]:
+    """Build each setting's agent, so that a bad one is refused before any runs.
+
+    Returns what each resolved to, and whether all are compiled.
+    """
+    resolved, compiled = [], True
+    with contextlib.closing(make_env()) as env:
+        for setting, options in zip(settings, complete, strict=True):
+            try:
+                agent = build_agent(env, options, seed=0)
+            except ValueError as error:
+                if not setting:
+                    raise
+                raise ValueError(f"With {spell(setting):.200}: {error}") from error
+            resolved.append(agent.settings | {"coder": plain(agent.coder)})
+            compiled &= agent.backend == "compiled"
+    return resolved, compiled

@@ -1,0 +1,137 @@
+"""One run of a sweep. Worker processes import this, so it loads no pandas."""
+
+import contextlib
+import math
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import CancelledError
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilecode_rl._checks import known_options, one_of
+from tilecode_rl.evaluation import as_function, evaluate
+from tilecode_rl.td.compiled_loop import SCORING_LIMIT
+from tilecode_rl.td.control import AGENTS
+from tilecode_rl.td.errors import DivergenceError
+from tilecode_rl.td.settings import AGENT_OPTIONS
+from tilecode_rl.tiling.coder import CODER_OPTIONS
+from tilecode_rl.workflows.sweep_env import Env, Factory, time_limit
+
+_STOP_SECONDS = 0.1
+_LEAST_STEPS_BETWEEN_CHECKS = 100_000
+_stopped: set[str] = set()
+
+
+class Budget(NamedTuple):
+    """How long each run trains, and how long it is scored."""
+
+    total_timesteps: int | None
+    episodes: int | None
+    stall_steps: int | None
+    n_eval_episodes: int
+
+
+class Job(NamedTuple):
+    """All that a worker needs for a run."""
+
+    make_env: Factory
+    options: dict[str, Any]
+    seed: int
+    budget: Budget
+    token: str
+
+
+@contextlib.contextmanager
+def stop_token() -> Iterator[str]:
+    """A name for a sweep's jobs. On leaving, those still training in this process give up."""
+    token = uuid.uuid4().hex
+    try:
+        yield token
+    finally:
+        _stopped.add(token)
+
+
+def build_agent(env: Env, options: dict[str, Any], seed: int) -> Any:
+    """The agent that `options` describe. Their "agent" is its name or its class."""
+    known_options(options, ("agent", "coder", *AGENT_OPTIONS, *CODER_OPTIONS))
+    rest = dict(options)
+    return AGENTS[agent_name(rest.pop("agent"))](env, seed=seed, **rest)
+
+
+def agent_name(agent: Any) -> str:
+    """The name of an agent that is given by name or by class."""
+    name = next((name for name, kind in AGENTS.items() if kind is agent), agent)
+    return one_of("agent", name, AGENTS)
+
+
+def run_job(job: Job) -> dict[str, Any]:
+    """Train and score one agent, and return numbers only."""
+    budget = job.budget
+    with contextlib.closing(job.make_env()) as env:
+        agent = build_agent(env, job.options, job.seed)
+        status = _train(agent, job)
+        returns, lengths = np.array(agent.episode_returns), np.array(agent.episode_lengths)
+        timesteps = agent.num_timesteps
+        if (stalled := _first_stall(agent, budget.stall_steps)) is not None:
+            # When a stall is noticed depends on the clock, so cut the run where it happened.
+            status, returns, lengths = "stalled", returns[:stalled], lengths[:stalled]
+            timesteps = int(lengths.sum()) + (budget.stall_steps or 0)
+        fine = status == "ok"
+        return {
+            "status": status,
+            "mean_training_return": float(returns.mean()) if fine and len(returns) else math.nan,
+            "mean_return": _score(agent, job) if fine and budget.n_eval_episodes else math.nan,
+            "episodes": len(returns),
+            "timesteps": timesteps,
+            "episode_returns": returns,
+            "episode_lengths": lengths,
+        }
+
+
+def _train(agent: Any, job: Job) -> str:
+    budget, limit = job.budget, job.budget.stall_steps
+
+    def go_on(_: Any) -> bool:
+        _check_wanted(job)
+        return limit is None or agent._engine.place["length"] <= limit
+
+    try:
+        agent.learn(
+            budget.total_timesteps,
+            episodes=budget.episodes,
+            callback=go_on,
+            callback_steps=limit and max(limit, _LEAST_STEPS_BETWEEN_CHECKS),
+            callback_seconds=_STOP_SECONDS,
+        )
+    except DivergenceError:
+        return "diverged"
+    return "ok"
+
+
+def _first_stall(agent: Any, limit: int | None) -> int | None:
+    """The first episode, ended or not, with more than `limit` steps."""
+    if limit is None:
+        return None
+    lengths = agent.episode_lengths
+    over = np.flatnonzero(np.append(lengths, agent.num_timesteps - lengths.sum()) > limit)
+    return int(over[0]) if len(over) else None
+
+
+def _score(agent: Any, job: Job) -> float:
+    # Training and keep_best draw from other streams of the seed, so these starts are new.
+    n_episodes, seed = job.budget.n_eval_episodes, job.seed
+
+    def act(observation: Any) -> Any:
+        _check_wanted(job)
+        return greedy(observation)
+
+    if (returns := agent._score(n_episodes, seed)) is None:
+        greedy, limit = as_function(agent), time_limit(agent.env) or SCORING_LIMIT
+        returns = evaluate(act, agent.env, n_episodes=n_episodes, seed=seed, max_steps=limit)
+    return float(returns.mean())
+
+
+def _check_wanted(job: Job) -> None:
+    if job.token in _stopped:
+        raise CancelledError
