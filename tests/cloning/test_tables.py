@@ -90,7 +90,7 @@ def test_an_unknown_action_column_lists_the_columns_and_the_option(clean):
 
 @pytest.mark.parametrize("rivals", [("obs", "state"), ("obs1", "obs2"), ("prev_obs", "obs")])
 def test_two_observation_vectors_are_ambiguous(clean, rivals):
-    frame = pd.DataFrame(dict.fromkeys(rivals, list(clean.observations)) | {"a": clean.actions})
+    frame = pd.DataFrame({key: list(clean.observations) for key in rivals} | {"a": clean.actions})
     with pytest.raises(ValueError, match="observation="):
         load_demonstrations(frame)
     clean.check(load_demonstrations(frame, observation=rivals[0]), marked=False)

@@ -145,13 +145,13 @@ def _episode_lengths(seen: Track, done: Track) -> tuple[Array, Array]:
         for track in (seen, done)
     )
     extra = int(len(seen.values) > len(done.values))
-    if n_seen is None and n_done is None:
+    if n_done is None and n_seen is not None:
+        n_done = n_seen - extra
+    elif n_done is None:
         n_done = np.array([len(done.values)])
         extra *= not done.gap  # A blank row there may be a lost action.
     if n_seen is None:
-        n_seen = np.add(n_done, extra)
-    if n_done is None:
-        n_done = n_seen - extra
+        n_seen = n_done + extra
     problem = f"{len(seen.values):,} observations and {len(done.values):,} actions"
     if len(n_seen) != len(n_done):
         problem = f"{len(n_seen):,} episodes of observations and {len(n_done):,} of actions"

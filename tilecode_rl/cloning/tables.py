@@ -54,7 +54,7 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
         raise ValueError(f"{table.source} is empty: it has no rows of numbers.")
     names = table.header or [str(position) for position in range(first.shape[1])]
     roles = _roles(table, names, first)
-    chosen = _choose_columns(table, names, roles, first, wanted)
+    chosen: Sequence[Sequence[int]] = _choose_columns(table, names, roles, first, wanted)
     used = {position for positions in chosen for position in positions}
     marks = _mark_columns(roles, used, first)
 
@@ -184,7 +184,7 @@ def _is_vector(table: Table, first: pd.DataFrame, names: list[str], position: in
 
 def _mark_columns(
     roles: list[Role], used: set[int], first: pd.DataFrame
-) -> list[tuple[Role, tuple[int, ...]]]:
+) -> list[tuple[Role, Sequence[int]]]:
     """The columns that may tell where episodes start. An episode number makes the rest needless."""
     found = defaultdict(list)
     for position, role in enumerate(roles):
@@ -194,7 +194,7 @@ def _mark_columns(
         ):
             found[role].append(position)
     kinds = [Role.EPISODE] if found[Role.EPISODE] else [Role.START, Role.STEP, Role.DONE]
-    marks: list[tuple[Role, tuple[int, ...]]] = [(r, (p,)) for r in kinds for p in found[r]]
+    marks: list[tuple[Role, Sequence[int]]] = [(r, (p,)) for r in kinds for p in found[r]]
     if found[Role.NEXT] and not found[Role.EPISODE]:
         marks.append((Role.NEXT, tuple(found[Role.NEXT])))
     return marks

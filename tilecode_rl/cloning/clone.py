@@ -1,0 +1,168 @@
+"""Clone a policy from demonstrations."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tilecode_rl._checks import whole_number
+from tilecode_rl._jit import Floats
+from tilecode_rl.cloning import search
+from tilecode_rl.cloning.demonstrations import load_demonstrations
+from tilecode_rl.cloning.fitting import Pairs
+from tilecode_rl.cloning.inputs import Ladder, fit_inputs, tile_width
+from tilecode_rl.cloning.pairing import Demonstrations
+from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
+from tilecode_rl.cloning.targets import read_targets
+from tilecode_rl.evaluation import evaluate
+from tilecode_rl.simulators.registry import make_env
+from tilecode_rl.storage import PathLike
+from tilecode_rl.td.habitat import Habitat
+from tilecode_rl.td.reports import new_run_folder
+
+_LEAST_STEP_LIMIT = 1000
+
+
+def clone_behaviour(
+    demos: Any,
+    env: str | gym.Env[Any, Any],
+    *,
+    seed: int = 0,
+    trial_episodes: int | None = None,
+    n_eval_episodes: int = 100,
+    tensorboard_log: PathLike | None = None,
+    callback: Callable[[float, str], None] | None = None,
+) -> ClonedPolicy:
+    """Fit KATA, or for continuous actions a CMAC regressor, and choose its tiling by return.
+
+    Agreement on held-out episodes shortlists up to ten tilings, rollouts in `env` choose among
+    them, and the winner is scored on fresh episodes. `policy.report` holds all three.
+
+    Args:
+        demos: What `load_demonstrations` returned, or any source that it reads.
+        env: An environment, or its id.
+        seed: Fixes the result. The fresh episodes are those of `evaluate` with this seed.
+        trial_episodes: Episodes for each candidate in the first round; the race plays up to 38
+            times as many in all. By default about 5,000 steps' worth. With 0, agreement chooses.
+        n_eval_episodes: How many fresh episodes to play. May be 0.
+        tensorboard_log: A folder in which to make one for this clone's results.
+        callback: Told of progress: the share done, and a short note.
+    """
+    seed = whole_number("seed", seed, 0)
+    n_eval_episodes = whole_number("n_eval_episodes", n_eval_episodes, 0, 10**8)
+    if trial_episodes is not None:
+        trial_episodes = whole_number("trial_episodes", trial_episodes, 0, 10**6)
+    real = make_env(env)
+    demos = demos if isinstance(demos, Demonstrations) else load_demonstrations(demos)
+    if len(demos) < 2:
+        raise ValueError("A clone needs at least two pairs: one to fit, and one to hold out.")
+    cloning = _Cloning(demos, real, seed, callback or (lambda share, note: None))
+    folder = None if tensorboard_log is None else new_run_folder(Path(tensorboard_log), "Clone")
+    policy = cloning.run(trial_episodes, n_eval_episodes)
+    if folder is not None:
+        _log(policy, demos, folder)
+    return policy
+
+
+class _Cloning:
+    """One run of `clone_behaviour`."""
+
+    def __init__(
+        self,
+        demos: Demonstrations,
+        env: gym.Env[Any, Any],
+        seed: int,
+        tell: Callable[[float, str], None],
+    ) -> None:
+        self.demos, self.env, self.seed, self.tell = demos, env, seed, tell
+        self.targets = read_targets(demos, env)
+        self.habitat = Habitat(env.observation_space, env.action_space, "gymnasium")
+        self.habitat.attach(env)
+        self.rng = np.random.default_rng(seed)
+        self.time_limit = _time_limit(env)
+        # With no time limit, a poor candidate might circle for ever.
+        self.max_steps = None if self.time_limit else max(_LEAST_STEP_LIMIT, 2 * _longest(demos))
+
+    def run(self, trial_episodes: int | None, n_eval_episodes: int) -> ClonedPolicy:
+        everything = np.arange(len(self.demos))
+        rows = search.sample(everything, self.rng)
+        agreement = self.screen(self.demos.observations[rows])
+        field = search.shortlist(agreement)
+        if trial_episodes is None:
+            trial_episodes = search.default_trial_episodes(self.demos, self.time_limit)
+        fitter, winner = self.fitter(rows), field[0]
+        trials: dict[search.Key, Floats] = {}
+        if trial_episodes:
+            winner, trials = search.race(
+                field, functools.partial(self.play, fitter), trial_episodes
+            )
+
+        def describe(key: search.Key) -> Candidate:
+            played = (float(trials[key].mean()), len(trials[key])) if key in trials else (None, 0)
+            return Candidate(key[0].inputs.kind, tile_width(key[1]), agreement[key], *played)
+
+        self.tell(0.85, "fitting the winner, and scoring it")
+        if len(rows) < len(everything):
+            fitter = self.fitter(everything)
+        policy = self.policy(fitter, winner)
+        returns = self.score(policy, n_eval_episodes, self.seed) if n_eval_episodes else np.empty(0)
+        policy.report = CloneReport(describe(winner), list(map(describe, agreement)), returns)
+        self.tell(1.0, "done")
+        return policy
+
+    def screen(self, points: Floats) -> dict[search.Key, float]:
+        train, held = search.hold_out(self.demos, self.rng)
+        pairs = Pairs(self.demos.observations, self.targets, train)
+        agreement: dict[search.Key, float] = {}
+        for index, inputs in enumerate(fit_inputs(points)):
+            self.tell(0.1 * index, f"measuring agreement with {inputs.kind} inputs")
+            agreement.update(search.screen(Ladder(inputs, points), pairs, held, self.seed))
+        return agreement
+
+    def play(self, fitter: search.Fitter, key: search.Key, stage: int, n_episodes: int) -> Floats:
+        self.tell(0.2 + 0.2 * stage, f"rollouts, round {stage + 1} of {len(search.ROUNDS)}")
+        # Every candidate meets the same starts, and none of those that the report uses.
+        seed = int(np.random.SeedSequence([self.seed, stage]).generate_state(1)[0])
+        return self.score(self.policy(fitter, key), n_episodes, seed)
+
+    def score(self, policy: ClonedPolicy, n_episodes: int, seed: int) -> Floats:
+        return evaluate(
+            policy, self.env, n_episodes=n_episodes, seed=seed, max_steps=self.max_steps
+        )
+
+    def fitter(self, rows: Any) -> search.Fitter:
+        return search.Fitter(Pairs(self.demos.observations, self.targets, rows), self.seed)
+
+    def policy(self, fitter: search.Fitter, key: search.Key) -> ClonedPolicy:
+        return ClonedPolicy(self.habitat, fitter.levels(*key), self.targets.choices, self.seed)
+
+
+def _time_limit(env: Any) -> int | None:
+    while isinstance(env, gym.Wrapper) and not isinstance(env, gym.wrappers.TimeLimit):
+        env = env.env
+    return getattr(env, "_max_episode_steps", None) or getattr(env, "max_episode_steps", None)
+
+
+def _longest(demos: Demonstrations) -> int:
+    """The longest demonstrated episode. Unmarked ones count as 5,000 steps at most."""
+    if demos.episode_starts is None:
+        return min(len(demos), 5000)
+    return int(np.diff(np.flatnonzero(demos.episode_starts), append=len(demos)).max())
+
+
+def _log(policy: ClonedPolicy, demos: Demonstrations, folder: Path) -> None:
+    """The result at step `len(demos)`, and the candidates' curves from coarse tiles to fine."""
+    from tilecode_rl.logs import EventLog
+
+    log, (chosen, candidates, returns) = EventLog(folder), policy.report
+    settings = {"inputs": chosen.inputs, "tile_width": chosen.tile_width, "pairs": len(demos)}
+    log.hyperparameters({"agent": "Clone", "env": policy.env_id} | settings)
+    for kind in sorted({candidate.inputs for candidate in candidates}):
+        for rung, each in enumerate(c for c in candidates if c.inputs == kind):
+            curves = {"agreement": each.agreement, "trial_return": each.trial_return}
+            log.scalars(rung, {f"{kind}/{k}": v for k, v in curves.items() if v is not None})
+    scores = {"eval/mean_reward": returns.mean()} if len(returns) else {}
+    log.scalars(len(demos), {"clone/agreement": chosen.agreement} | scores)

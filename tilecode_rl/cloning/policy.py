@@ -1,0 +1,193 @@
+"""A policy cloned from demonstrations."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+import gymnasium as gym
+import numpy as np
+
+from tilecode_rl._checks import one_of, real_number, whole_number
+from tilecode_rl._jit import Floats
+from tilecode_rl.cloning.inputs import KINDS, N_RUNGS, Inputs
+from tilecode_rl.cloning.levels import Levels
+from tilecode_rl.cloning.pairing import Array
+from tilecode_rl.cloning.targets import check_action_space, within
+from tilecode_rl.estimators.delta import DeltaTable
+from tilecode_rl.estimators.evidence import EvidenceTable
+from tilecode_rl.storage import PathLike, Saved, write_model
+from tilecode_rl.td.gymnasium_loop import single_point
+from tilecode_rl.td.habitat import Habitat
+from tilecode_rl.tiling.spaces import FlatSpace
+
+
+class Candidate(NamedTuple):
+    """A tiling that was tried."""
+
+    inputs: str  # "scaled" or "decorrelated"
+    tile_width: float  # in standard deviations of the demonstrations
+    agreement: float  # on held-out pairs: the share of equal actions, or R² for continuous ones
+    trial_return: float | None = None  # the mean over `trial_episodes`, if it was shortlisted
+    trial_episodes: int = 0
+
+
+class CloneReport(NamedTuple):
+    """How a clone was chosen, and how it did."""
+
+    chosen: Candidate
+    candidates: Sequence[Candidate]
+    returns: Floats  # on fresh episodes, which had no part in the choice
+
+
+class Explanation(NamedTuple):
+    """Why a clone acts as it does in one state.
+
+    With discrete actions, `contributions` sum over tiles to the `probabilities` of the
+    demonstrated `choices`. With continuous ones, `baseline` plus their sum is the action, before
+    it is clipped into its space.
+    """
+
+    action: Any
+    choices: Array | None
+    probabilities: Floats | None
+    baseline: Floats | None
+    level: int  # 0 for the chosen tiles; more where no demonstration came near
+    tile_width: float  # in standard deviations
+    contributions: Floats  # (n_active, n_choices or the action's width)
+    lower: Floats  # (n_active, d): the least box around each tile, in the observation's units
+    upper: Floats
+    visited: Array  # (n_active,)
+
+
+class ClonedPolicy:
+    """Acts as the demonstrations did in nearby states. `clone_behaviour` makes one."""
+
+    report: CloneReport
+
+    def __init__(self, habitat: Habitat, levels: Levels, choices: Floats | None, seed: int) -> None:
+        self._habitat, self._levels, self._choices, self._seed = habitat, levels, choices, seed
+        space = habitat.action_space
+        if choices is not None:
+            self._actions = choices.reshape(-1, *space.shape).astype(space.dtype)
+
+    @property
+    def env(self) -> gym.Env[Any, Any]:
+        """The environment. After `load`, a stock one is rebuilt when first needed."""
+        return self._habitat.env
+
+    @property
+    def env_id(self) -> str | None:
+        return self._habitat.env_id
+
+    @property
+    def observation_space(self) -> gym.Space[Any]:
+        return self._habitat.observation_space
+
+    @property
+    def action_space(self) -> gym.Space[Any]:
+        return self._habitat.action_space
+
+    def set_env(self, env: str | gym.Env[Any, Any]) -> None:
+        """Belong to another environment, of the same spaces, from now on."""
+        self._habitat.attach(env)
+
+    def predict(
+        self, obs: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[Any, None]:
+        """The action for one observation or a batch, as Stable-Baselines3 returns it.
+
+        With `deterministic=False`, a discrete action is drawn in proportion to its evidence.
+        """
+        outputs = self._levels.read(self._habitat.flat.flatten(obs))
+        if self._choices is None:
+            space = self._habitat.action_space
+            values = outputs.reshape((*outputs.shape[:-1], *space.shape))
+            values = values if space.dtype.kind == "f" else values.round()
+            return np.minimum(np.maximum(values, space.low), space.high).astype(space.dtype), None
+        if not deterministic:
+            outputs = outputs / self._rng.exponential(size=outputs.shape)
+        return self._actions.take(outputs.argmax(axis=-1), axis=0), None
+
+    def explain(self, obs: Any) -> Explanation:
+        """The action for one observation, and the evidence in each tile that decided it."""
+        point = single_point(self._habitat.flat, obs)
+        action, levels = self.predict(obs)[0], self._levels
+        z = levels.inputs.apply(point)
+        level, outputs = levels.answer(z)
+        table = levels.tables[level]
+        parts, visited = table.read_tiles(z)
+        lower, upper = levels.inputs.corners(*table.coder.tile_bounds(z))
+        tiles = lower, upper, visited
+        where = level, levels.widths[level]
+        if isinstance(table, DeltaTable):
+            return Explanation(action, None, None, table.baseline.copy(), *where, parts, *tiles)
+        shares, parts = outputs / outputs.sum(), parts / outputs.sum()
+        return Explanation(action, self._actions.copy(), shares, None, *where, parts, *tiles)
+
+    def save(self, path: PathLike) -> None:
+        """Write the policy to `path`, with no pickle. `tilecode_rl.load` opens it."""
+        write_model(path, self._capture())
+
+    def __repr__(self) -> str:
+        return (
+            f"<ClonedPolicy for {self.env_id or 'an environment with no id'}: "
+            f"{self._levels.inputs.kind} inputs, tiles {self._levels.widths[0]:.2g} sd wide>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self)._restore, (self._capture(),)
+
+    @functools.cached_property
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed)
+
+    def _capture(self) -> Saved:
+        inputs, report = self._levels.inputs, self.report
+        header = {
+            "environment": self._habitat.capture()[0],
+            "inputs": inputs.kind,
+            "tile_widths": self._levels.widths,
+            "seed": self._seed,
+            "chosen": report.chosen._asdict(),
+            "candidates": [candidate._asdict() for candidate in report.candidates],
+        }
+        arrays = {"centre": inputs.centre, "matrix": inputs.matrix, "returns": report.returns}
+        if self._choices is not None:
+            arrays["choices"] = self._choices
+        for level, table in enumerate(self._levels.tables):
+            table_header, table_arrays = table.to_saved(f"level_{level}")
+            header, arrays = header | table_header, arrays | table_arrays
+        return Saved("ClonedPolicy", header, arrays)
+
+    @classmethod
+    def _restore(cls, saved: Saved) -> Self:
+        header, habitat = saved.header, Habitat.restore(saved)
+        space, width = habitat.action_space, habitat.flat.width
+        check_action_space(space)
+        inputs = Inputs(
+            one_of("inputs", header["inputs"], KINDS),
+            saved.array("centre", np.float64, (width,)),
+            saved.array("matrix", np.float64, (width, None)),
+        )
+        choices, n_outputs = None, FlatSpace(space).width
+        if not isinstance(space, gym.spaces.Box):
+            choices = saved.array("choices", np.float64, (None, n_outputs))
+            n_outputs = len(choices)
+            if not within(space, choices).all():
+                raise ValueError("an action lies outside its space")
+        widths = [real_number("A tile width", each, 0.0) for each in header["tile_widths"]]
+        whole_number("The count of levels", len(widths), 1, N_RUNGS)
+        kind = DeltaTable if choices is None else EvidenceTable
+        tables = [kind.from_saved(saved, f"level_{level}") for level in range(len(widths))]
+        for table in tables:
+            shape = len(table.coder.low), table.n_outputs
+            if shape != (inputs.matrix.shape[1], n_outputs) or not table.n_visited:
+                raise ValueError("its tables do not fit its spaces")
+        seed = whole_number("seed", header["seed"], 0)
+        policy = cls(habitat, Levels(inputs, tables, widths), choices, seed)
+        policy.report = CloneReport(
+            Candidate(**header["chosen"]),
+            [Candidate(**fields) for fields in header["candidates"]],
+            saved.array("returns", np.float64, (None,)),
+        )
+        return policy

@@ -1,0 +1,119 @@
+"""Choose a tiling: shortlist by agreement on held-out episodes, then race the rest by return."""
+
+import math
+from collections.abc import Callable, Iterator, Mapping
+
+import numpy as np
+
+from tilecode_rl._jit import Floats
+from tilecode_rl.cloning.fitting import Pairs, Table, fit_table
+from tilecode_rl.cloning.inputs import N_RUNGS, Ladder, tile_width
+from tilecode_rl.cloning.levels import Levels, knows, level_rungs
+from tilecode_rl.cloning.pairing import Array, Demonstrations
+
+Key = tuple[Ladder, int]  # a candidate: its inputs, and its rung
+
+SAMPLE = 100_000  # Candidates learn at most this many pairs. The winner learns all.
+_MAX_CANDIDATE_BYTES = 96 * 2**20
+_FOLDS = 5
+_BLOCKS = 20
+_PLATEAU = 0.015
+_LEAST_ANSWERED = 0.2
+_FEWEST_RUNGS = 8  # Held-out pairs say little when there are few, so these are always tried.
+# How many candidates play in each round, and how many times `trial_episodes`.
+ROUNDS = ((10, 1), (5, 2), (3, 6))
+
+
+def sample(rows: Array, rng: np.random.Generator, size: int = SAMPLE) -> Array:
+    return rows if len(rows) <= size else np.sort(rng.choice(rows, size, replace=False))
+
+
+def hold_out(demos: Demonstrations, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Rows to fit and rows to test. Whole episodes are held out, or with few, runs of steps."""
+    if demos.episode_starts is not None and demos.episode_starts.sum() >= _FOLDS:
+        firsts = np.flatnonzero(demos.episode_starts)
+    else:
+        firsts = np.unique(np.arange(_BLOCKS) * len(demos) // _BLOCKS)
+    held = np.repeat(rng.permutation(len(firsts)) % _FOLDS == 0, np.diff(firsts, append=len(demos)))
+    return sample(np.flatnonzero(~held), rng), sample(np.flatnonzero(held), rng, SAMPLE // 4)
+
+
+class Fitter:
+    """Fits candidates to one set of pairs. They share the tables that they fall back to."""
+
+    def __init__(self, pairs: Pairs, seed: int, max_bytes: float = math.inf) -> None:
+        self._pairs, self._seed, self._max_bytes = pairs, seed, max_bytes
+        self._tables: dict[Key, Table] = {}
+
+    def levels(self, ladder: Ladder, rung: int) -> Levels:
+        rungs = level_rungs(rung)
+        for each in rungs:
+            if (ladder, each) not in self._tables:
+                limit = self._max_bytes if each else math.inf
+                self._tables[ladder, each] = fit_table(ladder, each, self._pairs, self._seed, limit)
+        tables = [self._tables[ladder, each] for each in rungs]
+        return Levels(ladder.inputs, tables, [tile_width(each) for each in rungs])
+
+
+def screen(ladder: Ladder, pairs: Pairs, held: Array, seed: int) -> Iterator[tuple[Key, float]]:
+    """Each rung's agreement, until the tiles are too fine to be of use or to fit in memory."""
+    observations, (values, choices), rows = pairs
+    # The winner's tables grow again when it learns the pairs that the sample left out.
+    max_bytes = _MAX_CANDIDATE_BYTES * min(1.0, math.sqrt(SAMPLE / len(observations)))
+    fitter, n_states = Fitter(pairs, seed, max_bytes), len(np.unique(observations[rows], axis=0))
+    points, truth = observations[held], values[held]
+    for rung in range(N_RUNGS):
+        levels = fitter.levels(ladder, rung)
+        table = levels.tables[0]
+        if rung and table.nbytes > max_bytes:
+            return
+        outputs = levels.read(points)
+        if choices is not None:
+            yield (ladder, rung), float(np.mean(outputs.argmax(axis=1) == truth))
+        else:
+            variance = float(truth.var(axis=0, dtype=np.float64).sum()) or 1.0
+            yield (ladder, rung), 1 - float(((outputs - truth) ** 2).mean(axis=0).sum()) / variance
+        answered = knows(table, table.read(ladder.inputs.apply(points))[1]).mean()
+        all_apart = table.n_visited == n_states * table.coder.n_active
+        if all_apart or (answered < _LEAST_ANSWERED and rung >= _FEWEST_RUNGS):
+            return
+
+
+def shortlist(agreement: Mapping[Key, float]) -> list[Key]:
+    """Five rungs of each ladder, by falling agreement.
+
+    They are the best, its neighbours, and the coarsest and finest that agree nearly as well:
+    return varies widely along that plateau.
+    """
+    ranked = sorted(agreement, key=lambda key: -agreement[key])
+    wanted = set()
+    for ladder, best in dict(reversed(ranked)).items():
+        enough = agreement[ladder, best] - _PLATEAU
+        close = [key[1] for key in ranked if key[0] is ladder and agreement[key] >= enough]
+        rungs = min(best - 2, *close), best - 1, best, best + 1, max(best + 2, *close)
+        wanted |= {(ladder, rung) for rung in rungs}
+    return [key for key in ranked if key in wanted]
+
+
+def race(
+    field: list[Key], play: Callable[[Key, int, int], Floats], trial_episodes: int
+) -> tuple[Key, dict[Key, Floats]]:
+    """Drop the worse candidates round by round. A tie goes to the one that was listed first.
+
+    `play` takes a candidate, the round and a number of episodes.
+    """
+    returns = {key: np.empty(0) for key in field}
+    running = field
+    for stage, (places, multiple) in enumerate(ROUNDS):
+        running = running[:places]
+        for key in running:
+            returns[key] = np.append(returns[key], play(key, stage, multiple * trial_episodes))
+        running = sorted(running, key=lambda key: (-returns[key].mean(), field.index(key)))
+    return running[0], returns
+
+
+def default_trial_episodes(demos: Demonstrations, time_limit: int | None) -> int:
+    """About 5,000 steps' worth: short episodes are cheap, and their returns are noisy."""
+    n_episodes = demos.n_episodes or 0
+    length = len(demos) / n_episodes if n_episodes > 1 else time_limit or math.inf
+    return int(np.clip(5000 / length, 10, 500))
