@@ -6,35 +6,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilecode_rl._jit import Floats, Ints, kernel
-from tilecode_rl.estimators.geometry import Active, Geometry, activate
-from tilecode_rl.estimators.store import Store, add_rows, find_rows, has_room
-from tilecode_rl.estimators.table import TileTable, frozen
+from tilecode_rl.estimators.geometry import Active
+from tilecode_rl.estimators.store import add_rows
+from tilecode_rl.estimators.table import TileTable
 
 
 @kernel
 def _add_kernels(
-    geometry: Geometry,
-    store: Store,
-    active: Active,
-    start: int,
-    stop: int,
-    points: Floats,
-    labels: Ints,
-    weights: Floats,
-    counts: Floats,
-) -> int:
+    evidence: Floats, counts: Floats, active: Active, labels: Ints, weights: Floats
+) -> None:
     """w[tile, class] += k, for each sample's class and active tiles."""
-    for row in range(start, stop):
-        if not has_room(store, active):
-            return row
-        label, weight = np.uint64(labels[row]), weights[row] if len(weights) else 1.0
-        if weight > 0.0:
-            activate(geometry, points[row], active)
-            find_rows(store, active, np.bool_(True))
-            for t in range(len(active.rows)):
-                store.weights[np.uint64(active.rows[t]), label] += weight * active.strengths[t]
-            counts[label] += weight
-    return stop
+    for p in range(len(labels)):
+        label, weight = np.uint64(labels[p]), weights[p]
+        for t in range(active.rows.shape[1]):
+            evidence[np.uint64(active.rows[p, t]), label] += weight * active.strengths[p, t]
+        counts[label] += weight
 
 
 class EvidenceTable(TileTable):
@@ -46,14 +32,19 @@ class EvidenceTable(TileTable):
 
     def add(self, x: ArrayLike, labels: ArrayLike, weights: ArrayLike | None = None) -> None:
         """Learn points (n, d), whose labels are class numbers."""
-        labels = frozen(labels, np.int64)
-        shares = frozen([] if weights is None else weights)
-        points = self._training_points(x, labels, labels if weights is None else shares)
-        if labels.ndim != 1 or np.any((labels < 0) | (labels >= self.n_outputs)):
+        labels = np.ascontiguousarray(labels, np.int64)
+        shares = (
+            np.ones(labels.shape) if weights is None else np.ascontiguousarray(weights, np.float64)
+        )
+        points = self._training_points(x, labels, shares)
+        if labels.ndim != 1 or not 0 <= labels.min() <= labels.max() < self.n_outputs:
             raise ValueError(f"Labels must be class numbers, from 0 to {self.n_outputs - 1}.")
-        if shares.ndim != 1 or not np.all((shares >= 0) & (shares < 1e150)):
+        if shares.ndim != 1 or not 0 <= shares.min() <= shares.max() < 1e150:
             raise ValueError("Sample weights must be at least 0, and below 1e150.")
-        self._learn(_add_kernels, len(points), points, labels, shares, self.counts)
+        if not shares.all():
+            points, labels, shares = (each[shares > 0] for each in (points, labels, shares))
+        for block, active in self._blocks(points):
+            _add_kernels(self._store.weights, self.counts, active, labels[block], shares[block])
 
     def posterior(self, evidence: Floats, priors: Floats | None = None) -> Floats:
         """Class probabilities by Bayes' law. With no evidence, they are the priors."""

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel, outline
-from tilecode_rl._lanes import padded
+from tilecode_rl._jit import Floats, Ints, inline, kernel
+from tilecode_rl._lanes import LANES
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.kernel import INSIDE, REFUSED, Grid, find_tiles, locate
 
@@ -42,11 +42,11 @@ class Geometry(NamedTuple):
 
 
 class Active(NamedTuple):
-    """One point's tiles. Each call owns one, so that threads can share a table."""
+    """The tiles of a block of points. Each call owns one, so that threads can share a table."""
 
-    keys: Ints  # (word, tiling), padded to whole vectors
-    strengths: Floats  # (tiling,): the kernel values
-    rows: Ints  # (tiling,): where the table holds each tile, or -1
+    keys: Ints  # (word, point * tiling), with a vector's room to spare
+    strengths: Floats  # (point, tiling): the kernel values
+    rows: Ints  # (point, tiling): where the table holds each tile, or -1
 
 
 def build_geometry(
@@ -76,20 +76,23 @@ def build_geometry(
     return Geometry(coder._grid, records, linear, averaged, hashed), spans
 
 
-def new_active(n_active: int, n_words: int) -> Active:
-    keys = np.empty((n_words, padded(n_active)), np.int64)
-    return Active(keys, np.empty(n_active), np.empty(n_active, np.int64))
+def new_active(n_points: int, n_active: int, n_words: int) -> Active:
+    shape = n_points, n_active
+    keys = np.empty((n_words, n_points * n_active + LANES), np.int64)
+    return Active(keys, np.empty(shape), np.empty(shape, np.int64))
 
 
-@outline
-def activate(geometry: Geometry, point: Floats, active: Active) -> None:
-    """Write the keys and kernel values of a point that `status_of` did not refuse."""
-    grid, keys, strengths = geometry.grid, active.keys, active.strengths
-    for t in range(grid.n_active):
-        keys[0, t], strengths[t] = t, 0.0
-    for word in range(1, len(keys)):
-        for t in range(grid.n_active):
-            keys[word, t] = 0
+@inline
+def activate(geometry: Geometry, point: Floats, active: Active, p: int) -> None:
+    """Write a block's `p`th keys and kernel values, for a point that `survey` did not refuse."""
+    grid, keys, strengths = geometry.grid, active.keys, active.strengths[p]
+    n_active = np.uint64(grid.n_active)
+    base = np.uint64(p) * n_active
+    for t in range(n_active):
+        keys[0, base + t], strengths[t] = t, 0.0
+    for later in range(1, len(keys)):
+        for t in range(n_active):
+            keys[later, base + t] = 0
     for i in range(len(geometry.terms)):
         term = geometry.terms[i]
         j, word, scale = term.axis, term.word, term.scale
@@ -97,10 +100,10 @@ def activate(geometry: Geometry, point: Floats, active: Active) -> None:
         here, there = cell * term.stride, following * term.stride
         for t in range(term.first, term.stop):
             gap = fraction - grid.thresholds[j, t]
-            keys[word, t] += there if gap >= 0.0 else here
-            strengths[t] += scale * (abs(gap) - 0.5) ** 2
+            keys[word, base + t] += there if gap >= 0.0 else here
+            strengths[t] += scale * (abs(gap) - 0.5) * (abs(gap) - 0.5)
     if geometry.hashed:
-        find_tiles(grid, point, keys[0])
+        find_tiles(grid, point, keys[0, base:])
     _apply_kernel(geometry, strengths)
 
 
@@ -122,21 +125,14 @@ def _apply_kernel(geometry: Geometry, strengths: Floats) -> None:
             strengths[t] /= total
 
 
-@inline
-def status_of(grid: Grid, point: Floats) -> int:
-    """INSIDE, CLIPPED or REFUSED."""
-    status = INSIDE
-    for j in range(len(grid.axes)):
-        status |= locate(grid, j, point)[0]
-    return status
-
-
 @kernel
 def survey(grid: Grid, points: Floats) -> int:
     """Return how many points are clipped, or `-1 - row` for a refused one."""
     clipped = 0
     for row in range(len(points)):
-        status = status_of(grid, points[row])
+        status = INSIDE
+        for j in range(len(grid.axes)):
+            status |= locate(grid, j, points[row])[0]
         if status == REFUSED:
             return -1 - row
         clipped += status

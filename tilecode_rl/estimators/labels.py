@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from tilecode_rl._jit import Ints
 from tilecode_rl.estimators.table import Parts
@@ -19,10 +19,14 @@ def number_labels(y: Labels, known: Labels | None, declared: Any = None) -> tupl
     `known` are a fitted model's classes, and `declared` those passed to `partial_fit`.
     """
     try:
-        check_classification_targets(y)
         present = np.unique(y)
     except TypeError as error:
         raise ValueError("y mixes kinds of label, or lacks some. Use one kind.") from error
+    if (kind := type_of_target(present)) not in ("binary", "multiclass"):
+        raise ValueError(
+            f"Unknown label type: {kind}. Labels are strings or whole numbers; "
+            "for a continuous target, use CMACRegressor."
+        )
     classes = present if known is None else known
     if declared is not None:
         classes = np.unique(declared)

@@ -1,11 +1,15 @@
 """A growing map from tiles' keys to rows of weights, in which no two tiles share a row."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel, outline
+from tilecode_rl._jit import Floats, Ints, inline, kernel
 from tilecode_rl.estimators.geometry import Active
 from tilecode_rl.tiling.kernel import scramble
 
@@ -85,26 +89,52 @@ def _claim(store: Store, key: Ints) -> int:
     return store.slots[slot]
 
 
-@outline
-def find_rows(store: Store, active: Active, grow: bool) -> None:
-    """Write each active tile's row. An unvisited tile gets a new one if `grow`, else -1."""
-    keys, rows = active.keys, active.rows
-    # Loops with no branch to mispredict let the tiles' cache misses overlap.
-    for t in range(len(rows)):
-        rows[t] = store.slots[_home(store, keys[:, t])]
-    if not store.direct:
-        for t in range(len(rows)):
-            rows[t] = rows[t] if _holds(store, max(rows[t], 0), keys[:, t]) else -1
-    for t in range(len(rows)):
-        if rows[t] < 0:
-            key = keys[:, t]
-            rows[t] = _claim(store, key) if grow else store.slots[_slot(store, key)]
+@inline
+def aim(store: Store, active: Active, p: int) -> None:
+    """Note the first slot of each of point `p`'s tiles, and start fetching it from memory."""
+    n_active = active.rows.shape[1]
+    for t in range(n_active):
+        slot = _home(store, active.keys[:, np.uint64(p * n_active + t)])
+        active.rows[p, t] = slot
+        _prefetch(store.slots, slot)
 
 
 @inline
-def has_room(store: Store, active: Active) -> bool:
-    """Whether one more point fits, even if all of its tiles are new."""
-    return store.used[0] + len(active.rows) <= len(store.keys)
+def find_rows(store: Store, active: Active, n_points: int, grow: bool) -> int:
+    """After `aim`, write each tile's row. An unvisited tile gets a new one if `grow`, else -1.
+
+    Return how many points were done: fewer than all, if the store is full.
+    """
+    keys, rows, n_active = active.keys, active.rows, active.rows.shape[1]
+    for p in range(n_points):
+        for t in range(n_active):
+            row = rows[p, t] = store.slots[np.uint64(rows[p, t])]
+            _prefetch(store.weights, row * store.weights.shape[1])
+            if not store.direct:
+                _prefetch(store.keys, row * len(keys))
+    for p in range(n_points):
+        if grow and store.used[0] + n_active > len(store.keys):
+            return p
+        for t in range(n_active):
+            row, key = rows[p, t], keys[:, np.uint64(p * n_active + t)]
+            if row < 0 or not (store.direct or _holds(store, row, key)):
+                rows[p, t] = _claim(store, key) if grow else store.slots[_slot(store, key)]
+    return n_points
+
+
+@intrinsic
+def _prefetch(typing: Any, array: Any, index: Any) -> Any:
+    """Hint that `array.flat[index]` will be read soon. Any index is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        flags = [cgutils.int32_t(flag) for flag in (0, 2, 1)]  # a read; into level 2; of data
+        kind = ir.FunctionType(ir.VoidType(), [address.type] + [cgutils.int32_t] * 3)
+        hint = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(hint, [address, *flags])
+
+    return types.void(array, types.int64), generate
 
 
 @kernel

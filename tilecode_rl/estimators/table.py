@@ -1,7 +1,7 @@
 """Weights on the tiles that data have visited. Nothing here needs scikit-learn."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,52 +16,53 @@ from tilecode_rl.estimators.geometry import (
     activate,
     build_geometry,
     new_active,
-    status_of,
     survey,
 )
-from tilecode_rl.estimators.store import Store, find_rows, new_store
+from tilecode_rl.estimators.store import Store, aim, find_rows, new_store
 from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.coder import TileCoder
-from tilecode_rl.tiling.kernel import REFUSED
 
 Parts = tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
 MAX_COLUMNS = 2**16
-_TILES_A_CALL = 2**21  # Ctrl-C waits for a kernel to return.
+_NO_SUMS = np.empty((0, 0))
+_TILES_A_BLOCK = 2**14  # A block's keys, kernel values and rows stay in the processor's cache.
 
 
 @inline
-def weighted_sum(store: Store, active: Active, column: int) -> float:
-    """Σ φ·w over the active tiles. An unvisited tile's weight is 0."""
+def weighted_sum(weights: Floats, active: Active, p: int, column: int) -> float:
+    """Σ φ·w over the active tiles of point `p`. An unvisited tile's weight is 0."""
     total = 0.0
-    for t in range(len(active.rows)):
-        if active.rows[t] >= 0:
-            total += active.strengths[t] * store.weights[np.uint64(active.rows[t]), column]
+    for t in range(active.rows.shape[1]):
+        row = active.rows[p, t]
+        strength = active.strengths[p, t] if row >= 0 else 0.0
+        total += strength * weights[np.uint64(max(row, 0)), np.uint64(column)]
     return total
 
 
 @kernel
-def _read(geometry: Geometry, store: Store, active: Active, points: Floats, sums: Floats) -> int:
-    """Write each point's sums, then its count of visited tiles. Return 0, or `-1 - row`."""
-    for row in range(len(points)):
-        if status_of(geometry.grid, points[row]) == REFUSED:
-            return -1 - row
-        activate(geometry, points[row], active)
-        find_rows(store, active, np.bool_(False))
+def _visit(
+    geometry: Geometry, store: Store, active: Active, points: Floats, grow: bool, sums: Floats
+) -> int:
+    """Find a block's rows, and fill `sums`, whose last column counts the visited tiles.
+
+    Return how many points were done, or `-1 - row` for a refused one.
+    """
+    result = survey(geometry.grid, points)
+    if result < 0:
+        return result
+    for p in range(len(points)):
+        activate(geometry, points[p], active, p)
+        aim(store, active, p)
+    done = find_rows(store, active, len(points), grow)
+    for p in range(len(sums)):
         for column in range(sums.shape[1] - 1):
-            sums[row, column] = weighted_sum(store, active, column)
+            sums[p, column] = weighted_sum(store.weights, active, p, column)
         visited = 0
-        for t in range(len(active.rows)):
-            visited += active.rows[t] >= 0
-        sums[row, -1] = visited
-    return 0
-
-
-def frozen(values: ArrayLike, dtype: type = np.float64) -> NDArray[Any]:
-    """A read-only, C-ordered view, so that every input shares one compiled kernel."""
-    view: NDArray[Any] = np.ascontiguousarray(values, dtype).view()
-    view.flags.writeable = False
-    return view
+        for t in range(active.rows.shape[1]):
+            visited += active.rows[p, t] >= 0
+        sums[p, -1] = visited
+    return done
 
 
 class TileTable:
@@ -102,12 +103,17 @@ class TileTable:
     def read(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """Map points (..., d) to sums (..., n_outputs), and counts of visited tiles (...)."""
         points = self.coder._points(x)
+        if points.ndim == 1:  # A policy asks about one point at every step.
+            sums = np.empty((1, self.n_outputs + 1))
+            if self._visit(self._active(1), points[None], False, sums) < 0:
+                raise self.coder._refusal(points, -1)
+            return sums[0, :-1], sums[0, -1]
         rows = points.reshape(-1, points.shape[-1])
         sums = np.empty((len(rows), self.n_outputs + 1))
-        active, step = self._active(), _TILES_A_CALL // self.coder.n_active
-        for start in range(0, len(rows), step):
-            result = self._reader(active, rows[start : start + step], sums[start : start + step])
-            if result < 0:
+        active = self._block(len(rows))
+        for start in range(0, len(rows), len(active.rows)):
+            block = slice(start, start + len(active.rows))
+            if (result := self._visit(active, rows[block], False, sums[block])) < 0:
                 raise self.coder._refusal(points, result - start)
         sums = sums.reshape(*points.shape[:-1], self.n_outputs + 1)
         return sums[..., :-1], sums[..., -1]
@@ -115,21 +121,20 @@ class TileTable:
     def read_tiles(self, x: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
         """Each active tile's part of the sums (..., n_active, n_outputs), and if it was visited."""
         points = self.coder._points(x)
-        self.count_clipped(points)
-        shape = *points.shape[:-1], self.coder.n_active
-        parts, visited = np.zeros((*shape, self.n_outputs)), np.zeros(shape, bool)
-        active, sums = self._active(), np.empty((1, 1))
-        for at in np.ndindex(points.shape[:-1]):
-            self._reader(active, points[at][None], sums)
-            visited[at] = found = active.rows >= 0
-            weights = self._store.weights[active.rows[found], : self.n_outputs]
-            parts[at][found] = active.strengths[found, None] * weights
-        return parts, visited
+        rows = points.reshape(-1, points.shape[-1])
+        active = self._active(len(rows))
+        if (result := self._visit(active, rows, False, _NO_SUMS)) < 0:
+            raise self.coder._refusal(points, result)
+        places = active.rows.reshape(*points.shape[:-1], self.coder.n_active)
+        strengths = np.where(places >= 0, active.strengths.reshape(places.shape), 0.0)
+        return strengths[..., None] * self._store.weights[places, : self.n_outputs], places >= 0
 
     def count_clipped(self, x: ArrayLike) -> int:
         """How many of these points lie outside the bounds. One that has no tile is refused."""
         points = self.coder._points(x)
-        clipped = survey(self._geometry.grid, frozen(points.reshape(-1, points.shape[-1])))
+        clipped = bind(survey, self._geometry.grid, rest=(_NO_SUMS,))(
+            points.reshape(-1, points.shape[-1])
+        )
         if clipped < 0:
             raise self.coder._refusal(points, clipped)
         return clipped
@@ -171,12 +176,15 @@ class TileTable:
         raise NotImplementedError
 
     @functools.cached_property
-    def _reader(self) -> Callable[[Active, Floats, Floats], int]:
-        rest = self._active(), np.empty((0, 0)), np.empty((0, 0))
-        return bind(_read, self._geometry, self._store, rest=rest)
+    def _visit(self) -> Callable[[Active, Floats, bool, Floats], int]:
+        rest = self._active(1), _NO_SUMS, False, _NO_SUMS
+        return bind(_visit, self._geometry, self._store, rest=rest)
 
-    def _active(self) -> Active:
-        return new_active(self.coder.n_active, len(self._spans))
+    def _active(self, n_points: int) -> Active:
+        return new_active(n_points, self.coder.n_active, len(self._spans))
+
+    def _block(self, n_points: int) -> Active:
+        return self._active(max(min(n_points, _TILES_A_BLOCK // self.coder.n_active), 1))
 
     def _filled(self) -> tuple[Ints, Floats]:
         return self._store.keys[: self.n_visited], self._store.weights[: self.n_visited]
@@ -185,23 +193,32 @@ class TileTable:
         """Replace the store by one with these rows, and room for `spare` more and one point."""
         capacity = len(keys) + spare + self.coder.n_active
         store = new_store(self._spans, keys, weights, capacity)
-        vars(self).pop("_reader", None)
+        vars(self).pop("_visit", None)
         self._store = store
 
     def _training_points(self, x: ArrayLike, *columns: NDArray[Any]) -> Floats:
         """Check the points before anything is written, and that each column has one entry each."""
         points = self.coder._points(x)
-        if points.ndim != 2 or any(len(column) != len(points) for column in columns):
+        if (
+            points.ndim != 2
+            or not len(points)
+            or any(len(column) != len(points) for column in columns)
+        ):
             raise ValueError("Pass a batch of points (n, d), with one target for each.")
         self.count_clipped(points)
-        return frozen(points)
+        return points
 
-    def _learn(self, learner: Callable[..., int], n_rows: int, *arguments: Any) -> None:
-        """Run a kernel over the rows. It returns the row that it reached: early, if it is full."""
-        active, row, step = self._active(), 0, _TILES_A_CALL // self.coder.n_active
-        while row < n_rows:
-            stop = min(row + step, n_rows)
-            row = learner(self._geometry, self._store, active, row, stop, *arguments)
-            if row < stop:
+    def _blocks(self, points: Floats, order: Ints | None = None) -> Iterator[tuple[Any, Active]]:
+        """Give the points' tiles rows, a block at a time. Yield which points, and their tiles."""
+        active, start = self._block(len(points)), 0
+        while start < len(points if order is None else order):
+            stop = start + len(active.rows)
+            block = points[start:stop] if order is None else points.take(order[start:stop], axis=0)
+            done = self._visit(active, block, True, _NO_SUMS)
+            if done < 0:
+                raise ValueError("X changed while it was being learned. Pass a copy of it.")
+            yield slice(start, start + done) if order is None else order[start:][:done], active
+            start += done
+            if done < len(block):
                 possible = self._spans[0] - self.n_visited if len(self._spans) == 1 else np.inf
                 self._hold(*self._filled(), int(min(max(self.n_visited, 1024), possible)))

@@ -72,7 +72,9 @@ def choose_coder(
     draft = TileCoder(low - margin, high + margin, n_tilings=n_tilings, n_tiles=1, **options)
     layout = draft._layout
     if n_tilings is None and isinstance(options.get("offsets", ""), str):
-        n_tilings = [max(count, _FEWEST_TILINGS // len(layout.groups)) for count in layout.n_tilings]
+        n_tilings = [
+            max(count, _FEWEST_TILINGS // len(layout.groups)) for count in layout.n_tilings
+        ]
     if n_tiles is None:
         n_tiles = fineness.tiles(size, max(map(len, layout.groups)))
     return TileCoder(draft.low, draft.high, n_tilings=n_tilings, n_tiles=n_tiles, **options)
