@@ -1,6 +1,6 @@
 """Weights on tiles, and Albus's update."""
 
-from typing import Any
+import math
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._jit import Floats, Ints, inline, kernel
 from tilecode_rl._lanes import LANES, load, padded, store
+from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 
 MAX_WEIGHTS = 2**29  # 4 GiB
@@ -56,9 +57,14 @@ def _read(table: Floats, n_outputs: int, rows: Ints, values: Floats) -> None:
 @kernel
 def _write(
     table: Floats, n_outputs: int, rows: Ints, output: int, errors: Floats, alpha: float
-) -> None:
+) -> bool:
+    """Update each row by its own error, or all by a lone one. Write nothing if one is bad."""
+    for row in range(len(errors)):
+        if not math.isfinite(alpha * errors[row]):
+            return False
     for row in range(len(rows)):
-        albus_update(table, n_outputs, rows[row], output, errors[row], alpha)
+        albus_update(table, n_outputs, rows[row], output, errors[row % len(errors)], alpha)
+    return True
 
 
 class CMAC:
@@ -100,6 +106,15 @@ class CMAC:
         """The live weights, (n_features, n_outputs). Writing to them changes the function."""
         return self._table[:-LANES].reshape(-1, self._n_outputs)
 
+    @weights.setter
+    def weights(self, values: ArrayLike) -> None:
+        values = read_numbers("weights", values)
+        if values.shape != self.weights.shape:
+            raise ValueError(
+                f"The weights have shape {self.weights.shape}, not {values.shape}. Match it."
+            )
+        self.weights[:] = values
+
     def value(self, x: ArrayLike) -> Floats:
         """Map points (..., d) to their outputs (..., n_outputs)."""
         indices = self._coder.indices(x)
@@ -113,14 +128,13 @@ class CMAC:
         output = whole_number("output", output, 0, self._n_outputs - 1)
         alpha = real_number("alpha", alpha, 0.0)
         rows = self._coder.indices(x).reshape(-1, self._coder.n_active)
-        errors: Any = np.array(error, np.float64).ravel()
+        errors = read_numbers("error", error).ravel()
         if errors.size not in (1, len(rows)):
             raise ValueError(
                 f"There are {errors.size} errors for {len(rows)} point(s). Match them."
             )
-        if not np.isfinite(errors).all():
+        if not _write(self._table, self._n_outputs, rows, output, errors, alpha):
             raise ValueError(
                 "The error is NaN or infinite, so nothing was updated. "
                 "If your weights diverged, lower alpha."
             )
-        _write(self._table, self._n_outputs, rows, output, np.resize(errors, len(rows)), alpha)

@@ -141,17 +141,17 @@ def _with_edges(axis: Axis, cuts: Floats) -> Axis:
     if axis.discrete:
         raise ValueError(f"dimension {axis.source} is discrete, so it takes no edges. Drop them.")
     # A float32 bound differs a little from the decimal that a user types for it.
-    slack = 1e-7 * max(abs(axis.low), abs(axis.high))
+    below, above = np.minimum(1e-7 * np.abs([axis.low, axis.high]), 1e-4 * (axis.high - axis.low))
     ordered = cuts.ndim == 1 and np.all(np.diff(cuts) > 0)
-    if not (ordered and np.all((cuts >= axis.low - slack) & (cuts <= axis.high + slack))):
+    if not (ordered and np.all((cuts >= axis.low - below) & (cuts <= axis.high + above))):
         raise ValueError(
             f"The edges of dimension {axis.source} must increase, within its bounds "
             f"({axis.low:g}, {axis.high:g}). Sort them, or widen low and high."
         )
     inner = cuts.tolist()
-    if inner and inner[0] <= axis.low + slack:
+    if inner and inner[0] <= axis.low + below:
         inner.pop(0)
-    if inner and inner[-1] >= axis.high - slack:
+    if inner and inner[-1] >= axis.high - above:
         inner.pop()
     inner = [cut for cut in inner if axis.low < cut < axis.high]
     return replace(axis, edges=(axis.low, *inner, axis.high), n_tiles=len(inner) + 1)

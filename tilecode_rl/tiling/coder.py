@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_matrix
 
 MAX_DENSE_BYTES = 8 * 2**30
+
+# NumPy's module resolves attributes slowly, and a dtype object skips a conversion.
+_Array, _contiguous, _empty = np.ndarray, np.ascontiguousarray, np.empty
+_FLOAT, _FLOAT32, _INT = np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64)
 
 
 class TileCoder:
@@ -77,7 +81,10 @@ class TileCoder:
         self._memory = _read_memory(hash_size, hashing, out_of_range, len(self._layout.offsets))
         self._grid, self._n_features = build_grid(self._layout, width, **self._memory)
         self._shape = (width,)
-        self._spare = len(self._grid.origins) - self.n_active
+        self._room = len(self._grid.origins)
+        self._spare = self._room - self.n_active
+        self._fill = functools.partial(self._first_fill, "_fill")
+        self._fill32 = functools.partial(self._first_fill, "_fill32")
 
     @classmethod
     def from_space(
@@ -131,9 +138,7 @@ class TileCoder:
                 f"Dense features for {len(rows):,} point(s) would take {size / 2**30:,.0f} GiB. "
                 "Pass sparse=True, use indices(), or give the coder a hash_size."
             )
-        dense = np.zeros((len(rows), self.n_features), np.float32)
-        np.put_along_axis(dense, rows, 1.0, axis=1)
-        return dense.reshape(*indices.shape[:-1], self.n_features)
+        return multi_hot(indices, self.n_features)
 
     def tile_bounds(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """The active tiles' lower and upper corners, each (..., n_active, d), in your units.
@@ -199,26 +204,38 @@ class TileCoder:
             f"{self.n_features:,} features{', hashed' if len(self._grid.hashed) else ''}>"
         )
 
-    @functools.cached_property
-    def _fill(self) -> Callable[[Floats, Ints], int]:
-        return bind(fill_indices, self._grid, rest=(np.empty(0), np.empty(0, np.int64)))
+    def _first_fill(self, name: str, points: Any, indices: Ints) -> int:
+        """Load a kernel on first use. A cached_property would slow every attribute's look-up."""
+        fill = bind(fill_indices, self._grid, rest=(_empty(0, points.dtype), _empty(0, _INT)))
+        setattr(self, name, fill)
+        return fill(points, indices)
 
-    def _find(self, x: ArrayLike) -> tuple[Ints, int]:
+    def _find(self, x: Any) -> tuple[Ints, int]:
         """The indices, and how many of the points were clipped."""
+        # One good point is the hot case. A Python call, or widening Gymnasium's float32, would
+        # each cost as much as its kernel.
+        narrow = type(x) is _Array and x.dtype is _FLOAT32
+        try:
+            point = _contiguous(x, _FLOAT32 if narrow else _FLOAT)
+        except (TypeError, ValueError, OverflowError):
+            return self._find_any(x)
+        if point.shape == self._shape:
+            indices = _empty(self._room, _INT)
+            if (clipped := (self._fill32 if narrow else self._fill)(point, indices)) >= 0:
+                return indices[: -self._spare] if self._spare else indices, clipped
+        return self._find_any(point)
+
+    def _find_any(self, x: ArrayLike) -> tuple[Ints, int]:
         points = self._points(x)
-        n_active, single = self._grid.n_active, points.ndim == 1
-        size = n_active if single else points.size // self._grid.width * n_active
-        indices = np.empty(size + self._spare, np.int64)
-        clipped = self._fill(points if single else points.ravel(), indices)
-        if clipped < 0:
+        size = points.size // self._grid.width * self.n_active
+        indices = _empty(size + self._spare, _INT)
+        if (clipped := self._fill(points.ravel(), indices)) < 0:
             raise self._refusal(points, clipped)
-        if self._spare:
-            indices = indices[:size]
-        return indices if single else indices.reshape(*points.shape[:-1], n_active), clipped
+        return indices[:size].reshape(*points.shape[:-1], self.n_active), clipped
 
     def _points(self, x: ArrayLike) -> Floats:
         try:
-            points = np.ascontiguousarray(x, _FLOAT)
+            points = _contiguous(x, _FLOAT)
         except (TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"Points must hold numbers only, in equal rows ({error}).") from error
         if points.shape != self._shape and points.shape[-1:] != self._shape:
@@ -234,8 +251,19 @@ class TileCoder:
         return refusal(self._grid, point, "the point" if points.ndim == 1 else f"row {row}")
 
 
-_FLOAT = np.dtype(np.float64)
 CODER_OPTIONS = tuple(inspect.signature(TileCoder).parameters)
+
+
+def multi_hot(indices: Ints, n_features: int) -> NDArray[np.float32]:
+    """Turn indices (..., n_active) into rows of zeros and ones (..., n_features)."""
+    if indices.ndim == 1:
+        dense = np.zeros(n_features, np.float32)
+        dense[indices] = 1.0
+        return dense
+    dense = np.zeros((*indices.shape[:-1], n_features), np.float32)
+    starts = np.arange(0, dense.size, n_features).reshape(*indices.shape[:-1], 1)
+    dense.reshape(-1)[indices + starts] = 1.0
+    return dense
 
 
 def coder_for(space: Space[Any], coder: TileCoder | None, options: Mapping[str, Any]) -> TileCoder:
@@ -252,7 +280,27 @@ def coder_for(space: Space[Any], coder: TileCoder | None, options: Mapping[str, 
             f"The coder takes {len(coder.low)} number(s), but the observation has {flat.width}. "
             "Make one that fits with TileCoder.from_space(env.observation_space)."
         )
+    _check_ranges(coder, flat)
     return coder
+
+
+def _check_ranges(coder: TileCoder, flat: FlatSpace) -> None:
+    """Refuse a coder that would merge a discrete part's values, or clip every observation."""
+    (lows, highs), discrete = flat.bounds(), flat.discrete
+    for axis in coder._layout.axes:
+        if axis.periodic or coder._memory["out_of_range"] == "extend":
+            continue
+        low, high = lows[axis.source], highs[axis.source]
+        if axis.discrete and axis.source in discrete:
+            fits = axis.low <= low and high <= axis.high
+        else:
+            fits = axis.low <= high and low <= axis.high
+        if not fits:
+            raise ValueError(
+                f"The coder covers ({axis.low:g}, {axis.high:g}) in dimension {axis.source}, but "
+                f"the observation lies in ({low:g}, {high:g}). Make one that fits with "
+                "TileCoder.from_space(env.observation_space)."
+            )
 
 
 def _read_memory(hash_size: Any, hashing: Any, out_of_range: Any, n_active: int) -> dict[str, Any]:

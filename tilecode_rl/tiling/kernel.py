@@ -84,11 +84,12 @@ def locate(grid: Grid, j: int, point: Floats) -> tuple[int, int, int, float]:
     Tiling `t` has the following cell as its coordinate if `fraction >= thresholds[j, t]`.
     """
     axis = grid.axes[j]
-    position = (point[np.uint64(axis.source)] - axis.low) / axis.span * axis.tiles
+    x: Any = np.float64(point[np.uint64(axis.source)])  # A float32 point is tiled in float64 too.
+    position = (x - axis.low) / axis.span * axis.tiles
     if axis.plain and 0.0 <= position <= axis.top:
         status, cell, fraction = INSIDE, int(position), position - np.floor(position)
     else:
-        status, position = _position(axis, grid.edges, point[axis.source], point[axis.sine])
+        status, position = _position(axis, grid.edges, x, np.float64(point[axis.sine]))
         cell, fraction = math.floor(position), min(position - np.floor(position), _BELOW_ONE)
     return status, cell, 0 if cell + 1 == axis.period else cell + 1, fraction
 

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.tiling.axes import MAX_DIMENSIONS, read_numbers
+from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
 
 MAX_JOINT_DIMENSIONS = 64
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -37,8 +37,11 @@ class FlatSpace:
 
     def bounds(self) -> tuple[Floats, Floats]:
         """Each position's bounds, with working ranges for stock environments that lack them."""
-        lows, highs = zip(*(_bounds(leaf) for _, leaf in self.leaves), strict=True)
-        return np.concatenate(lows, axis=None), np.concatenate(highs, axis=None)
+        return _joined(_working_bounds(leaf) for _, leaf in self.leaves)
+
+    def declared_bounds(self) -> tuple[Floats, Floats]:
+        """Each position's bounds, infinite where the space sets none."""
+        return _joined(_bounds(leaf) for _, leaf in self.leaves)
 
     def flatten(self, observation: Any) -> Floats:
         """One observation as (width,), or a batch of them as (..., width)."""
@@ -60,8 +63,9 @@ class FlatSpace:
         discrete = sorted({*self.discrete, *np.ravel(options.get("discrete", ())).tolist()})
         if options.get("groups") is None and self.width > MAX_JOINT_DIMENSIONS:
             raise _too_wide(self.width, MAX_JOINT_DIMENSIONS)
-        bounds = {"low": _override("low", low, own_low), "high": _override("high", high, own_high)}
-        return {**options, **bounds, "discrete": discrete}
+        low = _override("low", low, own_low, self.discrete)
+        high = _override("high", high, own_high, self.discrete)
+        return {**options, "low": low, "high": high, "discrete": discrete}
 
     def _part(self, observation: Any, path: tuple[Any, ...]) -> Any:
         space: Any = self.space
@@ -133,12 +137,23 @@ def _bounds(leaf: Any) -> tuple[Floats, Floats]:
     if not isinstance(leaf, spaces.Box):
         start = np.asarray(leaf.start, np.float64)
         return start, start + (leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec) - 1
-    for limit, working in _WORKING_RANGES:
-        if np.array_equal(leaf.high, limit) and np.array_equal(leaf.low, -limit):
-            return -working, working
-    low = np.where(leaf.bounded_below, leaf.low.astype(np.float64), -np.inf)
-    high = np.where(leaf.bounded_above, leaf.high.astype(np.float64), np.inf)
+    low, high = leaf.low.astype(np.float64), leaf.high.astype(np.float64)
+    low = np.where(leaf.bounded_below & (low > -UNBOUNDED), low, -np.inf)
+    high = np.where(leaf.bounded_above & (high < UNBOUNDED), high, np.inf)
     return low, np.where(low == high, low + 1, high)  # A constant still needs a range to lie in.
+
+
+def _working_bounds(leaf: Any) -> tuple[Floats, Floats]:
+    if isinstance(leaf, spaces.Box):
+        for limit, working in _WORKING_RANGES:
+            if np.array_equal(leaf.high, limit) and np.array_equal(leaf.low, -limit):
+                return -working, working
+    return _bounds(leaf)
+
+
+def _joined(bounds: Iterator[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    lows, highs = zip(*bounds, strict=True)
+    return np.concatenate(lows, axis=None), np.concatenate(highs, axis=None)
 
 
 def _flatten_leaf(leaf: Any, observation: Any) -> Floats:
@@ -152,15 +167,21 @@ def _flatten_leaf(leaf: Any, observation: Any) -> Floats:
     return values.reshape(*batch, math.prod(leaf.shape))
 
 
-def _override(name: str, given: Any, own: Floats) -> Floats:
-    """`None`, as a whole or as one entry, keeps the space's own bound."""
+def _override(name: str, given: Any, own: Floats, discrete: list[int]) -> Floats:
+    """`None`, as a whole or as one entry, keeps the space's own bound.
+
+    A lone number passes over the discrete parts, whose values it would merge.
+    """
     entries = np.array(given, dtype=object).ravel()
     if np.ndim(given) and len(entries) != len(own):
         raise ValueError(
             f"{name} has {len(entries)} numbers, but the observation has {len(own)}. "
             "Give one per dimension."
         )
-    return np.where([entry is None for entry in entries], own, read_numbers(name, entries))
+    bounds = np.where([entry is None for entry in entries], own, read_numbers(name, entries))
+    if not np.ndim(given):
+        bounds[discrete] = own[discrete]
+    return bounds
 
 
 def _too_wide(width: int, limit: int) -> ValueError:
