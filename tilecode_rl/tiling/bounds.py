@@ -1,0 +1,118 @@
+"""Ranges for observations whose space does not give them."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from tilecode_rl._checks import real_number, whole_number
+from tilecode_rl._jit import Floats
+from tilecode_rl.tiling.axes import read_numbers
+from tilecode_rl.tiling.spaces import FlatSpace
+
+MAX_STEPS = 10**7
+
+
+def estimate_bounds(
+    env_or_array: Any,
+    *,
+    policy: Any = None,
+    n_steps: int = 10_000,
+    seed: int | None = 0,
+    quantile: float = 0.0,
+    margin: float = 0.1,
+) -> tuple[Floats, Floats]:
+    """Measure a `low` and `high` to tile, from an environment's rollouts or from observations.
+
+    >>> low, high = estimate_bounds([[0.0, 5.0], [10.0, 7.0]])
+    >>> low.tolist(), high.tolist()
+    ([-1.0, 4.8], [11.0, 7.2])
+
+    Args:
+        env_or_array: An environment, its id, or observations (n, ...). An environment's own
+            finite bounds are kept, since rollouts may never reach its goal.
+        policy: A function from an observation to an action, or anything with `predict`.
+            By default, actions are random.
+        n_steps: How many steps to play.
+        seed: Seeds the environment and the random actions.
+        quantile: The share of each dimension's values to leave out at either end, as outliers.
+        margin: Room to add at either end, as a share of the measured range.
+    """
+    quantile = real_number("quantile", quantile, 0.0, 0.49)
+    margin = real_number("margin", margin, 0.0)
+    n_steps = whole_number("n_steps", n_steps, 1, MAX_STEPS)
+    seed = None if seed is None else whole_number("seed", seed, 0)
+    if hasattr(env_or_array, "num_envs"):
+        raise ValueError("This is a vector environment. Pass a single gymnasium.Env, or its id.")
+    if not isinstance(env_or_array, str | gym.Env):
+        return _measure(read_numbers("The observations", env_or_array), quantile, margin)
+    env = _make(env_or_array) if isinstance(env_or_array, str) else env_or_array
+    try:
+        flat = FlatSpace(env.observation_space)
+        low, high = _measure(_play(env, flat, policy, n_steps, seed), quantile, margin)
+    finally:
+        if env is not env_or_array:
+            env.close()
+    own_low, own_high = flat.declared_bounds()
+    low = np.where(np.isfinite(own_low), own_low, low)
+    high = np.where(np.isfinite(own_high), own_high, high)
+    # With no margin, a value that never left its one finite bound would have no range.
+    return _widened(low, high, (low >= high) & ~np.isfinite(own_high - own_low))
+
+
+def _make(env_id: str) -> gym.Env[Any, Any]:
+    try:
+        return gym.make(env_id)
+    except (gym.error.Error, ModuleNotFoundError) as error:
+        raise ValueError(f"Cannot make the environment {env_id!r}: {error}") from error
+
+
+def _play(env: gym.Env[Any, Any], flat: FlatSpace, policy: Any, n_steps: int, seed: Any) -> Floats:
+    act = _actor(policy, env.action_space, seed)
+    observation, _ = env.reset(seed=seed)
+    points = [flat.flatten(observation)]
+    for _ in range(n_steps):
+        observation, _, terminated, truncated, _ = env.step(act(observation))
+        points.append(flat.flatten(observation))
+        if terminated or truncated:
+            observation, _ = env.reset()
+            points.append(flat.flatten(observation))
+    return np.array(points)
+
+
+def _actor(policy: Any, space: gym.Space[Any], seed: int | None) -> Callable[[Any], Any]:
+    if hasattr(policy, "predict"):
+        return lambda observation: np.asarray(policy.predict(observation)[0])[()]
+    if callable(policy):
+        return policy
+    if policy is not None:
+        raise ValueError(
+            f"A {type(policy).__name__} is not a policy. Pass an agent, or a function from an "
+            "observation to an action."
+        )
+    actions = copy.deepcopy(space)  # The user's own space keeps its random stream.
+    actions.seed(seed)
+    return lambda _: actions.sample()
+
+
+def _measure(points: Floats, quantile: float, margin: float) -> tuple[Floats, Floats]:
+    if not points.ndim or not points.size:
+        raise ValueError("There are no observations to measure. Pass an array (n, d), or an env.")
+    points = points.reshape(len(points), -1)
+    if len(bad := np.argwhere(~np.isfinite(points))):
+        row, j = bad[0]
+        raise ValueError(
+            f"dimension {j} of observation {row} is {points[row, j]}, so it has no range. "
+            "Fix what produced it, or drop that observation."
+        )
+    low, high = np.quantile(points, [quantile, 1.0 - quantile], axis=0)
+    room = margin * (high - low)
+    return _widened(low - room, high + room, low == high)
+
+
+def _widened(low: Floats, high: Floats, constant: Any) -> tuple[Floats, Floats]:
+    """A constant still needs a range to lie in."""
+    room = np.where(constant, 0.5 * np.maximum(np.abs(low), 1.0), 0.0)
+    return low - room, high + room
