@@ -9,6 +9,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,6 +21,11 @@ LANES = 4
 def padded(count: int) -> int:
     """Round up to a whole number of vectors."""
     return -(-count // LANES) * LANES
+
+
+def vector_view(count: int, dtype: Any) -> Any:
+    """Zeros, with room behind them for the rest of their last vector."""
+    return np.zeros(padded(count), dtype)[:count]
 
 
 class _Lanes(types.Type):
@@ -79,6 +85,32 @@ def where_at_least(typing: Any, value: Any, bounds: Any, chosen: Any, otherwise:
 
     whole = types.int64
     return _Lanes(whole)(types.float64, _Lanes(types.float64), whole, whole), generate
+
+
+@intrinsic
+def in_lane(typing: Any, value: Any, lane: Any) -> Any:
+    """A vector of zeros, but for `value` in one lane."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, lane = (_spread(builder, argument) for argument in arguments)
+        here = builder.icmp_signed("==", lane, ir.Constant(lane.type, list(range(LANES))))
+        return builder.select(here, value, ir.Constant(value.type, None))
+
+    return _Lanes(types.float64)(types.float64, types.int64), generate
+
+
+@intrinsic
+def rolled(typing: Any, counter: Any) -> Any:
+    """`counter`, hidden from LLVM, which then leaves the loop that it counts as written.
+
+    Unrolling adds a prologue that costs more than a loop of two or three turns.
+    """
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        identity = ir.FunctionType(arguments[0].type, [arguments[0].type])
+        return builder.asm(identity, "", "=r,0", arguments, side_effect=False)
+
+    return types.int64(types.int64), generate
 
 
 def _define(operation: Callable[..., Any], on_floats: str, on_integers: str) -> None:

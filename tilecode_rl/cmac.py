@@ -7,63 +7,64 @@ from numpy.typing import ArrayLike
 
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._jit import Floats, Ints, inline, kernel
-from tilecode_rl._lanes import LANES, load, padded, store
+from tilecode_rl._lanes import LANES, in_lane, load, padded, rolled, store
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 
 MAX_WEIGHTS = 2**29  # 4 GiB
 
-# Kernels see a flat table. Output `k` of tile `i` is at `i * n_outputs + k`, so that one tile's
-# outputs share a cache line, and one vector load reads four of them.
+# Kernels see a flat table, with a row of outputs for each tile, so that one vector load reads
+# four of them. `active` holds where the active tiles' rows start: an index times `n_outputs`.
 
 
 @inline
-def value_of(table: Floats, n_outputs: int, active: Ints, output: int) -> float:
+def value_of(table: Floats, active: Ints, output: int) -> float:
     """One output: the sum of the active tiles' weights."""
     total = 0.0
     for t in range(len(active)):
-        total += table[np.uint64(active[t] * n_outputs + output)]
+        total += table[np.uint64(active[t] + output)]
     return total
 
 
 @inline
-def values_of(table: Floats, n_outputs: int, active: Ints, values: Floats) -> None:
-    """Every output at once. `values` has room for whole vectors."""
+def values_of(table: Floats, active: Ints, values: Floats) -> None:
+    """Every output at once. `values` has room behind it for the rest of its last vector."""
     first = 0
-    while first < n_outputs:
-        total = load(table, active[0] * n_outputs + first)
-        for t in range(1, len(active)):
-            total = total + load(table, active[np.uint64(t)] * n_outputs + first)
+    while True:
+        total = in_lane(0.0, 0)
+        for t in range(len(active)):
+            total = total + load(table, active[t] + first)
         store(values, first, total)
-        first += LANES
+        first = rolled(first + LANES)
+        if first >= len(values):
+            return
 
 
 @inline
-def albus_update(
-    table: Floats, n_outputs: int, active: Ints, output: int, error: float, alpha: float
-) -> None:
+def albus_update(table: Floats, active: Ints, output: int, error: float, alpha: float) -> None:
     """Share `alpha * error` equally among the active tiles (Albus, 1975)."""
-    step = alpha / len(active) * error
+    # Whole vectors, as `values_of` reads them: a vector load stalls on a recent scalar store.
+    lane = output & (LANES - 1)
+    step = in_lane(alpha / len(active) * error, lane)
     for t in range(len(active)):
-        table[np.uint64(active[t] * n_outputs + output)] += step
+        at = active[t] + output - lane
+        store(table, at, load(table, at) + step)
 
 
 @kernel
-def _read(table: Floats, n_outputs: int, rows: Ints, values: Floats) -> None:
-    for row in range(len(rows)):
-        values_of(table, n_outputs, rows[row], values[row])
+def _read(table: Floats, points: Ints, values: Floats) -> None:
+    for point in range(len(points)):
+        values_of(table, points[point], values[point])
 
 
 @kernel
-def _write(
-    table: Floats, n_outputs: int, rows: Ints, output: int, errors: Floats, alpha: float
-) -> bool:
+def _write(table: Floats, points: Ints, output: int, errors: Floats, alpha: float) -> bool:
     """Update each row by its own error, or all by a lone one. Write nothing if one is bad."""
     for row in range(len(errors)):
         if not math.isfinite(alpha * errors[row]):
             return False
-    for row in range(len(rows)):
-        albus_update(table, n_outputs, rows[row], output, errors[row % len(errors)], alpha)
+    for row in range(len(points)):
+        albus_update(table, points[row], output, errors[row % len(errors)], alpha)
     return True
 
 
@@ -120,7 +121,7 @@ class CMAC:
         indices = self._coder.indices(x)
         rows = indices.reshape(-1, self._coder.n_active)
         values = np.empty((len(rows), padded(self._n_outputs)))
-        _read(self._table, self._n_outputs, rows, values)
+        _read(self._table, rows * self._n_outputs, values)
         return values[:, : self._n_outputs].reshape(*indices.shape[:-1], self._n_outputs)
 
     def update(self, x: ArrayLike, error: ArrayLike, *, alpha: float, output: int = 0) -> None:
@@ -133,7 +134,7 @@ class CMAC:
             raise ValueError(
                 f"There are {errors.size} errors for {len(rows)} point(s). Match them."
             )
-        if not _write(self._table, self._n_outputs, rows, output, errors, alpha):
+        if not _write(self._table, rows * self._n_outputs, output, errors, alpha):
             raise ValueError(
                 "The error is NaN or infinite, so nothing was updated. "
                 "If your weights diverged, lower alpha."

@@ -11,7 +11,7 @@ import numpy as np
 from numba import types
 
 from tilecode_rl._jit import Floats, inline
-from tilecode_rl.simulators.intrinsics import as_sequence, as_tuple, stack_floats
+from tilecode_rl.simulators.intrinsics import as_sequence, as_tuple, pointee, stack_floats
 from tilecode_rl.simulators.layout import Layout
 
 
@@ -65,6 +65,16 @@ def adapters(
         return np.float64(reward), bool(terminated)
 
     return reset_row, step_row
+
+
+def actor(step_row: Any) -> Callable[..., Any]:
+    """Close over a jitted STEP. The result is yet to be compiled as ACT."""
+
+    def act(pointer: Any, number: int) -> tuple[float, bool]:
+        world = pointee(pointer)
+        return step_row(world.state, world.actions[np.uint64(number)], world.rng, world.observation)
+
+    return act
 
 
 def _state_reader(state_type: Any, size: int) -> Any:

@@ -46,6 +46,28 @@ def as_tuple(typing: Any, row: Any, size: Any) -> Any:
     return types.UniTuple(types.float64, size.literal_value)(row, size), load
 
 
+@intrinsic
+def pointer_to(typing: Any, value: Any) -> Any:
+    """A pointer to a copy of `value`, which lives until the caller returns."""
+
+    def copy(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = cgutils.alloca_once(builder, context.get_data_type(value))
+        context.pack_value(builder, value, arguments[0], pointer)
+        return pointer
+
+    return types.CPointer(value)(value), copy
+
+
+@intrinsic
+def pointee(typing: Any, pointer: Any) -> Any:
+    """What `pointer_to` was given."""
+
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return context.unpack_value(builder, pointer.dtype, arguments[0])
+
+    return pointer.dtype(pointer), load
+
+
 @intrinsic(prefer_literal=True)
 def stack_floats(typing: Any, size: Any) -> Any:
     """An array of constant size that lives until the caller returns, and costs no allocation."""

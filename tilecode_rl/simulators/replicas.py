@@ -2,14 +2,15 @@
 
 import functools
 from importlib import import_module
+from typing import Any
 
 import gymnasium as gym
 from numba import types
 
 from tilecode_rl._jit import cached, jit
-from tilecode_rl.simulators.adapters import adapters, whole_state
+from tilecode_rl.simulators.adapters import actor, adapters, whole_state
 from tilecode_rl.simulators.layout import Layout
-from tilecode_rl.simulators.simulator import RESET, STEP, Simulator
+from tilecode_rl.simulators.simulator import ACT, RESET, Simulator
 
 _MODULES = {
     "Acrobot-v1": "acrobot",
@@ -39,7 +40,12 @@ def load_replica(name: str, layout: Layout) -> Simulator:
     observe, size = getattr(module, "observe", whole_state), module.STATE_SIZE
     state_type = types.UniTuple(types.float64, size)
     rows = adapters(module.reset, module.step, observe, state_type, size, layout)
-    reset, step = (cached(jit(row, _nrt=False), made_from=module.step.py_func) for row in rows)
+
+    def compiled(function: Any) -> Any:
+        return cached(jit(function, _nrt=False, forceinline=True), made_from=module.step.py_func)
+
+    reset, step = map(compiled, rows)
+    act = compiled(actor(step))
     reset.compile(RESET)
-    step.compile(STEP)
-    return Simulator(reset, step, size, None)
+    act.compile(ACT)
+    return Simulator(reset, step, act, size, None)

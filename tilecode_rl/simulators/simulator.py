@@ -2,27 +2,43 @@
 
 from typing import Any, NamedTuple
 
+import numpy as np
 from numba import types
+
+from tilecode_rl._jit import Floats
+
+
+class World(NamedTuple):
+    """A simulator's data. The caller gives each row its right length."""
+
+    state: Floats
+    observation: Floats  # flat, and rounded as Gymnasium would hand it out
+    actions: Floats  # (action, its real values): for a Discrete space, `start + index`
+    rng: np.random.Generator
+
 
 GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
 _ROW = types.float64[::1]
+_OUTCOME = types.Tuple((types.float64, types.boolean))
+_WORLD = types.NamedTuple((_ROW, _ROW, types.float64[:, ::1], GENERATOR), World)
 
 # reset(state, rng, observation) fills the state and the observation.
 RESET = types.void(_ROW, GENERATOR, _ROW)
 # step(state, action, rng, observation) updates both in place, and returns (reward, terminated).
-STEP = types.Tuple((types.float64, types.boolean))(_ROW, _ROW, GENERATOR, _ROW)
+STEP = _OUTCOME(_ROW, _ROW, GENERATOR, _ROW)
+# act(pointer_to(world), number) is `step` with one of the world's actions. numba passes an array
+# as seven words, and copying a step's thirty would add a sixth to the time of a training step.
+ACT = _OUTCOME(types.CPointer(_WORLD), types.int64)
 
 
 class Simulator(NamedTuple):
-    """Compiled functions for a kernel that declares `FunctionType(RESET)` and `FunctionType(STEP)`.
+    """Compiled functions of those signatures, which a kernel takes as `FunctionType`s.
 
-    The action row holds the action's real values: for a Discrete space, `start + index`. The
-    observation is flat, and rounded as Gymnasium would hand it out. The caller gives each row its
-    right length, and counts the steps. An exception in either function passes through the calling
-    kernel to Python.
+    The caller counts the steps. An exception in one passes through the kernel to Python.
     """
 
     reset: Any
     step: Any
+    act: Any
     state_size: int
     time_limit: int | None

@@ -16,7 +16,7 @@ from numba import types
 from numba.core.errors import NumbaWarning
 
 from tilecode_rl._jit import jit
-from tilecode_rl.simulators.adapters import adapters, whole_state
+from tilecode_rl.simulators.adapters import actor, adapters, whole_state
 from tilecode_rl.simulators.layout import MAX_SIZE, Layout
 from tilecode_rl.simulators.simulator import GENERATOR, RESET, STEP, Simulator
 
@@ -118,10 +118,11 @@ def compile_simulator(
     # Counting references is slow, and needed only to free arrays that the functions return.
     counted = any(isinstance(kind, _SEQUENCE) for kind in (start, result[0], seen))
     rows = adapters(reset_jit, step_jit, observe_jit, state_type, state_size, layout)
-    reset_row, step_row = (jit(row, _nrt=counted) for row in rows)
+    reset_row, step_row = (jit(row, _nrt=counted, forceinline=True) for row in rows)
     reset_row.compile(RESET)
     step_row.compile(STEP)
-    return Simulator(reset_row, step_row, state_size, None)
+    act = jit(actor(step_row), _nrt=False)  # The training loop compiles it, if it runs.
+    return Simulator(reset_row, step_row, act, state_size, None)
 
 
 @functools.cache

@@ -213,7 +213,7 @@ class Agent:
         self._keeper = Keeper(
             self._engine, _scorer(habitat, self._action_rows, self._seed(_SCORING))
         )
-        self._user_episode = False  # Whether `start`, not `learn`, began the running episode.
+        self._user_episode: bool = False  # Whether `start`, not `learn`, began the running episode.
         self._log: EventLog | None = None
         self._log_parent = None
         self._log_folder: Path | None = None

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._jit import Floats, bind
-from tilecode_rl._lanes import padded
+from tilecode_rl._lanes import vector_view
 from tilecode_rl.cmac import CMAC
 from tilecode_rl.td import learner as layout
 from tilecode_rl.td.errors import divergence
@@ -17,6 +17,7 @@ from tilecode_rl.td.learner import Learner, Trajectory
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.td.steps import replay_kernel, start_kernel, step_kernel
 from tilecode_rl.tiling.errors import refusal
+from tilecode_rl.tiling.kernel import spaced
 
 MAX_PENDING_TILES = 2**28
 
@@ -52,13 +53,14 @@ class Engine:
     ) -> None:
         self.values, self.settings = values, settings
         self.diverged = False
-        grid = values.coder._grid
-        rule = _rule(settings, target, n_actions, values.weights.shape[1])
+        self.n_outputs = values.weights.shape[1]
+        grid = spaced(values.coder._grid, self.n_outputs)
+        rule = _rule(settings, target, n_actions)
         tally = np.zeros(1, layout.TALLY)
         tally["random"], tally["scale"] = seed, max(1.0, abs(settings["initial_value"]))
         self.rule, self.tally = rule[0], tally[0]
         self.point = np.zeros(grid.width)
-        visited = np.zeros(values.coder.n_features, np.bool_)
+        visited = np.zeros(values.weights.size, np.bool_)
         episodes = np.zeros(1024, layout.EPISODE)
         path = self.new_path()
         self.live = Kernels(
@@ -82,8 +84,7 @@ class Engine:
 
     @property
     def visited_share(self) -> float:
-        visited = self.live.learner.visited
-        return int(np.count_nonzero(visited)) / len(visited)
+        return int(np.count_nonzero(self.live.learner.visited)) / self.values.coder.n_features
 
     def current(self, name: str) -> float:
         """The present value of alpha or of epsilon."""
@@ -96,9 +97,9 @@ class Engine:
         room = min(self.rule["n_steps"], max(2 * n_pending, 64))
         return Trajectory(
             place=np.zeros(1, layout.PLACE),
-            tiles=np.zeros(padded(n_active), np.int64),
-            next_tiles=np.zeros(padded(n_active), np.int64),
-            values=np.zeros(padded(weights.shape[1])),
+            tiles=vector_view(n_active, np.int64),
+            next_tiles=vector_view(n_active, np.int64),
+            values=vector_view(self.n_outputs, np.float64),
             traces=np.zeros(n_traces),
             live=np.zeros(n_traces + 1, np.uint32),  # Marking writes one past the last.
             pending=np.zeros(room, layout.PENDING),
@@ -164,9 +165,9 @@ class Engine:
             raise divergence(self.settings, self.steps)
 
 
-def _rule(settings: Mapping[str, Any], target: int, n_actions: int, n_outputs: int) -> Any:
+def _rule(settings: Mapping[str, Any], target: int, n_actions: int) -> Any:
     rule = np.zeros(1, layout.RULE)
-    rule["target"], rule["n_actions"], rule["n_outputs"] = target, n_actions, n_outputs
+    rule["target"], rule["n_actions"] = target, n_actions
     rule["n_steps"] = settings.get("n_steps", 1) or layout.WHOLE_EPISODE
     rule["gamma"], rule["beta"] = settings.get("gamma", 1.0), settings.get("beta", 0.0)
     if settings.get("lam"):

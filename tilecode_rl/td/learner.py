@@ -29,7 +29,6 @@ RULE = np.dtype(
         ("trace", "i8"),
         ("n_steps", "i8"),
         ("n_actions", "i8"),
-        ("n_outputs", "i8"),  # 1 for state values, else n_actions
         ("gamma", "f8"),
         ("decay", "f8"),  # γλ
         ("cutoff", "f8"),
@@ -72,9 +71,9 @@ class Trajectory(NamedTuple):
     """What a learner remembers of the episode that it is in."""
 
     place: NDArray[Any]  # one PLACE record
-    tiles: Ints  # of the current state, padded to whole vectors
+    tiles: Ints  # of the current state; this and the next two are `vector_view`s
     next_tiles: Ints
-    values: Floats  # of the latest state's actions, padded likewise
+    values: Floats  # of the latest state: one per action, or one in all
     traces: Floats  # one per weight, and nonzero exactly where `live` lists it
     live: NDArray[np.uint32]
     pending: NDArray[Any]  # PENDING records: steps that await their n-step return
@@ -84,9 +83,9 @@ class Trajectory(NamedTuple):
 class Learner(NamedTuple):
     """A value function, the rule that trains it, and its progress."""
 
-    grid: Grid
+    grid: Grid  # spaced, so that a tile is known by where its row of weights starts
     table: Floats  # the CMAC's weights
-    visited: NDArray[np.bool_]  # one per tile
+    visited: NDArray[np.bool_]  # one per weight, of which a tile marks its first
     rule: NDArray[Any]  # one RULE record
     tally: NDArray[Any]  # one TALLY record
     episodes: NDArray[Any]  # EPISODE records, with room to spare

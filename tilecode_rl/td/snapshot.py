@@ -23,7 +23,7 @@ def capture(engine: Engine) -> tuple[dict[str, Any], Arrays]:
     header: dict[str, Any] = {"tally": _fields(engine.tally)}
     arrays = {
         "weights": weights,
-        "visited": np.packbits(engine.live.learner.visited),
+        "visited": np.packbits(engine.live.learner.visited[:: engine.n_outputs]),
         "episode_returns": engine.episodes["total_reward"],
         "episode_lengths": engine.episodes["length"],
     }
@@ -42,7 +42,7 @@ def restore(engine: Engine, saved: Saved) -> None:
     learner, weights = engine.live.learner, engine.values.weights
     weights[:] = saved.array("weights", np.float64, weights.shape)
     packed = saved.array("visited", np.uint8, (-(-len(weights) // 8),))
-    learner.visited[:] = np.unpackbits(packed, count=len(weights))
+    learner.visited[:: engine.n_outputs] = np.unpackbits(packed, count=len(weights))
     _set_fields(engine.tally, saved.header["tally"])
     returns = saved.array("episode_returns", np.float64, (engine.n_episodes,))
     episodes = np.zeros(len(returns) + 1024, layout.EPISODE)
@@ -56,17 +56,17 @@ def restore(engine: Engine, saved: Saved) -> None:
 
 
 def _capture_path(path: Trajectory) -> Arrays:
-    place = path.place[0]
+    place, n_outputs = path.place[0], len(path.values)
     live = path.live[: place["n_live"]]
     order = (place["oldest"] + np.arange(place["n_pending"])) % len(path.pending)
     return {
-        "tiles": path.tiles[: path.pending_tiles.shape[1]],
+        "tiles": path.tiles // n_outputs,
         "values": path.values,
         "live": live.astype(np.int64),
         "traces": path.traces[live],
         "pending_outputs": path.pending["output"][order],
         "pending_rewards": path.pending["reward"][order],
-        "pending_tiles": path.pending_tiles[order],
+        "pending_tiles": path.pending_tiles[order] // n_outputs,
     }
 
 
@@ -87,9 +87,9 @@ def _restore_path(engine: Engine, saved: Saved, name: str) -> Trajectory:
     place["oldest"] = 0  # The ring was saved in order.
     path = engine.new_path(count)
     path.place[0] = place
-    path.tiles[:n_active] = indices("tiles", (n_active,), n_features)
-    path.values[:n_outputs] = saved.array(f"{name}_values", np.float64, (None,))[:n_outputs]
-    path.pending_tiles[:count] = pending_tiles
+    path.tiles[:] = indices("tiles", (n_active,), n_features) * n_outputs
+    path.values[:] = saved.array(f"{name}_values", np.float64, (n_outputs,))
+    path.pending_tiles[:count] = pending_tiles * n_outputs
     path.pending["output"][:count] = indices("pending_outputs", (count,), n_outputs)
     path.pending["reward"][:count] = saved.array(f"{name}_pending_rewards", np.float64, (count,))
     live = indices("live", (int(place["n_live"]),), len(path.traces))

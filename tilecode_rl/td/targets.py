@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from tilecode_rl._jit import Floats, Ints, inline, outline
 from tilecode_rl.cmac import albus_update, value_of, values_of
 from tilecode_rl.td.choice import expected_value, largest, scheduled
@@ -18,8 +20,8 @@ def bootstrap(rule: Any, values: Floats, output: int, best: float, epsilon: floa
     if rule.target == GREEDY:
         return best
     if rule.target == EXPECTED:
-        return expected_value(values, rule.n_outputs, best, epsilon)
-    return values[output]
+        return expected_value(values, best, epsilon)
+    return values[np.uint64(output)]
 
 
 @inline
@@ -55,13 +57,13 @@ def settle(learner: Learner, count: int, terminated: bool) -> bool:
         step, active = path.pending[place.oldest], path.pending_tiles[place.oldest]
         target = step.rewards_since
         if not terminated:
-            values_of(table, rule.n_outputs, path.tiles[: len(active)], path.values)
-            best = largest(path.values, rule.n_outputs)[0]
+            values_of(table, path.tiles, path.values)
+            best = largest(path.values)[0]
             worth = bootstrap(rule, path.values, place.output, best, epsilon)
             target += rule.gamma**place.n_pending * worth
-        error = target - value_of(table, rule.n_outputs, active, step.output)
+        error = target - value_of(table, active, step.output)
         if not is_sound(tally, error):
             return False
-        albus_update(table, rule.n_outputs, active, step.output, error, alpha)
+        albus_update(table, active, step.output, error, alpha)
         place.oldest, place.n_pending = (place.oldest + 1) % size, place.n_pending - 1
     return True

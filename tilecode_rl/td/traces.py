@@ -18,16 +18,16 @@ def trace_update(
     True online TD(λ) (van Seijen and Sutton, 2014) marks by 1 − η z·x, and corrects for the
     change in Q since the last step: w ← w + η(δ + Q − Q_old)z − η(Q − Q_old)x.
     """
-    place, n_outputs = path.place[0], rule.n_outputs
+    place = path.place[0]
     step_size, error, mark = alpha / len(active), place.error, 1.0
     if rule.trace == DUTCH:
-        mark -= step_size * value_of(path.traces, n_outputs, active, place.output)
+        mark -= step_size * value_of(path.traces, active, place.output)
         drift = value - place.old_value
-        albus_update(table, n_outputs, active, place.output, -drift, alpha)
+        albus_update(table, active, place.output, -drift, alpha)
         error += drift
     elif rule.trace == CLEARING:
-        _clear_other_actions(path.traces, n_outputs, active, place.output)
-    _mark(path, n_outputs, active, mark, rule.trace == DUTCH or rule.trace == ACCUMULATING)
+        _clear_other_actions(path.traces, len(path.values), active, place.output)
+    _mark(path, active, mark, rule.trace == DUTCH or rule.trace == ACCUMULATING)
     _apply_and_decay(table, path, step_size * error, rule.decay, rule.cutoff)
 
 
@@ -44,15 +44,15 @@ def _clear_other_actions(traces: Floats, n_outputs: int, active: Ints, output: i
     for t in range(len(active)):
         for other in range(n_outputs):
             if other != output:
-                traces[np.uint64(active[t] * n_outputs + other)] = 0.0
+                traces[np.uint64(active[t] + other)] = 0.0
 
 
 @inline
-def _mark(path: Trajectory, n_outputs: int, active: Ints, mark: float, add: bool) -> None:
+def _mark(path: Trajectory, active: Ints, mark: float, add: bool) -> None:
     place = path.place[0]
     n_live, output = place.n_live, place.output
     for t in range(len(active)):
-        weight = np.uint64(active[t] * n_outputs + output)
+        weight = np.uint64(active[t] + output)
         trace = path.traces[weight]
         path.live[np.uint64(n_live)] = weight  # It counts only if it is new: no branch to miss.
         n_live += trace == 0.0

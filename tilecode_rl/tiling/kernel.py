@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilecode_rl._jit import Floats, Ints, inline, kernel, outline
-from tilecode_rl._lanes import LANES, load, store, where_at_least
+from tilecode_rl._lanes import LANES, load, rolled, store, where_at_least
 
 # Statuses. `tiling.errors` turns REFUSED into a message.
 INSIDE, CLIPPED, REFUSED = 0, 1, -1
@@ -40,7 +40,9 @@ AXIS = np.dtype(
     ],
     align=True,
 )
-HASHED = np.dtype([("tiling", "i8"), ("start", "i8"), ("size", "i8"), ("mix", "i8")])
+HASHED = np.dtype(
+    [("tiling", "i8"), ("start", "i8"), ("size", "i8"), ("step", "i8"), ("mix", "i8")]
+)
 
 
 class Grid(NamedTuple):
@@ -56,6 +58,15 @@ class Grid(NamedTuple):
     hashed: NDArray[Any]  # HASHED records, of the hashed tilings alone
 
 
+def spaced(grid: Grid, step: int) -> Grid:
+    """The grid whose indices are `step` times this one's: the rows of a table that wide."""
+    hashed, scale = grid.hashed.copy(), np.full(len(grid.origins), step)
+    scale[hashed["tiling"]] = 1
+    hashed["start"] *= step
+    hashed["step"] *= step
+    return grid._replace(strides=grid.strides * scale, origins=grid.origins * scale, hashed=hashed)
+
+
 @inline
 def find_tiles(grid: Grid, point: Floats, tiles: Ints) -> int:
     """Write each tiling's active index to `tiles`, which has room for whole vectors."""
@@ -66,11 +77,13 @@ def find_tiles(grid: Grid, point: Floats, tiles: Ints) -> int:
         if found == REFUSED:
             return REFUSED
         t = 0
-        while t < stride:
+        while True:
             at = j * stride + t
             coordinates = where_at_least(fraction, load(grid.thresholds, at), following, cell)
             store(tiles, t, load(partial, t) + coordinates * load(grid.strides, at))
-            t += LANES
+            t = rolled(t + LANES)
+            if t >= stride:
+                break
         partial = tiles
     if len(grid.hashed):
         _hash_tiles(grid.hashed, tiles)
@@ -140,7 +153,7 @@ def _hash_tiles(hashed: NDArray[Any], tiles: Ints) -> None:
             cell = (scramble(np.uint64(tiles[t])) >> np.uint64(32)) * size >> np.uint64(32)
         else:
             cell = np.uint64(tiles[t]) % size
-        tiles[t] = slot.start + np.int64(cell)
+        tiles[t] = slot.start + np.int64(cell) * slot.step
 
 
 @inline

@@ -97,7 +97,7 @@ def build_grid(
             strides[list(group), t] = _odd_constants(np.array(group) + 1)
             origins[t] = _odd_constants(np.array([-1 - t]))[0]
         if not fits:
-            hashed.append((t, start, size, hashing == "mix"))
+            hashed.append((t, start, size, 1, hashing == "mix"))
         start += size
     axes, edges = _axis_records(layout.axes, out_of_range)
     slots = np.array(hashed, kernel.HASHED)
