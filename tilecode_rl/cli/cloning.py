@@ -205,6 +205,8 @@ def _read_observation(text: str, space: Any) -> Any:
 
 
 def _reach(why: Any) -> str:
+    if not why.visited.any():
+        return "No demonstration came near this state, so this is only their usual action."
     visited = f"Demonstrations visited {why.visited.sum()} of these {len(why.visited)} tiles"
     width = f"{why.tile_width:.2g} standard deviations wide"
     fallback = "Too few demonstrations came near this state, so coarser tiles answered.\n"

@@ -44,7 +44,8 @@ class Explanation(NamedTuple):
 
     With discrete actions, `contributions` sum over tiles to the `probabilities` of the
     demonstrated `choices`. With continuous ones, `baseline` plus their sum is the action, before
-    it is clipped into its space.
+    it is clipped into its space. Where no tile was `visited`, the demonstrations' frequencies or
+    their mean action answer alone.
     """
 
     action: Any
@@ -117,12 +118,16 @@ class ClonedPolicy:
         table = levels.tables[level]
         parts, visited = table.read_tiles(z)
         lower, upper = levels.inputs.corners(*table.coder.tile_bounds(z))
-        tiles = lower, upper, visited
-        where = level, levels.widths[level]
+        choices = shares = baseline = None
         if isinstance(table, DeltaTable):
-            return Explanation(action, None, None, table.baseline.copy(), *where, parts, *tiles)
-        shares, parts = outputs / outputs.sum(), parts / outputs.sum()
-        return Explanation(action, self._actions.copy(), shares, None, *where, parts, *tiles)
+            baseline = table.baseline.copy()
+        else:
+            choices, shares = self._actions.copy(), outputs / outputs.sum()
+            parts /= outputs.sum()
+        width = levels.widths[level]
+        return Explanation(
+            action, choices, shares, baseline, level, width, parts, lower, upper, visited
+        )
 
     def save(self, path: PathLike) -> None:
         """Write the policy to `path`, with no pickle. `tilecode_rl.load` opens it."""

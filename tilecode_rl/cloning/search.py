@@ -24,7 +24,8 @@ _FEWEST_RUNGS = 8  # Held-out pairs say little when there are few, so these are 
 ROUNDS = ((10, 1), (5, 2), (3, 6))
 
 
-def sample(rows: Array, rng: np.random.Generator, size: int = SAMPLE) -> Array:
+def sample(rows: Array, rng: np.random.Generator, share: float = 1.0) -> Array:
+    size = int(share * SAMPLE)
     return rows if len(rows) <= size else np.sort(rng.choice(rows, size, replace=False))
 
 
@@ -35,7 +36,7 @@ def hold_out(demos: Demonstrations, rng: np.random.Generator) -> tuple[Array, Ar
     else:
         firsts = np.unique(np.arange(_BLOCKS) * len(demos) // _BLOCKS)
     held = np.repeat(rng.permutation(len(firsts)) % _FOLDS == 0, np.diff(firsts, append=len(demos)))
-    return sample(np.flatnonzero(~held), rng), sample(np.flatnonzero(held), rng, SAMPLE // 4)
+    return sample(np.flatnonzero(~held), rng), sample(np.flatnonzero(held), rng, 0.25)
 
 
 class Fitter:

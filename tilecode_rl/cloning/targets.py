@@ -73,7 +73,8 @@ def within(space: Any, actions: Array) -> Array:
         inside = actions >= low - _ROUNDING * np.abs(low)
         return (inside & (actions <= high + _ROUNDING * np.abs(high))).all(axis=1)
     low, high = FlatSpace(space).bounds()
-    return np.all((low <= actions) & (actions <= high) & (actions % 1 == 0), axis=1)
+    inside = (low <= actions) & (actions <= high) & (actions % 1 == 0)
+    return np.asarray(inside.all(axis=1))
 
 
 def _one_hot(actions: Array) -> bool:

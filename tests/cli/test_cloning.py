@@ -1,0 +1,117 @@
+import json
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from tilecode_rl import KATAClassifier, Sarsa, evaluate, load, load_demonstrations, record
+from tilecode_rl.cli.main import app
+
+CAR = ["--env", "MountainCar-v0", "--trial-episodes", "0", "--episodes", "3"]
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)))
+
+
+def result_of(*arguments):
+    done = run(*arguments, "--json")
+    assert done.exit_code == 0, done.output
+    return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("cloning")
+    record(lambda s: 2 * int(s[1] >= 0), "MountainCar-v0", folder / "demos.csv", n_episodes=6)
+    assert run("clone", folder / "demos.csv", *CAR, "--out", folder / "clone.npz").exit_code == 0
+    Sarsa("MountainCar-v0", preset=None, seed=0).learn(2000).save(folder / "agent.npz")
+    KATAClassifier().fit([[0], [1]], [0, 1]).save(folder / "kata.npz")
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def in_folder(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def test_clone_prints_what_it_understood_and_how_it_did():
+    text = run("clone", "demos.csv", *CAR, "--out", "again.npz").stdout
+    assert f"Read {len(load_demonstrations('demos.csv'))} pairs in 6 episodes." in text
+    for words in ("obs_0, obs_1", "Not used as input: episode, step", "agreement", "Mean return"):
+        assert words in text
+
+
+def test_clone_as_json_reports_the_saved_policys_return():
+    result = result_of("clone", "demos.csv", *CAR, "--out", "again.npz", "--seed", 4)
+    returns = evaluate(load("again.npz"), "MountainCar-v0", n_episodes=3, seed=4)
+    assert result["mean_return"] == returns.mean()
+    assert (result["episodes"], result["observation"]) == (6, ["obs_0", "obs_1"])
+
+
+def test_clone_takes_two_files_and_the_flags_that_settle_them():
+    np.savetxt("states.csv", np.random.default_rng(0).uniform(size=(30, 3)))
+    np.savetxt("keys.csv", np.arange(30) % 3)
+    flags = ["--observation", "0,2", "--state-after-action", "--out", "again.npz"]
+    result = result_of("clone", "states.csv", "keys.csv", *CAR, *flags)
+    assert (result["pairs"], result["episodes"], result["observation"]) == (29, None, ["0", "2"])
+
+
+@pytest.mark.parametrize("model", ["agent.npz", "clone.npz"])
+def test_record_writes_the_policys_own_actions(model):
+    result = result_of("record", model, "--out", "new/played.npz", "--episodes", 2)
+    demos = load_demonstrations("new/played.npz")
+    assert (demos.n_episodes, result["mean_return"]) == (2, -len(demos) / 2)
+    np.testing.assert_array_equal(demos.actions, load(model).predict(demos.observations)[0])
+
+
+@pytest.mark.parametrize(
+    "typed", [["-0.5,-0.001"], ["-0.5", "-1e-3"], ["[-0.5 -0.001]"], ["(-0.5, -0.001)"]]
+)
+def test_explain_reads_an_observation_as_people_type_it(typed):
+    result = result_of("explain", "agent.npz", *typed)
+    q_values = load("agent.npz").q_values([-0.5, -0.001])
+    assert result["q_values"] == q_values.tolist()
+    np.testing.assert_allclose(np.sum(result["contributions"], axis=0), q_values)
+
+
+def test_explain_prints_a_row_for_each_tile_and_their_total():
+    why = load("clone.npz").explain([-0.5, 0.01])
+    lines = run("explain", "clone.npz", "-0.5,0.01").stdout.splitlines()
+    assert lines[0] == "Action: 2"
+    assert lines[-2].split()[0] == str(len(why.contributions) - 1)
+    assert lines[-1].split() == ["probability", *(f"{p:.4f}" for p in why.probabilities)]
+    assert "came near this state" in run("explain", "clone.npz", "0.6,-0.07").stdout
+    assert "Q-value" in run("explain", "agent.npz", "0,0").stdout.splitlines()[-1]
+
+
+def test_a_continuous_clone_is_explained():
+    record(lambda s: np.float32([s[1]]), "Pendulum-v1", "swing.csv", n_episodes=2)
+    flags = ["--trial-episodes", 0, "--episodes", 0, "--out", "swing.npz"]
+    assert "R²" in run("clone", "swing.csv", "--env", "Pendulum-v1", *flags).stdout
+    lines = run("explain", "swing.npz", "0,1,0").stdout.splitlines()
+    assert float(lines[-1].split()[-1]) == pytest.approx(float(lines[0].split()[1]), abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["clone", "demos.csv", *CAR, "--out", "demos.csv"], "overwrite the input"),
+        (["clone", "demos.csv", *CAR, "--out", "."], "is a folder"),
+        (["clone", "absent.csv", *CAR, "--out", "no.npz"], "absent.csv: No such file"),
+        (["clone", "demos.csv", *CAR, "--out", "no.npz", "--action", "step"], "outside"),
+        (["clone", "demos.csv", "--env", "CartPole-v1", "--out", "no.npz"], "width"),
+        (["record", "agent.npz", "--out", "agent.npz"], "overwrite the input"),
+        (["record", "agent.npz", "--out", "no.npz", "--env", "CartPole-v1"], "made for"),
+        (["record", "kata.npz", "--out", "no.npz"], "chooses no actions"),
+        (["explain", "clone.npz", "1,2,3"], "2 number(s)"),
+        (["explain", "clone.npz", "left,right"], "2 number(s)"),
+        (["explain", "clone.npz", "nan,0"], "NaN"),
+    ],
+)
+def test_a_mistake_exits_with_status_2_and_changes_nothing(folder, arguments, message):
+    before = {path: path.stat().st_mtime_ns for path in folder.iterdir()}
+    done = run(*arguments)
+    assert done.exit_code == 2
+    assert message in done.stderr
+    assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == before
