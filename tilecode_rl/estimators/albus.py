@@ -85,8 +85,7 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and train until an epoch no longer helps."""
-        with self._all_or_nothing():
-            vars(self).pop("_table", None)
+        with self._all_or_nothing(afresh=True):
             fraction = real_number("validation_fraction", self.validation_fraction, 0.0, 0.5)
             points, labels = self._prepare(X, y, None)
             n_held = int(fraction * len(points))
@@ -100,7 +99,6 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         """Make one pass over these rows. The first call fixes the tilings and the classes."""
         with self._all_or_nothing():
             points, labels = self._prepare(X, y, classes)
-            self._warn_if_clipped(self._table, points)
             self._pass(points, self._targets(labels))
         return self
 
@@ -151,6 +149,7 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
             self.loss_curve_, self.validation_scores_ = [], []
             self.class_count_ = np.zeros(n_classes)
         self.class_count_ = self.class_count_ + np.bincount(labels, minlength=n_classes)
+        self._warn_if_clipped(X)
         return X, labels
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:

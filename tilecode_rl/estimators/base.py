@@ -84,14 +84,15 @@ class TileEstimator(BaseEstimator):
         return self._table
 
     @contextlib.contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
+    def _all_or_nothing(self, *, afresh: bool = False) -> Iterator[None]:
         """Put the attributes back after an error: `validate_data` sets some before it refuses."""
-        before = vars(self).copy()
+        before = self.__dict__.copy()
+        if afresh:
+            self.__dict__.pop("_table", None)
         try:
             yield
         except BaseException:
-            vars(self).clear()
-            vars(self).update(before)
+            self.__dict__ = before
             raise
 
     def _samples(self, X: Any, y: Any, *, reset: bool, **checks: Any) -> tuple[Floats, Any]:
@@ -106,13 +107,13 @@ class TileEstimator(BaseEstimator):
         options = {name: params[name] for name in (*CODER_OPTIONS, "bounds") if name in params}
         return choose_coder(points, size, self._FINENESS, **options)
 
-    def _warn_if_clipped(self, table: TileTable, points: Floats) -> None:
-        share = table.count_clipped(points) / len(points)
+    def _warn_if_clipped(self, points: Floats) -> None:
+        share = self._table.count_clipped(points) / len(points)
         if share > _MUCH_CLIPPED:
             warnings.warn(
                 f"{share:.0%} of these rows lie outside the bounds, and are clipped into the edge "
                 "tiles. Start again with bounds=(low, high) that cover all the data.",
-                stacklevel=3,
+                stacklevel=4,
             )
 
     def _read(self, X: Any) -> tuple[Floats, NDArray[np.bool_]]:

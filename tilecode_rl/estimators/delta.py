@@ -66,7 +66,7 @@ class DeltaTable(TileTable):
         """Make one pass over the rows in `order`. Return its mean squared error."""
         targets, order = np.ascontiguousarray(targets, np.float64), np.asarray(order, np.int64)
         points = self._training_points(x, targets)
-        if targets.shape[1:] != self.baseline.shape:
+        if targets.shape[1:] != (self.n_outputs,):
             raise ValueError(
                 f"y has shape {targets.shape}, but the model has {self.n_outputs} target(s). "
                 "Pass that many, or start again with fit."

@@ -59,10 +59,22 @@ class EvidenceTable(TileTable):
             return np.ones(self.n_outputs)
         return np.divide(priors, self.counts, out=np.zeros(self.n_outputs), where=self.counts > 0)
 
+    def check_like(self, other: TileTable) -> None:
+        """Refuse a table whose keys and kernel values mean something else."""
+        mine, theirs = (
+            table.coder.to_dict() | {"kernel": table.kernel, "hashed": table.hashed}
+            for table in (self, other)
+        )
+        if unlike := [name for name in mine if mine[name] != theirs[name]]:
+            raise ValueError(
+                f"The models' tilings differ in {', '.join(unlike)}, so they cannot be merged. "
+                "Give every shard the same explicit bounds, n_tiles, n_tilings and kernel."
+            )
+
     @classmethod
     def total(cls, tables: list[Self], columns: list[Ints], n_classes: int) -> Self:
-        """Add up tables with equal tilings. `columns` gives each one's classes their numbers."""
-        result = cls(tables[0].coder, n_classes, kernel=tables[0].kernel)
+        """Add up tables that pass `check_like`. `columns` gives each one's classes their numbers."""
+        result = cls(tables[0].coder, n_classes, kernel=tables[0].kernel, hashed=tables[0].hashed)
         for table, places in zip(tables, columns, strict=True):
             if result.n_visited + table.n_visited > len(result._store.keys):
                 result._hold(*result._filled(), table.n_visited)

@@ -93,8 +93,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Start afresh, and learn these rows. A weight of 2 counts a row twice."""
-        with self._all_or_nothing():
-            vars(self).pop("_table", None)
+        with self._all_or_nothing(afresh=True):
             samples = self._prepare(X, y, None, sample_weight)
             self._table.add(*samples)
         return self
@@ -109,7 +108,6 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         """Add these rows. The first call fixes the tilings and the classes."""
         with self._all_or_nothing():
             samples = self._prepare(X, y, classes, sample_weight)
-            self._warn_if_clipped(self._table, samples[0])
             self._table.add(*samples)
         return self
 
@@ -155,10 +153,10 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         self._fitted()
         for other in others:
             self._check_like(other)
-        models = [self, *others]
+        models: list[KATAClassifier] = [self, *others]
         classes = all_classes([model.classes_ for model in models])
         priors = _read_priors(self.priors, classes)
-        columns = [np.searchsorted(classes, model.classes_) for model in models]
+        columns: list[Any] = [np.searchsorted(classes, model.classes_) for model in models]
         table = EvidenceTable.total([model._table for model in models], columns, len(classes))
         self._table, self.classes_, self._priors = table, classes, priors
         return self
@@ -166,14 +164,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
     def _check_like(self, other: Any) -> None:
         if not isinstance(other, KATAClassifier):
             raise ValueError(f"Only a KATAClassifier can be merged, not a {type(other).__name__}.")
-        mine, theirs = (
-            model.coder_.to_dict() | {"kernel": model._table.kernel} for model in (self, other)
-        )
-        if unlike := [name for name in mine if mine[name] != theirs[name]]:
-            raise ValueError(
-                f"The models' tilings differ in {', '.join(unlike)}, so they cannot be merged. "
-                "Give every shard the same explicit bounds, n_tiles, n_tilings and kernel."
-            )
+        self._table.check_like(other._fitted())
         names = [list(getattr(model, "feature_names_in_", ())) for model in (self, other)]
         if all(names) and names[0] != names[1]:
             raise ValueError(
@@ -195,6 +186,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         if first:
             coder = self._new_coder(X, size)
             self._table = EvidenceTable(coder, len(self.classes_), kernel=self.kernel)
+        self._warn_if_clipped(X)
         return X, labels, weights
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:

@@ -58,7 +58,7 @@ class CMACRegressor(MultiOutputMixin, RegressorMixin, DeltaEstimator):
         hash_size: int | None = None,
         hashing: str = "mix",
         learning_rate: float = 0.5,
-        decay: float = 0.1,
+        decay: float = 0.3,
         max_iter: int = 50,
         tol: float | None = 0.01,
         target_error: float = 0.0,
@@ -75,8 +75,7 @@ class CMACRegressor(MultiOutputMixin, RegressorMixin, DeltaEstimator):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and pass over the rows until the error settles. `y` is (n,) or (n, k)."""
-        with self._all_or_nothing():
-            vars(self).pop("_table", None)
+        with self._all_or_nothing(afresh=True):
             goal = real_number("target_error", self.target_error, 0.0)
             self._pass_until_settled(*self._prepare(X, y), goal)
         return self
@@ -84,9 +83,7 @@ class CMACRegressor(MultiOutputMixin, RegressorMixin, DeltaEstimator):
     def partial_fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Make one pass over these rows. The first call fixes the tilings."""
         with self._all_or_nothing():
-            points, targets = self._prepare(X, y)
-            self._warn_if_clipped(self._table, points)
-            self._pass(points, targets)
+            self._pass(*self._prepare(X, y))
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -106,6 +103,7 @@ class CMACRegressor(MultiOutputMixin, RegressorMixin, DeltaEstimator):
             self._flat, self.loss_curve_ = y.ndim == 1, []
             if self.fit_intercept:
                 self._table.baseline[:] = targets.mean(axis=0)
+        self._warn_if_clipped(X)
         return X, targets
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:

@@ -15,6 +15,7 @@ _GROUP = 8  # Wider data are tiled in overlapping groups of this many features.
 _FEWEST_GROUPS = 32
 _GROUP_TILINGS = 8
 _FEWEST_TILINGS = 32
+_MOST_VISITED = 2**24  # A default tiling never holds more tiles than this.
 
 
 class Fineness(NamedTuple):
@@ -23,8 +24,11 @@ class Fineness(NamedTuple):
     scale: float
     smoothness: float
 
-    def tiles(self, size: float, width: int) -> int:
-        return int(np.clip(self.scale * size ** (1 / (width + self.smoothness)), 1, 2**16))
+    def tiles(self, size: float, width: int, n_active: int) -> int:
+        tiles = self.scale * size ** (1 / (width + self.smoothness))
+        if size * n_active > _MOST_VISITED:  # Every sample might bring new tiles.
+            tiles = min(tiles, (_MOST_VISITED / n_active) ** (1 / width) - 1 + 1e-9)
+        return max(int(tiles), 1)
 
 
 # KATA averages over a tile, so it needs finer ones than a rule that corrects its own errors.
@@ -56,7 +60,7 @@ def choose_coder(
     if bounds is None:
         low, high = _range_of(points, options.get("edges"))
     else:
-        low, high = _read_bounds(bounds, points.shape[1])
+        low, high = _read_bounds(bounds, points)
     constant = low == high
     # A sliver of a range, so that `partial_fit` sees any other value as clipped.
     margin = np.where(constant, 1e-9 * np.maximum(np.abs(low), 1.0), 0.0)
@@ -76,7 +80,8 @@ def choose_coder(
             max(count, _FEWEST_TILINGS // len(layout.groups)) for count in layout.n_tilings
         ]
     if n_tiles is None:
-        n_tiles = fineness.tiles(size, max(map(len, layout.groups)))
+        n_active = max(draft.n_active, _FEWEST_TILINGS)
+        n_tiles = fineness.tiles(size, max(map(len, layout.groups)), n_active)
     return TileCoder(draft.low, draft.high, n_tilings=n_tilings, n_tiles=n_tiles, **options)
 
 
@@ -101,7 +106,8 @@ def _range_of(points: Floats, edges: Any) -> tuple[Floats, Floats]:
     return low, high
 
 
-def _read_bounds(bounds: Any, width: int) -> tuple[Floats, Floats]:
+def _read_bounds(bounds: Any, points: Floats) -> tuple[Floats, Floats]:
+    width = points.shape[1]
     try:
         low, high = (np.broadcast_to(np.asarray(side, np.float64), width) for side in bounds)
     except (TypeError, ValueError):
@@ -111,4 +117,10 @@ def _read_bounds(bounds: Any, width: int) -> tuple[Floats, Floats]:
         ) from None
     if not np.isfinite([low, high]).all():
         raise ValueError("bounds must be finite. Give the range that matters; the rest is clipped.")
+    for j in range(width):
+        if low[j] > high[j] or (low[j] == high[j] and np.any(points[:, j] != low[j])):
+            raise ValueError(
+                f"bounds gives feature {j} the range ({low[j]:g}, {high[j]:g}). "
+                "Pass (all the lows, all the highs), with each low below its high."
+            )
     return low, high
