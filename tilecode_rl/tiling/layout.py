@@ -10,8 +10,18 @@ import numpy as np
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl._lanes import padded
-from tilecode_rl.tiling import kernel
 from tilecode_rl.tiling.axes import Axis, read_numbers, with_tile_counts
+from tilecode_rl.tiling.kernel import (
+    AXIS,
+    CLIP,
+    EXTEND,
+    HASHED,
+    NO_PERIOD,
+    RAISE,
+    WRAP,
+    Grid,
+    scramble,
+)
 from tilecode_rl.tiling.offsets import SCHEMES, scheme_offsets
 
 MAX_ACTIVE = 8192
@@ -70,7 +80,7 @@ def lay_out(
 
 def build_grid(
     layout: Layout, width: int, *, hash_size: int | None, hashing: str, out_of_range: str
-) -> tuple[kernel.Grid, int]:
+) -> tuple[Grid, int]:
     """Give each tiling a slice of the table. Return the kernel's view, and the table's size."""
     n_active, n_axes = layout.offsets.shape
     thresholds = np.ones((n_axes, padded(n_active)))
@@ -100,8 +110,8 @@ def build_grid(
             hashed.append((t, start, size, 1, hashing == "mix"))
         start += size
     axes, edges = _axis_records(layout.axes, out_of_range)
-    slots = np.array(hashed, kernel.HASHED)
-    return kernel.Grid(width, n_active, axes, edges, thresholds, strides, origins, slots), start
+    slots = np.array(hashed, HASHED)
+    return Grid(width, n_active, axes, edges, thresholds, strides, origins, slots), start
 
 
 def _tiling_counts(n_tilings: Any, widths: Sequence[int]) -> list[int]:
@@ -155,19 +165,19 @@ def _lexicographic_strides(shape: Sequence[int], size: int) -> list[int]:
 def _odd_constants(numbers: Any) -> Any:
     """Well-mixed 64-bit constants. Saved weights depend on them: they must never change."""
     bits = numbers.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    return (kernel.scramble.py_func(bits) | np.uint64(1)).astype(np.int64)  # type: ignore[attr-defined]
+    return (scramble.py_func(bits) | np.uint64(1)).astype(np.int64)  # type: ignore[attr-defined]
 
 
 def _axis_records(axes: Sequence[Axis], out_of_range: str) -> tuple[Any, Floats]:
-    beyond = {"clip": kernel.CLIP, "raise": kernel.RAISE, "extend": kernel.EXTEND}[out_of_range]
-    records = np.zeros(len(axes), kernel.AXIS)
+    beyond = {"clip": CLIP, "raise": RAISE, "extend": EXTEND}[out_of_range]
+    records = np.zeros(len(axes), AXIS)
     edges: list[float] = []
     for record, axis in zip(records, axes, strict=True):
         record["source"], record["sine"] = axis.source, -1 if axis.sine is None else axis.sine
         record["low"], record["high"], record["span"] = axis.low, axis.high, axis.high - axis.low
         record["tiles"], record["top"] = axis.n_tiles, math.nextafter(axis.n_tiles, 0)
-        record["period"] = axis.n_tiles if axis.periodic else kernel.NO_PERIOD
-        record["beyond"] = kernel.WRAP if axis.periodic else beyond
+        record["period"] = axis.n_tiles if axis.periodic else NO_PERIOD
+        record["beyond"] = WRAP if axis.periodic else beyond
         record["first_edge"] = len(edges) if axis.edges else -1
         record["discrete"] = axis.discrete
         record["plain"] = axis.sine is None and not axis.edges and not axis.discrete
