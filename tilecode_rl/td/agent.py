@@ -24,7 +24,7 @@ from tilecode_rl.td.gymnasium_loop import Behaviour
 from tilecode_rl.td.habitat import Habitat
 from tilecode_rl.td.keep_best import Keeper
 from tilecode_rl.td.learner import STATE
-from tilecode_rl.td.presets import PRESETS, preset_for
+from tilecode_rl.td.presets import GENERAL_HASH_SIZE, PRESETS, WIDE, preset_for
 from tilecode_rl.td.settings import Method, checked, resolve
 from tilecode_rl.td.training import NEVER, Callback, Watcher, train
 from tilecode_rl.tiling.coder import TileCoder, coder_for
@@ -59,6 +59,8 @@ class Agent:
         settings, tiling = resolve(self._method, name, bool(preset), options)
         if coder is not None:
             tiling = {key: value for key, value in tiling.items() if options.get(key) is not None}
+        elif preset and not tiling.keys() - {"low", "high"} and habitat.flat.width > WIDE:
+            tiling["hash_size"] = GENERAL_HASH_SIZE
         settings = {
             "preset": name or ("general" if preset else None),
             "seed": secrets.randbits(32) if seed is None else whole_number("seed", seed, 0),

@@ -31,6 +31,9 @@ GENERAL: dict[str, Any] = {
     "epsilon": 0.05,
     "total_timesteps": 500_000,
 }
+# Past this many dimensions even two tiles an axis outgrow memory, so the default table is hashed.
+WIDE = 8
+GENERAL_HASH_SIZE = 2**21
 
 PRESETS: dict[str, dict[str, Any]] = {
     "MountainCar-v0": {

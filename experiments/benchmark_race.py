@@ -1,0 +1,99 @@
+"""One contestant of `benchmark.py`'s race to Gymnasium's reward threshold, in its own process.
+
+It prints the seconds from the process's launch, less those spent scoring, and the steps taken.
+"""
+
+import json
+import sys
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+Policy = Callable[[Any], Any]
+Check = Callable[[Policy, int], bool]
+
+CART_POLE_RANGE = np.array([2.4, 3.0, 0.21, 3.5])
+
+
+def ours(env_id: str, go_on: Check) -> None:
+    from tilecode_rl import Sarsa
+
+    def check(agent: Sarsa) -> bool:
+        return go_on(lambda observation: agent.predict(observation)[0], agent.num_timesteps)
+
+    Sarsa(env_id, seed=0).learn(callback=check, callback_steps=50_000)
+
+
+def notebook(env_id: str, go_on: Check) -> None:
+    from benchmark_peers import NotebookSarsa
+
+    if env_id == "MountainCar-v0":
+        agent = NotebookSarsa(env_id, [-1.2, -0.07], [0.6, 0.07], alpha=0.5)
+    else:
+        options: dict[str, Any] = {"n_tilings": 16, "n_tiles": 4, "size": 16_384, "lam": 0.8}
+        options |= {"gamma": 0.99, "epsilon": 0.02, "initial_value": 100.0}
+        agent = NotebookSarsa(env_id, list(-CART_POLE_RANGE), list(CART_POLE_RANGE), **options)
+    steps = 0
+    while go_on(lambda observation: agent.act(observation)[0], steps):
+        agent.learn(5000)
+        steps += 5000
+
+
+def deep(name: str, env_id: str, go_on: Check) -> None:
+    import stable_baselines3
+    import torch
+    from benchmark_peers import ZOO
+    from stable_baselines3.common.env_util import make_vec_env
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    torch.set_num_threads(1)
+    n_envs, steps, normalise, arguments = ZOO[name, env_id]
+    env: Any = make_vec_env(env_id, n_envs, seed=0)
+    env = VecNormalize(env) if normalise else env
+    model = getattr(stable_baselines3, name)("MlpPolicy", env, seed=0, **arguments)
+
+    def act(observation: Any) -> int:
+        seen = env.normalize_obs(observation) if normalise else observation
+        return int(model.predict(seen, deterministic=True)[0])
+
+    def check(*_: Any) -> bool:
+        return model.num_timesteps % 2048 > 0 or go_on(act, model.num_timesteps)
+
+    model.learn(steps, callback=check)
+
+
+def race(contestant: str, env_id: str, launched: float, cap: float) -> dict[str, Any]:
+    env, result, scoring = gym.make(env_id), {}, 0.0
+    threshold = gym.spec(env_id).reward_threshold or 0.0
+
+    def mean_return(policy: Policy, n_episodes: int) -> float:
+        total = 0.0
+        for episode in range(n_episodes):
+            observation, over = env.reset(seed=10_000 + episode)[0], False
+            while not over:
+                observation, reward, terminated, truncated, _ = env.step(policy(observation))
+                total, over = total + float(reward), terminated or truncated
+        return total / n_episodes
+
+    def go_on(policy: Policy, steps: int) -> bool:
+        nonlocal scoring
+        began = time.time()
+        solved = mean_return(policy, 5) >= threshold and mean_return(policy, 100) >= threshold
+        result.update(seconds=began - launched - scoring, steps=steps, solved=solved)
+        scoring += time.time() - began
+        return not solved and result["seconds"] < cap
+
+    if contestant in ("PPO", "DQN"):
+        deep(contestant, env_id, go_on)
+    else:
+        {"ours": ours, "notebook": notebook}[contestant](env_id, go_on)
+    return result
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 5:
+        sys.exit("benchmark.py runs this as: CONTESTANT ENV LAUNCH_TIME CAP_SECONDS")
+    print(json.dumps(race(sys.argv[1], sys.argv[2], float(sys.argv[3]), float(sys.argv[4]))))

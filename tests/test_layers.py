@@ -1,0 +1,75 @@
+"""The package's shape: imports point down the layers, and heavy libraries load only when used."""
+
+import ast
+import doctest
+import importlib
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tilecode_rl
+
+PACKAGE = Path(tilecode_rl.__file__).parent
+LAYERS = [
+    ["_checks", "_jit", "_lanes"],
+    ["storage"],
+    ["logs"],
+    ["tiling", "simulators"],
+    ["cmac", "evaluation"],
+    ["td", "estimators", "wrappers", "sb3"],
+    ["cloning", "plots"],
+    ["workflows"],
+    ["cli"],
+]
+HEIGHT = {room: height for height, rooms in enumerate(LAYERS) for room in rooms}
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path
+    for path in sorted(PACKAGE.rglob("*.py"))
+    if path.parent != PACKAGE or not path.name.startswith("__")
+}
+
+
+def imported_rooms(path):
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            names = [(prefix + alias.name).split(".") for alias in node.names]
+            yield from (name[1] for name in names if name[0] == "tilecode_rl")
+
+
+def test_imports_point_down_the_layers():
+    upward = [
+        (module, other)
+        for module, path in MODULES.items()
+        for other in imported_rooms(path)
+        if other != (room := module.split(".")[0]) and HEIGHT[other] >= HEIGHT[room]
+    ]
+    assert upward == []
+
+
+def test_every_public_name_resolves():
+    assert [getattr(tilecode_rl, name).__name__ for name in tilecode_rl.__all__] == dir(tilecode_rl)
+
+
+@pytest.mark.parametrize(
+    "module", [m for m, path in MODULES.items() if b">>>" in path.read_bytes()]
+)
+def test_docstring_examples_run(module):
+    result = doctest.testmod(importlib.import_module(f"tilecode_rl.{module}"))
+    assert (result.failed, result.attempted > 0) == (0, True)
+
+
+def test_training_loads_no_heavy_library_and_a_second_process_compiles_nothing():
+    program = """
+import sys
+from numba.core import event
+from tilecode_rl import Sarsa, TileCodeObservation, TileCoder, evaluate, load
+with event.install_recorder("numba:compile") as compiled:
+    evaluate(Sarsa("MountainCar-v0").learn(100_000), "MountainCar-v0", n_episodes=1)
+heavy = {"torch", "sklearn", "pandas", "matplotlib", "tensorboard"} & sys.modules.keys()
+print(sorted(heavy), len(compiled.buffer))
+"""
+    outputs = [subprocess.check_output([sys.executable, "-c", program], text=True) for _ in "12"]
+    assert outputs[1].strip() == "[] 0"
