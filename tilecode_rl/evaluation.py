@@ -10,6 +10,7 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.simulators.registry import make_env
 
+MAX_EPISODES = 10**8
 MAX_EPISODE_STEPS = 1_000_000
 
 
@@ -41,7 +42,7 @@ def evaluate(
         seed: Seeds the first reset; later episodes continue its stream.
         max_steps: Cuts episodes short, for an environment with no time limit.
     """
-    returns = np.zeros(whole_number("n_episodes", n_episodes, 1, 10**8))
+    returns = np.zeros(whole_number("n_episodes", n_episodes, 1, MAX_EPISODES))
     for step in rollout(policy, env, n_episodes=len(returns), seed=seed, max_steps=max_steps):
         returns[step.episode] += step.reward
     return returns

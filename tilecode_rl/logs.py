@@ -14,7 +14,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from tilecode_rl.storage import PathLike
+from tilecode_rl.storage import PathLike, naming
 
 
 class EventLog:
@@ -59,5 +59,5 @@ class EventLog:
         self._write(step=step, summary=hparams_pb(plain))
 
     def _write(self, **fields: Any) -> None:
-        with self._path.open("ab") as file:
+        with naming(self._path), self._path.open("ab") as file:
             RecordWriter(file).write(Event(wall_time=time.time(), **fields).SerializeToString())

@@ -63,6 +63,11 @@ OPTIONS = {
 }
 
 
+def flag(metavar: str, help: str) -> Any:
+    """A flag that takes a value, and is named after its parameter."""
+    return typer.Option(metavar=metavar, help=help)
+
+
 def flag_name(option: str) -> str:
     """`n_tilings` as `--n-tilings`."""
     return "--" + option.replace("_", "-")
@@ -85,14 +90,14 @@ def _with_flags(command: Command, read: Callable[[str, list[str]], Any]) -> Comm
         command(options={name: read(name, t) for name, t in texts.items() if t}, **arguments)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-    added = [_parameter(name, flag) for name, flag in OPTIONS.items()]
+    added = [_parameter(name, entry) for name, entry in OPTIONS.items()]
     wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
     return wrapper
 
 
-def _parameter(name: str, flag: Flag) -> inspect.Parameter:
-    option = typer.Option(flag_name(name), metavar=flag.metavar, help=flag.help)
+def _parameter(name: str, entry: Flag) -> inspect.Parameter:
+    option = typer.Option(flag_name(name), metavar=entry.metavar, help=entry.help)
     annotation = Annotated[list[str] | None, option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation

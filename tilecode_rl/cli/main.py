@@ -7,25 +7,18 @@ once. A command reports a user's mistake by raising ValueError, as the library d
 import sys
 import sysconfig
 import traceback
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 from typer.core import TyperGroup
 
+from tilecode_rl.cli.cloning import clone, explain, record
+from tilecode_rl.cli.evaluate import evaluate
 from tilecode_rl.cli.output import say
-
-_COMMANDS = {
-    "train": "train",
-    "evaluate": "evaluate",
-    "plot": "plot",
-    "sweep": "sweep",
-    "record": "cloning",
-    "clone": "cloning",
-    "explain": "cloning",
-}
+from tilecode_rl.cli.plot import plot
+from tilecode_rl.cli.sweep import sweep
+from tilecode_rl.cli.train import train
 
 
 class _Commands(TyperGroup):
@@ -35,15 +28,15 @@ class _Commands(TyperGroup):
         try:
             sys.exit(super().main(*args, **kwargs, standalone_mode=False) or 0)
         except Exception as error:
-            if (message := _explain(error)) is None:
+            if (message := _message(error)) is None:
                 raise
-            say(f"Error: {message}")
+            say("\n".join([f"Error: {message}", *getattr(error, "__notes__", ())]))
             sys.exit(2)
 
 
-def _explain(error: Exception) -> str | None:
+def _message(error: Exception) -> str | None:
     """The message for a user's mistake. A fault of ours has none, and keeps its traceback."""
-    if hasattr(error, "format_message"):
+    if isinstance(error, typer.TyperException):
         context = getattr(error, "ctx", None)
         return error.format_message() + (f"\nSee {context.command_path} --help." if context else "")
     if place := _place_in_users_code(error):
@@ -94,12 +87,10 @@ def _start(
         typer.echo(context.get_help())
 
 
-for _name, _module in _COMMANDS.items():
-    if find_spec(f"tilecode_rl.cli.{_module}"):
-        # An observation may start with a minus sign.
-        _settings = {"ignore_unknown_options": _name == "explain"}
-        _command = getattr(import_module(f"tilecode_rl.cli.{_module}"), _name)
-        app.command(_name, context_settings=_settings)(_command)
+for _command in (train, evaluate, plot, sweep, record, clone):
+    app.command()(_command)
+# An observation may start with a minus sign.
+app.command(context_settings={"ignore_unknown_options": True})(explain)
 
 
 def main() -> None:

@@ -28,6 +28,11 @@ def show(result: Mapping[str, Any], text: str, *, as_json: bool) -> None:
     typer.echo(json.dumps(_plain(result)) if as_json else text)
 
 
+def asides(as_json: bool) -> contextlib.AbstractContextManager[Any]:
+    """Keep what an environment prints out of the JSON on standard output."""
+    return contextlib.redirect_stdout(sys.stderr) if as_json else contextlib.nullcontext()
+
+
 def score(returns: Any) -> dict[str, Any]:
     """The JSON fields for an array of episodes' returns."""
     return {

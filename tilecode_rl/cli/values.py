@@ -2,7 +2,9 @@
 
 import ast
 import math
-from typing import Any
+from typing import Any, overload
+
+from tilecode_rl._checks import whole_number
 
 _WORDS = {"none": None, "null": None, "true": True, "false": False, "inf": math.inf}
 
@@ -23,17 +25,19 @@ def read_values(flag: str, text: str) -> list[Any]:
         ) from None
 
 
+@overload
+def read_count(flag: str, text: str, low: int = 1) -> int: ...
+@overload
+def read_count(flag: str, text: None, low: int = 1) -> None: ...
 def read_count(flag: str, text: str | None, low: int = 1) -> int | None:
     """Read a whole number such as `50000`, `50_000` or `5e4`. `None` passes through."""
-    from tilecode_rl._checks import whole_number
-
     if text is None:
         return None
     try:
         number: object = int(text) if text.isdecimal() else float(text)
     except ValueError:
         number = text
-    return whole_number(flag, number, low, 2**62)
+    return whole_number(flag, number, low)
 
 
 def _value(node: ast.expr | None) -> Any:

@@ -55,6 +55,19 @@ def load(path: PathLike, env: Any = None) -> Any:
     return model
 
 
+def load_policy(path: PathLike, env: Any = None) -> Any:
+    """Like `load`, for a model that must choose actions."""
+    model = load(path)
+    if not (hasattr(model, "predict") and hasattr(model, "action_space")):
+        raise ValueError(
+            f"{path} holds a {type(model).__name__}, which chooses no actions. "
+            "Pass a control agent or a clone."
+        )
+    if env is not None:
+        model.set_env(env)
+    return model
+
+
 def model_file(path: PathLike) -> Path:
     """The model's file, given that file or the run's folder that holds it."""
     path = Path(path)

@@ -1,0 +1,182 @@
+"""tilecode-rl train"""
+
+import contextlib
+import json
+import shlex
+import signal
+import textwrap
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tilecode_rl._checks import real_number
+from tilecode_rl.cli.evaluate import report_score
+from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, flag, option_flags
+from tilecode_rl.cli.output import asides, progress, say, show, warn
+from tilecode_rl.cli.values import read_count
+
+_MUCH_CLIPPED = 0.05
+
+
+@option_flags
+def train(
+    env: Annotated[str, typer.Argument(metavar="ENV", help=ENV_HELP)],
+    *,
+    agent: Annotated[str | None, flag("NAME", AGENT_HELP)] = None,
+    steps: Annotated[str | None, flag("N", "Steps to train. By default, the preset's.")] = None,
+    episodes: Annotated[str | None, flag("N", "Episodes to train.")] = None,
+    seed: Annotated[str | None, flag("S", "Fixes the result. By default, a random one.")] = None,
+    out: Annotated[Path | None, flag("DIR", "By default, a new folder under runs/.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the run in --out, or else the latest.")
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the run in --out.")
+    ] = False,
+    max_episode_steps: Annotated[str | None, flag("N", "Another time limit.")] = None,
+    eval_episodes: Annotated[str, flag("N", "Real episodes that score the policy.")] = "100",
+    checkpoint_seconds: Annotated[float, flag("X", "The time between two saves.")] = 10.0,
+    as_json: JsonFlag = False,
+    options: dict[str, Any],
+) -> None:
+    """Train an agent, score it on the real environment, and leave a run's folder.
+
+    An option left out takes the environment's preset. Ctrl-C saves what was learned.
+    """
+    if resume and overwrite:
+        raise ValueError("--resume continues a run and --overwrite replaces it. Choose one.")
+    counts = {
+        "steps": read_count("--steps", steps),
+        "episodes": read_count("--episodes", episodes),
+        "seed": read_count("--seed", seed, 0),
+        "max_episode_steps": read_count("--max-episode-steps", max_episode_steps),
+    }
+    n_eval = read_count("--eval-episodes", eval_episodes, 0)
+    real_number("--checkpoint-seconds", checkpoint_seconds, 0.0)
+
+    with _stop_signals() as signals, asides(as_json):
+        from tilecode_rl.workflows.scoring import score_policy
+        from tilecode_rl.workflows.training import Request, new_run, resumed_run
+
+        request = Request(env, agent and agent.lower(), options=options, **counts)
+        opened = resumed_run(request, out) if resume else new_run(request, out, overwrite=overwrite)
+        with opened as run, _saying_what_is_saved(run):
+            learner, folder, began = run.agent, run.folder.path, time.perf_counter()
+            say(_opening(run))
+            with progress("Training") as update:
+
+                def report(share: float, note: str) -> bool:
+                    update(share, note)
+                    return not signals
+
+                update(0, "a first run compiles its loop")
+                run.train(report, checkpoint_seconds)
+            if signals:
+                raise KeyboardInterrupt
+            seconds = time.perf_counter() - began
+            _warn_of_clipping(learner)
+            score = score_policy(learner, learner.env, n_eval, 0, None) if n_eval else None
+            run.finish(score)
+
+    fields, sentence = report_score(score, "--max-episode-steps") if score else ({}, "")
+    result = {
+        "mean_return": None,
+        **fields,
+        "env": learner.env_id,
+        "agent": type(learner).__name__,
+        "backend": learner.backend,
+        "backend_reason": learner.backend_reason,
+        "out": folder,
+        "steps": learner.num_timesteps,
+        "episodes": len(learner.episode_returns),
+        "training_seconds": seconds,
+        "clipped_share": learner.clipped_share,
+        "settings": learner.settings,
+    }
+    lines = [
+        f"Trained for {learner.num_timesteps - run.first_step:,} steps in {seconds:.1f} s, "
+        f"on the {learner.backend} loop.",
+        sentence,
+        f"The run is in {folder}. For its curves: tensorboard --logdir {shlex.quote(str(folder))}",
+    ]
+    show(result, "\n".join(filter(None, lines)), as_json=as_json)
+
+
+@contextlib.contextmanager
+def _stop_signals() -> Iterator[list[int]]:
+    """Ctrl-C and SIGTERM interrupt once, so that a second press cannot cut the save short.
+
+    They are listed too, because a compiler's or an environment's code can swallow the interrupt.
+    """
+    received: list[int] = []
+
+    def stop(number: int, _frame: Any) -> None:
+        received.append(number)
+        if len(received) == 1:
+            raise KeyboardInterrupt
+
+    with contextlib.ExitStack() as stack:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            stack.callback(signal.signal, number, signal.signal(number, stop))
+        yield received
+
+
+@contextlib.contextmanager
+def _saying_what_is_saved(run: Any) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(f"Stopped. {_saved(run)}{' --resume continues it.' * bool(run.saved_step)}")
+        raise
+    except Exception as error:
+        error.add_note(_saved(run))
+        raise
+
+
+def _saved(run: Any) -> str:
+    if not run.saved_step:
+        return "Nothing was saved."
+    return f"{run.folder.path} holds the agent as it was after {run.saved_step:,} steps."
+
+
+def _opening(run: Any) -> str:
+    agent = run.agent
+    left = {"steps": run.steps_left, "episodes": run.episodes_left}
+    length = " or ".join(f"{count:,} {unit}" for unit, count in left.items() if count is not None)
+    resumed = f" more, after {run.first_step:,} steps" * bool(run.first_step)
+    why = f", because {agent.backend_reason}" if agent.backend_reason else ""
+    settings = " ".join(
+        f"{name}={_short(value)}"
+        for name, value in agent.settings.items()
+        if name != "total_timesteps"
+    )
+    lines = [
+        f"{type(agent).__name__} on {agent.env_id}: {length}{resumed}, into {run.folder.path}",
+        f"Loop: {agent.backend}{why}",
+        textwrap.fill(f"Settings: {settings}", 100, subsequent_indent="  "),
+    ]
+    if 0 in left.values():
+        lines.append("This run is complete. To train further, pass --steps or --episodes.")
+    return "\n".join(lines)
+
+
+def _short(value: Any) -> str:
+    """A setting as its flag would spell it."""
+    if isinstance(value, dict) and "steps" in value:
+        return ":".join(map(_short, value.values()))
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{_short(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return f"[{','.join(map(_short, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else json.dumps(value).strip('"')
+
+
+def _warn_of_clipping(agent: Any) -> None:
+    if agent.clipped_share >= _MUCH_CLIPPED:
+        warn(
+            f"{agent.clipped_share:.0%} of the observations lay outside the tiled range, and were "
+            "clipped into its edge tiles. Widen --low and --high."
+        )

@@ -1,0 +1,170 @@
+"""What an agent has learned, over a slice of its states."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from tilecode_rl._jit import Floats
+from tilecode_rl.plots import style
+from tilecode_rl.plots.names import Meaning, meaning_of
+from tilecode_rl.plots.regions import feature_region, label_plane, paint, predict_rows, show
+from tilecode_rl.plots.slices import Region, Slice, cut, read_names
+from tilecode_rl.tiling.axes import UNBOUNDED
+from tilecode_rl.tiling.spaces import FlatSpace
+
+_POINTS_AT_ONCE = 512  # An agent may have thousands of actions, each with a value at each point.
+
+
+def value_map(
+    model: Any,
+    *,
+    dims: Sequence[int] | None = None,
+    at: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    resolution: int = 150,
+    ax: Axes | None = None,
+) -> Figure:
+    """Colour a plane of states by their value. One dimension gives a line.
+
+    Args:
+        model: An agent, whose value is its best action's; a `CMAC`; or a `CMACRegressor`.
+        dims: The positions in the observation to vary. Either position of an angle means the angle.
+        at: A whole observation, at which the others are held. `None` entries are mid-range.
+        names: A name for every position. Gymnasium's own environments need none.
+        resolution: Points along each axis.
+    """
+    plane = _plane(model, dims, at, names, resolution)
+    values, name = _values(model, plane.points)
+    ax = style.frame(ax)
+    if len(plane.dims) == 1:
+        ax.plot(plane.centres[0], values, drawstyle="steps-mid", **style.line_style(0))
+    else:
+        ax.figure.colorbar(show(ax, plane, values, cmap="viridis"), ax=ax, label=name)
+    return label_plane(ax, plane, _title(model, "Value"), name)
+
+
+def value_surface(
+    model: Any,
+    *,
+    dims: Sequence[int] | None = None,
+    at: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    resolution: int = 60,
+    cost: bool = False,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw what `value_map` does as a surface. `cost` negates it, into the cost to go."""
+    plane = _plane(model, dims, at, names, resolution)
+    if len(plane.dims) == 1:
+        raise ValueError("A surface needs two dimensions. For one, draw a value map.")
+    if ax is not None and ax.name != "3d":
+        raise ValueError("A surface needs 3-D axes. Make them with projection='3d'.")
+    values, name = _values(model, plane.points)
+    axes: Any = style.frame(ax, (6.4, 5.2), projection="3d")
+    heights = (-values if cost else values).reshape(plane.shape)
+    axes.plot_surface(*np.meshgrid(*plane.centres), heights, cmap="viridis", rstride=1, cstride=1)
+    axes.set_zlabel("cost to go" if cost else name)
+    axes.locator_params(nbins=5)
+    axes.set_box_aspect(None, zoom=0.88)  # Leaves room for the vertical axis's name.
+    axes.view_init(elev=38)
+    return label_plane(axes, plane, _title(model, "Cost to go" if cost else "Value"))
+
+
+def policy_map(
+    model: Any,
+    *,
+    dims: Sequence[int] | None = None,
+    at: ArrayLike | None = None,
+    names: Sequence[str] | None = None,
+    resolution: int = 150,
+    ax: Axes | None = None,
+) -> Figure:
+    """Colour a plane of states by the greedy action of an agent or a cloned policy.
+
+    The arguments are those of `value_map`. A state is grey where all actions have the same value,
+    as in one never visited. Of a continuous action with several parts, the first is drawn.
+    """
+    if not has_policy(model):
+        raise ValueError(f"A {type(model).__name__} chooses no actions. Pass an agent that does.")
+    plane = _plane(model, dims, at, names, resolution)
+    actions = _ask(
+        model, plane.points, lambda obs: model.predict(obs)[0].reshape(len(obs), -1)[:, 0]
+    )
+    tied = np.zeros(len(actions), bool)
+    if hasattr(model, "q_values"):
+        tied = _ask(model, plane.points, lambda obs: np.ptp(model.q_values(obs), axis=-1) == 0)
+    space, known = model.action_space, _meaning(model).actions
+    ax = style.frame(ax)
+    if isinstance(space, spaces.Discrete):
+        labels = known if len(known) == space.n else range(space.start, space.start + space.n)
+        paint(ax, plane, np.where(tied, -1, actions - space.start), labels, "action")
+    else:
+        colours = colormaps["cividis"].with_extremes(bad=style.GREY)
+        image = show(ax, plane, np.where(tied, np.nan, actions), cmap=colours)
+        name = "action" if space.shape == (1,) else "the action's first part"
+        ax.figure.colorbar(image, ax=ax, label=known[0] if len(known) == 1 else name)
+    return label_plane(ax, plane, _title(model, "Greedy action"))
+
+
+def has_policy(model: Any) -> bool:
+    """Whether `policy_map` can draw this model."""
+    return hasattr(model, "predict") and hasattr(model, "action_space")
+
+
+def state_region(model: Any, names: Sequence[str] | None) -> Region:
+    """The box of inputs that a model tells apart."""
+    if hasattr(model, "n_features_in_"):
+        return feature_region(model, None, names)
+    meaning = _meaning(model)
+    if hasattr(model, "coder"):
+        tiling = model.coder.to_dict()
+        low, high = model.coder.low, model.coder.high
+        angles, discrete = meaning.angles or tiling["angles"], tiling["discrete"]
+    else:  # A clone tiles its demonstrations, so they supply any bound that the space lacks.
+        flat, inputs = FlatSpace(model.observation_space), model._levels.inputs
+        reach = np.full((1, inputs.matrix.shape[1]), 2.0)
+        seen, (low, high) = inputs.corners(-reach, reach), flat.bounds()
+        low = np.where(low > -UNBOUNDED, low, seen[0][0])
+        high = np.where(high < UNBOUNDED, high, seen[1][0])
+        angles, discrete = meaning.angles, flat.discrete
+    return Region(low, high, read_names(names, meaning.observations, len(low)), angles, discrete)
+
+
+def _meaning(model: Any) -> Meaning:
+    if not hasattr(model, "observation_space"):
+        return Meaning()
+    return meaning_of(model.env_id, FlatSpace(model.observation_space).width)
+
+
+def _title(model: Any, what: str) -> str:
+    return f"{what}, {model.env_id}" if getattr(model, "env_id", None) else what
+
+
+def _plane(model: Any, dims: Any, at: Any, names: Sequence[str] | None, resolution: int) -> Slice:
+    if not any(hasattr(model, name) for name in ("coder", "n_features_in_", "set_env")):
+        raise ValueError(f"Cannot draw a {type(model).__name__}. Pass an agent or a fitted model.")
+    dims = _meaning(model).dims if dims is None else dims
+    return cut(state_region(model, names), dims, at, resolution)
+
+
+def _ask(model: Any, points: Floats, question: Callable[[Floats], Any]) -> Any:
+    """An answer per point. Only a Tuple or a Dict space, which has no shape, takes them flat."""
+    shape = getattr(getattr(model, "observation_space", None), "shape", None)
+    batch = points if shape is None else points.reshape(-1, *shape)
+    parts = np.split(batch, range(_POINTS_AT_ONCE, len(batch), _POINTS_AT_ONCE))
+    return np.concatenate([question(part) for part in parts])
+
+
+def _values(model: Any, points: Floats) -> tuple[Floats, str]:
+    for method, name in (("q_values", "value of the best action"), ("value", "value")):
+        if read := getattr(model, method, None):
+            return _ask(model, points, lambda obs: read(obs).reshape(len(obs), -1).max(1)), name
+    if hasattr(model, "n_features_in_") and not hasattr(model, "classes_"):
+        return np.reshape(predict_rows(model, points), (len(points), -1))[:, 0], "prediction"
+    raise ValueError(f"A {type(model).__name__} has no values to draw. Pass an agent.")

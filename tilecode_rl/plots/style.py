@@ -1,0 +1,68 @@
+"""What the pictures share: colours, frames, and text that stays text."""
+
+import io
+from collections.abc import Sequence
+from typing import Any, cast
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which colour-blind readers can tell apart.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
+GREY = "#DDDDDD"
+_DASHES = ("-", "--", ":", "-.")
+MAX_LINES = len(COLOURS) * len(_DASHES)
+
+
+def frame(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4), **options: Any) -> Axes:
+    """The caller's axes, or those of a new figure."""
+    return Figure(size, layout="constrained").add_subplot(**options) if ax is None else ax
+
+
+def finish(ax: Axes, x: str, y: str, title: str | None) -> Figure:
+    """Name the axes, and return their figure."""
+    ax.set_xlabel(literal(x))
+    ax.set_ylabel(literal(y))
+    if title:
+        ax.set_title(literal(title), fontsize="medium", wrap=True)
+    return cast(Figure, ax.get_figure(root=True))
+
+
+def line_style(index: int) -> dict[str, Any]:
+    """Each line gets another colour, and past the last colour another dash."""
+    dash, colour = divmod(index, len(COLOURS))
+    return {"color": COLOURS[colour], "linestyle": _DASHES[dash]}
+
+
+def check_lines(count: int, cure: str) -> None:
+    """Refuse a picture whose lines could not be told apart."""
+    if count > MAX_LINES:
+        raise ValueError(f"{count:,} lines are too many to tell apart; {MAX_LINES} fit. {cure}")
+
+
+def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], title: str = "") -> None:
+    """A legend beside the axes, where it hides nothing."""
+    ax.legend(
+        handles,
+        [literal(label) for label in labels],
+        title=literal(title),
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        alignment="left",
+        frameon=False,
+        fontsize="small",
+        title_fontsize="small",
+        ncols=1 + len(labels) // 20,
+    )
+
+
+def literal(text: Any) -> str:
+    """Text that matplotlib will not read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def as_png(figure: Figure) -> bytes:
+    """The figure as a PNG file's bytes."""
+    file = io.BytesIO()
+    figure.savefig(file, format="png", dpi=100, pil_kwargs={"compress_level": 3})
+    return file.getvalue()

@@ -1,0 +1,180 @@
+"""A training run: an agent that learns into a folder, with checkpoints, logs and pictures."""
+
+import contextlib
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tilecode_rl._checks import one_of
+from tilecode_rl.simulators.registry import make_env
+from tilecode_rl.storage import atomic_write
+from tilecode_rl.td.control import AGENTS
+from tilecode_rl.td.errors import DivergenceError
+from tilecode_rl.td.reports import RECENT, new_run_folder
+from tilecode_rl.workflows.loading import MODEL_FILE
+from tilecode_rl.workflows.resuming import check_unchanged, latest_run, reopen
+from tilecode_rl.workflows.run_folder import CURVE_FILE, Plan, RunFolder
+from tilecode_rl.workflows.scoring import Score
+
+RUNS = Path("runs")
+_TICK_SECONDS = 0.2
+_FIRST_CHECKPOINT_SECONDS = 1.0
+_FIRST_MAPS_SECONDS = 4.0  # A shorter run gets them at its end only: they need matplotlib.
+_SAVING_SHARE = 0.05  # The most of a run's time that checkpoints of a large table may take.
+
+
+@dataclass(frozen=True)
+class Request:
+    """What a user asked of `train`. `None` is what they left open."""
+
+    env: str
+    agent: str | None = None
+    seed: int | None = None
+    steps: int | None = None
+    episodes: int | None = None
+    max_episode_steps: int | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Run:
+    """An agent, and the folder that it holds."""
+
+    def __init__(self, agent: Any, folder: RunFolder, plan: Plan) -> None:
+        self.agent, self.folder, self.plan = agent, folder, plan
+        self.first_step = self.saved_step = agent.num_timesteps
+        self._first_episode = len(agent.episode_returns)
+        self._maps: Any = None
+        # These writes also find out, before any training, whether the folder takes them.
+        folder.write_plan(plan)
+        folder.write_episodes(agent)
+        self._log = agent._log_into(folder.path)
+
+    @property
+    def steps_left(self) -> int | None:
+        return None if self.plan.steps is None else max(self.plan.steps - self.first_step, 0)
+
+    @property
+    def episodes_left(self) -> int | None:
+        end = self.plan.episodes
+        return None if end is None else max(end - self._first_episode, 0)
+
+    def train(self, report: Callable[[float, str], bool | None], checkpoint_seconds: float) -> None:
+        """Train to the plan's end. Whatever stops it, all but diverged weights are saved.
+
+        `report` takes the share done and a note, and stops the run by returning False.
+        """
+        began = time.monotonic()
+        due = began + min(_FIRST_CHECKPOINT_SECONDS, checkpoint_seconds)
+
+        def tick(agent: Any) -> bool | None:
+            nonlocal due
+            if (now := time.monotonic()) >= due:
+                self._checkpoint()
+                due = now + max(checkpoint_seconds, (time.monotonic() - now) / _SAVING_SHARE)
+            if now - began >= _FIRST_MAPS_SECONDS:
+                self._map_logger()(agent)
+            return report(*self._progress())
+
+        try:
+            self.agent.learn(
+                self.steps_left,
+                episodes=self.episodes_left,
+                callback=tick,
+                callback_seconds=min(_TICK_SECONDS, checkpoint_seconds),
+            )
+            self._checkpoint()
+        except DivergenceError:
+            raise
+        except BaseException:
+            self._checkpoint()
+            raise
+        report(*self._progress())
+
+    def finish(self, score: Score | None) -> None:
+        """Log the score and the last maps, and draw the learning curve."""
+        from tilecode_rl.plots.curves import learning_curves
+        from tilecode_rl.plots.style import as_png
+
+        agent = self.agent
+        if agent.num_timesteps > self.first_step:
+            if score:
+                means = {"eval/mean_reward": score.returns, "eval/mean_ep_length": score.lengths}
+                self._log.scalars(agent.num_timesteps, {k: v.mean() for k, v in means.items()})
+            self._map_logger().write(agent)
+        figure = learning_curves(agent, title=f"{type(agent).__name__} on {agent.env_id}")
+        with atomic_write(self.folder.path / CURVE_FILE) as file:
+            file.write(as_png(figure))
+
+    def _checkpoint(self) -> None:
+        if self.agent.num_timesteps > self.saved_step:
+            self.folder.checkpoint(self.agent)
+            self.saved_step = self.agent.num_timesteps
+
+    def _map_logger(self) -> Any:
+        from tilecode_rl.plots.board import TensorBoardMaps
+
+        self._maps = self._maps or TensorBoardMaps()
+        return self._maps
+
+    def _progress(self) -> tuple[float, str]:
+        steps, episodes = self.agent.num_timesteps, self.agent._engine.episodes
+        counts = (
+            (steps - self.first_step, self.steps_left),
+            (len(episodes) - self._first_episode, self.episodes_left),
+        )
+        share = max(done / left if left else 1.0 for done, left in counts if left is not None)
+        recent = episodes["total_reward"][-RECENT:]
+        return share, f"{steps:,} steps" + (f", return {recent.mean():.1f}" if len(recent) else "")
+
+
+@contextlib.contextmanager
+def new_run(request: Request, out: Path | None, *, overwrite: bool = False) -> Iterator[Run]:
+    """Begin a run. Nothing on disk changes unless the request is sound."""
+    name = one_of("--agent", request.agent or "sarsa", AGENTS)
+    env = make_env(request.env, **_env_options(request.max_episode_steps))
+    with contextlib.closing(env):
+        agent = AGENTS[name](env, seed=request.seed, **request.options)
+        folder = RunFolder(out or new_run_folder(RUNS, f"{_file_name(request.env)}_{name}"))
+        with folder.held():
+            folder.clear(overwrite=overwrite)
+            yield Run(agent, folder, _plan(agent, request, None, request.max_episode_steps))
+
+
+@contextlib.contextmanager
+def resumed_run(request: Request, out: Path | None) -> Iterator[Run]:
+    """Continue the run in `out`, or else the latest one of this environment and agent."""
+    name = one_of("--agent", request.agent, AGENTS) if request.agent else "*"
+    folder = RunFolder(out or latest_run(RUNS, f"{_file_name(request.env)}_{name}_*"))
+    if not (folder.path / MODEL_FILE).exists():
+        raise ValueError(
+            f"{folder.path} has no {MODEL_FILE} to resume from. "
+            "Give a run's folder as --out, or leave out --resume."
+        )
+    with folder.held():
+        earlier = folder.read_plan()
+        limit = earlier.max_episode_steps if earlier else request.max_episode_steps
+        agent = reopen(folder.path, request.env, _env_options(limit))
+        with contextlib.closing(agent.env):
+            fixed = {key: getattr(request, key) for key in ("agent", "seed", "max_episode_steps")}
+            check_unchanged(agent, fixed | dict(request.options))
+            yield Run(agent, folder, _plan(agent, request, earlier, limit))
+
+
+def _plan(agent: Any, request: Request, earlier: Plan | None, limit: int | None) -> Plan:
+    if request.steps is None and request.episodes is None:
+        if earlier and (earlier.steps or earlier.episodes):
+            return earlier
+        return Plan(agent.settings["total_timesteps"], None, limit)
+    steps = request.steps and agent.num_timesteps + request.steps
+    return Plan(steps, request.episodes and len(agent.episode_returns) + request.episodes, limit)
+
+
+def _env_options(max_episode_steps: int | None) -> dict[str, Any]:
+    return {"max_episode_steps": max_episode_steps} if max_episode_steps else {}
+
+
+def _file_name(env_id: str) -> str:
+    return re.sub(r"[^A-Za-z0-9-]", "-", env_id.strip().rpartition(":")[2])[:80]
