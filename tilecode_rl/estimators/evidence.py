@@ -73,7 +73,7 @@ class EvidenceTable(TileTable):
 
     @classmethod
     def total(cls, tables: list[Self], columns: list[Ints], n_classes: int) -> Self:
-        """Add up tables that pass `check_like`. `columns` gives each one's classes their numbers."""
+        """Add up tables that pass `check_like`. `columns` numbers each one's classes."""
         result = cls(tables[0].coder, n_classes, kernel=tables[0].kernel, hashed=tables[0].hashed)
         for table, places in zip(tables, columns, strict=True):
             if result.n_visited + table.n_visited > len(result._store.keys):
