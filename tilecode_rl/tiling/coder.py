@@ -74,6 +74,7 @@ class TileCoder:
         self._low, self._high = low, high = read_bounds(low, high)
         width = len(low)
         axes = read_axes(low, high, wrap=wrap, angles=angles, discrete=discrete, edges=edges)
+        low[~np.isfinite(low)], high[~np.isfinite(high)] = -1.0, 1.0  # An angle's go unchecked.
         members = read_groups(groups, axes, width)
         self._layout = lay_out(
             axes, members, width, n_tilings=n_tilings, n_tiles=n_tiles, offsets=offsets
