@@ -170,3 +170,11 @@ def test_default_tilings_stay_within_their_memory_budget(width):
 def test_too_many_features_are_refused(kind):
     with pytest.raises(ValueError, match="1,024"):
         kind().fit(np.eye(2, 1025), [0, 1])
+
+
+def test_a_huge_value_needs_bounds_and_is_then_clipped(kind, bands):
+    X, y = bands
+    X[0, 0] = 1e38
+    with pytest.raises(ValueError, match="Pass bounds"):
+        kind().fit(X, y)
+    assert kind(bounds=(0, 1)).fit(X, y).score(X, y) > 0.9

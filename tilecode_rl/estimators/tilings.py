@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.tiling.axes import MAX_DIMENSIONS, read_numbers
+from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.layout import MAX_FEATURES
 
@@ -61,6 +61,11 @@ def choose_coder(
         low, high = _range_of(points, options.get("edges"))
     else:
         low, high = _read_bounds(bounds, points)
+    if not np.all(np.abs([low, high]) < UNBOUNDED):
+        raise ValueError(
+            f"Each feature's range must be finite, and within ±{UNBOUNDED:g}. "
+            "Pass bounds=(low, high) with the range that matters; the rest is clipped."
+        )
     constant = low == high
     # A sliver of a range, so that `partial_fit` sees any other value as clipped.
     margin = np.where(constant, 1e-9 * np.maximum(np.abs(low), 1.0), 0.0)
@@ -115,8 +120,6 @@ def _read_bounds(bounds: Any, points: Floats) -> tuple[Floats, Floats]:
             f"bounds must be (low, high), each one number or one for each of X's {width} "
             f"feature(s), not {bounds!r}."
         ) from None
-    if not np.isfinite([low, high]).all():
-        raise ValueError("bounds must be finite. Give the range that matters; the rest is clipped.")
     for j in range(width):
         if low[j] > high[j] or (low[j] == high[j] and np.any(points[:, j] != low[j])):
             raise ValueError(
