@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import gymnasium as gym
 import pandas as pd
 import pytest
 from typer.testing import CliRunner
@@ -31,15 +32,13 @@ def test_the_command_writes_what_the_function_returns_and_prints_the_ranking(com
 
 def test_with_no_folder_the_same_command_resumes_and_another_starts_afresh(command):
     first, again, other = (command(f"CartPole-v1 {SMALL} --seeds {s}") for s in ("2", "2", "1,2"))
-    assert "2 of them finished" in again.stderr
-    assert "finished" not in first.stderr + other.stderr
+    assert "Resuming runs" in again.stderr
+    assert "Resuming" not in first.stderr + other.stderr
     assert first.stdout == again.stdout != other.stdout
     assert len(list(Path("runs").iterdir())) == 2
 
 
 def test_an_id_with_a_namespace_stays_one_folder_under_runs(command, monkeypatch):
-    import gymnasium as gym
-
     spec = gym.envs.registration.EnvSpec("lab/Pole-v0", gym.spec("CartPole-v1").entry_point)
     monkeypatch.setitem(gym.registry, spec.id, spec)
     assert command(f"lab/Pole-v0 {SMALL} --seeds 1").exit_code == 0

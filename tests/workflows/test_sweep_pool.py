@@ -74,6 +74,11 @@ def test_a_dead_process_is_an_error_that_says_how_to_go_on():
         sweep(cart_pole_that(lambda: os._exit(1)), **SWEEP, n_jobs=2)
 
 
+def test_an_environment_that_cannot_be_sent_says_so():
+    with pytest.raises(ValueError, match="n_jobs=1"):
+        sweep(cart_pole_that(threading.Lock().locked), **SWEEP, n_jobs=2)
+
+
 def test_a_users_thread_pool_changes_nothing_and_stays_open(expected):
     with ThreadPoolExecutor(3) as executor:
         results = sweep(cart_pole_that(None), **SWEEP, executor=executor)
@@ -94,6 +99,12 @@ def test_dask_changes_nothing_by_executor_client_or_address(client):
     for executor in (client.get_executor(), client, client.scheduler.address):
         results = sweep("CartPole-v1", **SWEEP, executor=executor)
         pd.testing.assert_frame_equal(results, expected, check_exact=True)
+
+
+def test_a_patched_class_that_workers_lack_is_refused(client, monkeypatch):
+    monkeypatch.setattr("gymnasium.envs.classic_control.AcrobotEnv.LINK_MASS_1", 3.0)
+    with pytest.raises(ValueError, match="another environment"):
+        sweep("Acrobot-v1", **SWEEP, executor=client)
 
 
 def test_a_lost_dask_worker_costs_only_time(client, expected, tmp_path):

@@ -5,32 +5,26 @@ from typing import Annotated, Any
 
 import typer
 
-from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, grid_flags
-from tilecode_rl.cli.output import progress, say, show, warn
+from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, flag, grid_flags
+from tilecode_rl.cli.output import asides, progress, say, show, warn
 from tilecode_rl.cli.values import read_count
 
 _SHOWN = 20
-
-
-def _flag(metavar: str, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help)
 
 
 @grid_flags
 def sweep(
     env: Annotated[str, typer.Argument(metavar="ENV", help=ENV_HELP)],
     *,
-    agent: Annotated[list[str] | None, _flag("NAMES", AGENT_HELP)] = None,
-    seeds: Annotated[
-        str, _flag("N|LIST", "How many seeds, or which: 10, 3,5,8 or 100-109.")
-    ] = "10",
-    steps: Annotated[str | None, _flag("N", "Steps a run. By default, the preset's.")] = None,
-    episodes: Annotated[str | None, _flag("N", "Episodes a run.")] = None,
-    stall_steps: Annotated[str | None, _flag("N", "End a run at a longer episode.")] = None,
-    eval_episodes: Annotated[str, _flag("N", "Greedy episodes that score a run.")] = "100",
-    jobs: Annotated[int | None, _flag("N", "Runs at once. By default, one per core.")] = None,
-    scheduler: Annotated[str | None, _flag("ADDRESS", "Run on this Dask scheduler.")] = None,
-    out: Annotated[Path | None, _flag("DIR", "By default, a folder under runs/.")] = None,
+    agent: Annotated[list[str] | None, flag("NAMES", AGENT_HELP)] = None,
+    seeds: Annotated[str, flag("N|LIST", "How many seeds, or which: 10, 3,5,8 or 100-109.")] = "10",
+    steps: Annotated[str | None, flag("N", "Steps a run. By default, the preset's.")] = None,
+    episodes: Annotated[str | None, flag("N", "Episodes a run.")] = None,
+    stall_steps: Annotated[str | None, flag("N", "End a run at a longer episode.")] = None,
+    eval_episodes: Annotated[str, flag("N", "Greedy episodes that score a run.")] = "100",
+    jobs: Annotated[int | None, flag("N", "Runs at once. By default, one per core.")] = None,
+    scheduler: Annotated[str | None, flag("ADDRESS", "Run on this Dask scheduler.")] = None,
+    out: Annotated[Path | None, flag("DIR", "By default, a folder under runs/.")] = None,
     as_json: JsonFlag = False,
     options: dict[str, list[Any]],
 ) -> None:
@@ -55,13 +49,13 @@ def sweep(
     out = out or default_folder(env, request)
     started = False
     try:
-        with progress("Sweeping") as update:
+        with progress("Sweeping") as update, asides(as_json):
 
             def report(done: int, total: int) -> None:
                 nonlocal started
                 if not started:
                     started = True
-                    say(f"{total:,} runs in {out}" + f", {done:,} of them finished" * bool(done))
+                    say(f"{'Resuming' if done else 'Writing to'} {out}")
                 update(done / total, f"{done:,} of {total:,} runs")
 
             results = workflow.sweep(

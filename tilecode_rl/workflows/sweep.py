@@ -3,12 +3,12 @@
 import contextlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl.evaluation import MAX_EPISODE_STEPS
+from tilecode_rl.evaluation import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.storage import PathLike
 from tilecode_rl.workflows.sweep_env import Env, Factory, describe_env, env_factory
 from tilecode_rl.workflows.sweep_folder import CURVES, SCORES, Outcome, Plan
@@ -19,9 +19,18 @@ from tilecode_rl.workflows.sweep_run import (
     Job,
     agent_name,
     build_agent,
+    fingerprint,
+    resolved,
     run_job,
     stop_token,
 )
+
+
+class _Trial(NamedTuple):
+    options: Setting
+    resolved: Setting
+    fingerprint: str
+    compiled: bool
 
 
 def sweep(
@@ -72,9 +81,9 @@ def sweep(
     for setting in settings:
         if "agent" in setting:
             setting["agent"] = agent_name(setting["agent"])
-    complete = [_with_shared(setting, options) for setting in settings]
     make_env = env_factory(env)
-    resolved, compiled = _try_settings(make_env, settings, complete)
+    with contextlib.closing(make_env()) as sample:
+        trials = [_try_setting(sample, setting, options) for setting in settings]
 
     plan = Plan(plain(settings), seeds)
     folder, outcomes = None, dict[int, Outcome]()
@@ -85,7 +94,7 @@ def sweep(
             "environment": describe_env(make_env),
             "options": {"agent": "sarsa"} | options,
             **budget._asdict(),
-            "resolved settings": resolved,
+            "resolved settings": [trial.resolved for trial in trials],
         }
         folder = SweepWriter(out, plan, plain(identity))
         outcomes = folder.resume(curves=curves)
@@ -96,10 +105,11 @@ def sweep(
     if callback:
         callback(len(outcomes), total)
     if missing:
+        compiled = all(trial.compiled for trial in trials)
         with open_pool(executor, n_jobs, threads=compiled) as pool, stop_token() as token:
             jobs = (
-                (run, Job(make_env, complete[setting], seed, budget, token))
-                for run, setting, seed in missing
+                (run, Job(make_env, trials[i].options, trials[i].fingerprint, seed, budget, token))
+                for run, i, seed in missing
             )
             with contextlib.closing(as_finished(pool, run_job, jobs)) as finished:
                 for run, outcome in finished:
@@ -120,7 +130,9 @@ def _read_budget(total_timesteps: Any, episodes: Any, stall_steps: Any, n_eval: 
     limits = {
         name: n if n is None else whole_number(name, n, 1, 2**62) for name, n in given.items()
     }
-    return Budget(**limits, n_eval_episodes=whole_number("n_eval_episodes", n_eval, 0, 10**8))
+    return Budget(
+        **limits, n_eval_episodes=whole_number("n_eval_episodes", n_eval, 0, MAX_EPISODES)
+    )
 
 
 def _with_shared(setting: Setting, options: Setting) -> Setting:
@@ -135,22 +147,13 @@ def _with_shared(setting: Setting, options: Setting) -> Setting:
     return complete
 
 
-def _try_settings(
-    make_env: Factory, settings: list[Setting], complete: list[Setting]
-) -> tuple[list[Any], bool]:
-    """Build each setting's agent, so that a bad one is refused before any runs.
-
-    Returns what each resolved to, and whether all are compiled.
-    """
-    resolved, compiled = [], True
-    with contextlib.closing(make_env()) as env:
-        for setting, options in zip(settings, complete, strict=True):
-            try:
-                agent = build_agent(env, options, seed=0)
-            except ValueError as error:
-                if not setting:
-                    raise
-                raise ValueError(f"With {spell(setting):.200}: {error}") from error
-            resolved.append(agent.settings | {"coder": plain(agent.coder)})
-            compiled &= agent.backend == "compiled"
-    return resolved, compiled
+def _try_setting(env: Env, setting: Setting, options: Setting) -> _Trial:
+    """Build a setting's agent, so that a bad one is refused before any runs."""
+    complete = _with_shared(setting, options)
+    try:
+        agent = build_agent(env, complete, seed=0)
+    except ValueError as error:
+        if not setting:
+            raise
+        raise ValueError(f"With {spell(setting):.200}: {error}") from error
+    return _Trial(complete, resolved(agent), fingerprint(agent), agent.backend == "compiled")

@@ -2,8 +2,10 @@
 
 import contextlib
 import os
+import pickle
 import queue
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -87,6 +89,11 @@ def as_finished(
         raise ChildProcessError(
             f"A worker has died. If memory ran out, lower n_jobs. {_RESUME}"
         ) from error
+    except pickle.PicklingError as error:
+        raise ValueError(
+            "The environment cannot be sent to another process. Pass a function that makes it "
+            "from scratch, or n_jobs=1."
+        ) from error
     finally:
         for future in pending:
             future.cancel()
@@ -104,12 +111,13 @@ def _connect(address: str) -> Any:
 
 
 def _follow(parent: int) -> None:
-    """Leave Ctrl-C to the parent, and do not outlive it."""
+    """Leave Ctrl-C and standard output to the parent, and do not outlive it."""
 
     def watch() -> None:
         while os.getppid() == parent:
             time.sleep(1)
         os._exit(1)
 
+    sys.stdout = sys.stderr
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=watch, daemon=True).start()

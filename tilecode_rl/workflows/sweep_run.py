@@ -11,12 +11,14 @@ import numpy as np
 
 from tilecode_rl._checks import known_options, one_of
 from tilecode_rl.evaluation import as_function, evaluate
+from tilecode_rl.simulators.registry import describe_stock
 from tilecode_rl.td.compiled_loop import SCORING_LIMIT
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.errors import DivergenceError
 from tilecode_rl.td.settings import AGENT_OPTIONS
 from tilecode_rl.tiling.coder import CODER_OPTIONS
 from tilecode_rl.workflows.sweep_env import Env, Factory, time_limit
+from tilecode_rl.workflows.sweep_grid import digest, plain
 
 _STOP_SECONDS = 0.1
 _LEAST_STEPS_BETWEEN_CHECKS = 100_000
@@ -37,6 +39,7 @@ class Job(NamedTuple):
 
     make_env: Factory
     options: dict[str, Any]
+    expected: str  # The `fingerprint` of this setting where the sweep began.
     seed: int
     budget: Budget
     token: str
@@ -65,11 +68,28 @@ def agent_name(agent: Any) -> str:
     return one_of("agent", name, AGENTS)
 
 
+def resolved(agent: Any) -> dict[str, Any]:
+    """What an agent's options and preset came to, whatever its seed."""
+    return agent.settings | {"seed": 0, "coder": plain(agent.coder)}
+
+
+def fingerprint(agent: Any) -> str:
+    """Differs in a process that has other presets, or lacks a patch to Gymnasium's classes."""
+    stock = agent.backend == "compiled" or describe_stock(agent.env)
+    return digest([resolved(agent), agent.backend_reason, stock])
+
+
 def run_job(job: Job) -> dict[str, Any]:
     """Train and score one agent, and return numbers only."""
     budget = job.budget
     with contextlib.closing(job.make_env()) as env:
         agent = build_agent(env, job.options, job.seed)
+        if fingerprint(agent) != job.expected:
+            raise ValueError(
+                "A worker has built another environment or agent than this process. Make any "
+                "change to Gymnasium inside a function given as env, and install the same "
+                "versions on every worker."
+            )
         status = _train(agent, job)
         returns, lengths = np.array(agent.episode_returns), np.array(agent.episode_lengths)
         timesteps = agent.num_timesteps

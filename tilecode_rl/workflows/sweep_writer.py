@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from tilecode_rl.storage import PathLike, Saved, atomic_write, write_model
+from tilecode_rl.storage import PathLike, Saved, atomic_write, naming, write_model
 from tilecode_rl.workflows.sweep_folder import (
     CURVES,
     FORMAT_VERSION,
@@ -70,7 +70,8 @@ class SweepWriter:
         curves = {name: outcome[name] for name in CURVES}
         write_model(run_file(self._path, run), Saved("SweepRun", scores, curves))
         row = run, *self._cells[setting], seed, *scores.values()
-        with (self._path / "results.csv").open("a", encoding="utf-8", newline="") as file:
+        table = self._path / "results.csv"
+        with naming(table), table.open("a", encoding="utf-8", newline="") as file:
             blanked = ["" if isinstance(v, float) and math.isnan(v) else v for v in row]
             csv.writer(file, lineterminator="\n").writerow(blanked)
 
