@@ -29,8 +29,6 @@ with tempfile.TemporaryDirectory() as folder:
 
     policy.save(Path(folder, "policy.npz"))
     why = load(Path(folder, "policy.npz")).explain([-0.5, 0.01])
-    print(
-        f"At (-0.5, 0.01) it takes action {why.action}, on the evidence of {why.visited.sum()} tiles"
-    )
+    print(f"At (-0.5, 0.01) it takes action {why.action}, by {why.visited.sum()} tiles of evidence")
     for choice, probability in zip(why.choices, why.probabilities, strict=True):
         print(f"  action {choice}: {probability:.2f}")

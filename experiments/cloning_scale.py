@@ -15,7 +15,6 @@ from report import Report
 from tilecode_rl import clone_behaviour, load_demonstrations
 
 ROWS = (1_250_000, 2_500_000, 5_000_000)
-SUFFIXES = (".npz", ".csv")
 
 
 def write(stem: Path, n_rows: int) -> None:
@@ -29,15 +28,20 @@ def write(stem: Path, n_rows: int) -> None:
     frame.to_csv(stem.with_suffix(".csv"), index=False)
 
 
-def measure(path: Path) -> tuple[float, float, float]:
-    """Seconds to load, seconds to fit, and this process's peak memory in MB."""
-    started = time.process_time()
+def measure(path: Path) -> list[str]:
+    """Seconds to load, to choose a tiling and to fit it, and this process's peak memory."""
+    started, marks = time.process_time(), {}
     demos = load_demonstrations(path)
     loaded = time.process_time()
-    clone_behaviour(demos, "CartPole-v1", trial_episodes=1, n_eval_episodes=1)
+
+    def mark(share: float, note: str) -> None:
+        marks[share] = time.process_time()
+
+    clone_behaviour(demos, "CartPole-v1", trial_episodes=1, n_eval_episodes=0, callback=mark)
+    seconds = np.diff([started, loaded, *list(marks.values())[-2:]])
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    unit = 1 if sys.platform == "darwin" else 1024
-    return loaded - started, time.process_time() - loaded, peak * unit / 1e6
+    megabytes = peak / 1e6 * (1 if sys.platform == "darwin" else 1024)
+    return [path.suffix, f"{len(demos):,}", *(f"{s:.1f}" for s in seconds), f"{megabytes:.0f}"]
 
 
 def main() -> None:
@@ -45,27 +49,16 @@ def main() -> None:
     # Each job gets a new process, so that one's peak is not another's.
     pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1)
     run = (lambda job, *a: job(*a)) if report.quick else lambda *call: pool.submit(*call).result()
-    results = {}
+    rows = []
     with pool, tempfile.TemporaryDirectory() as folder:
         stem = Path(folder, "demos")
-        run(write, stem, 2000)
+        run(write, stem, 100)
         run(measure, stem.with_suffix(".npz"))  # Fills the kernel cache.
-        for n_rows in (5000,) if report.quick else ROWS:
+        for n_rows in (1000,) if report.quick else ROWS:
             run(write, stem, n_rows)
-            for suffix in SUFFIXES:
-                results[suffix, n_rows] = run(measure, stem.with_suffix(suffix))
-    rows = [
-        [
-            suffix,
-            f"{n:,}",
-            f"{load:.2f}",
-            f"{fit:.1f}",
-            f"{(load + fit) / n * 1e6:.1f}",
-            f"{mb:.0f}",
-        ]
-        for (suffix, n), (load, fit, mb) in sorted(results.items())
-    ]
-    header = ["File", "Rows", "Load, s", "Fit, s", "Both, µs a row", "Peak memory, MB"]
+            rows.append(run(measure, stem.with_suffix(".csv")))
+        rows.append(run(measure, stem.with_suffix(".npz")))
+    header = ["File", "Rows", "Load, s", "Choose, s", "Fit the winner, s", "Peak memory, MB"]
     report.table("cloning-scale", header, rows)
 
 

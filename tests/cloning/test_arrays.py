@@ -162,3 +162,10 @@ def test_a_damaged_archive_is_refused_or_read_right(clean, npz):
             else:
                 clean.check(demos)
     assert refused > len(whole) // 7
+
+
+def test_observations_alone_are_not_taken_for_a_table(clean, npz):
+    with pytest.raises(ValueError, match="holds the action"):
+        load_demonstrations(npz(obs=clean.observations))
+    table = np.c_[clean.observations, clean.actions]
+    clean.check(load_demonstrations(npz(arr_0=table)), marked=False)

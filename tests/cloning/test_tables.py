@@ -121,3 +121,7 @@ def test_options_take_names_prefixes_and_positions(clean, observation):
 def test_a_wrong_option_is_refused(clean, options, message):
     with pytest.raises(ValueError, match=message):
         load_demonstrations(table(clean), **options)
+
+
+def test_an_actions_name_may_stand_beside_its_number(clean):
+    clean.check(load_demonstrations(table(clean, action_name="left")), marked=False)

@@ -148,3 +148,20 @@ def test_a_file_past_a_limit_is_refused(clean, write, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 50)
     with pytest.raises(ValueError, match="size limit"):
         load_demonstrations(write(clean.lines))
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        (["obs,action", "[0.1, 0.2],1", "[0.3, 0.4],0"], "Put quotes around each vector"),
+        (["episode,score", "1,20", "2,30"], "columns: episode, score"),
+    ],
+)
+def test_a_table_that_cannot_be_read_says_why(write, lines, message):
+    with pytest.raises(ValueError, match=message):
+        load_demonstrations(write(lines))
+
+
+def test_tabular_states_that_count_up_are_not_taken_for_an_index(write):
+    demos = load_demonstrations(write(["0,1", "1,1", "2,2", "3,2"]))
+    assert demos.observations.tolist() == [[0], [1], [2], [3]]

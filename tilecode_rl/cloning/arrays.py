@@ -134,10 +134,10 @@ def _as_numbers(data: Any, name: str) -> Array | list[Array]:
 def _read_keys(
     source: str, keys: list[str], fetch: Callable[[str], Any], wanted: Wanted
 ) -> list[Track]:
-    if len(keys) == 1:
-        return read_table(array_table(fetch(keys[0]), source), wanted)
     check_columns(source, len(keys))
     roles = roles_of(keys)
+    if len(keys) == 1 and roles[0] not in wanted:
+        return read_table(array_table(fetch(keys[0]), source), wanted)
     names, arrays = [], []
     for role, choice in wanted.items():
         option = role.name.lower()

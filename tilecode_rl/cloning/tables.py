@@ -122,7 +122,7 @@ def _roles(table: Table, names: list[str], first: pd.DataFrame) -> list[Role]:
             roles[position] = Role.UNKNOWN
         if roles[position] is Role.UNKNOWN and not holds_numbers(first.iloc[:, position]):
             roles[position] = Role.BOOKKEEPING
-    if table.counted and len(names) > 1 and len(first) > 2:
+    if table.counted and len(names) > 2 and len(first) > 2:
         lead = pd.to_numeric(first.iloc[:, 0], errors="coerce").to_numpy()
         if lead[0] in (0, 1) and (np.diff(lead) == 1).all():
             roles[0] = Role.BOOKKEEPING
@@ -145,6 +145,8 @@ def _choose_columns(
         free = sorted(set(range(len(names))).difference(*chosen.values()))
         named = [position for position in free if roles[position] is role]
         rest = [position for position in free if roles[position] is Role.UNKNOWN]
+        if len(named) > 1:  # `action_name` may stand beside `action`.
+            named = [p for p in named if _is_numeric_or_blank(first.iloc[:, p])]
         found: list[int] | None = None
         if named:
             found = one_vector(names, named)
@@ -153,7 +155,7 @@ def _choose_columns(
         elif role is Role.OBSERVATION or len(wanted) == 1:
             found = rest
         elif all(names[position].isdecimal() for position in rest):
-            if len(rest) < 2 and Role.OBSERVATION not in chosen:
+            if len(names) == 1:
                 raise ValueError(
                     f"{table.source} has one column, so it cannot hold both observations and "
                     "actions. If they are in two files, pass both; else see observation= and "
@@ -176,6 +178,10 @@ def _unnamed_action(first: pd.DataFrame, rest: list[int], only_action_left: bool
         is_whole and c.nunique() > 1 for is_whole, c in zip(whole[:-1], columns, strict=False)
     )
     return rest[-1:] if all(whole) or not any(rivals) else []
+
+
+def _is_numeric_or_blank(column: pd.Series) -> bool:
+    return holds_numbers(column) or not column.count()
 
 
 def _is_vector(table: Table, first: pd.DataFrame, names: list[str], position: int) -> bool:

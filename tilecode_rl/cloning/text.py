@@ -47,6 +47,11 @@ def read_text(path: Path) -> Table:
     header, first = _find_header(rows, data)
     width = len(header) if header else statistics.mode(len(row.cells) for row in data)
     check_columns(str(path), width)
+    if header and Role.ACTION in roles_of(header[0].split(",")[1:]) and width == 1:
+        raise ValueError(
+            f"The commas inside the vectors of {path} cannot be told from those between its "
+            "columns. Put quotes around each vector, or set its numbers apart with spaces."
+        )
     commas = any(DECIMAL_COMMA.fullmatch(cell) for row in data for cell in row.cells)
     decimal = "," if commas and separator != "," else "."
 
