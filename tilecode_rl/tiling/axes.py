@@ -158,9 +158,9 @@ def _with_edges(axis: Axis, cuts: Floats) -> Axis:
 
 
 def _lists(name: str, values: Any) -> list[Any]:
-    if not isinstance(values, Iterable) or not all(map(np.ndim, values := list(values))):
+    if not isinstance(values, Iterable) or not all(map(np.ndim, rows := list(values))):
         raise ValueError(f"{name} must be a list of tuples such as [(0, 1)], not {values!r}.")
-    return values
+    return rows
 
 
 def _positions(name: str, values: Any, width: int) -> list[int]:
