@@ -15,7 +15,10 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from tilecode_rl import QLearning, Sarsa, TileCodeObservation, TileCoder, evaluate
 from tilecode_rl.sb3 import TileCodingExtractor
 
-SHORT = {PPO: {"n_steps": 32, "batch_size": 32, "n_epochs": 2}, DQN: {"learning_starts": 16, "buffer_size": 200}}
+SHORT = {
+    PPO: {"n_steps": 32, "batch_size": 32, "n_epochs": 2},
+    DQN: {"learning_starts": 16, "buffer_size": 200},
+}
 MIXED = Dict(
     at=Box(0, 1, (2, 1)), keys=MultiBinary(2), pair=MultiDiscrete([2, 3]), room=Discrete(4)
 )

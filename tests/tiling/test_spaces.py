@@ -75,6 +75,8 @@ def test_a_lone_bound_leaves_discrete_parts_whole():
         (Box(0, 1, (65,)), {}, "64 without groups"),
         (Tuple([Discrete(2), Text(4)]), {}, "Text cannot be tiled"),
         (MIXED, {"low": [0, 0]}, "low has 2 numbers, but the observation has 3"),
+        (Dict(), {}, "is empty"),
+        (MIXED, {"discrete": None}, "dimension in discrete"),
         (MIXED, {"n_tiling": 4}, "Did you mean 'n_tilings'"),
     ],
 )

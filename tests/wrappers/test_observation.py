@@ -69,10 +69,11 @@ def test_every_kind_of_copy_gives_the_same_features(options, output):
         assert np.array_equal(twin.reset(seed=3)[0], expected)
 
 
-def test_a_discrete_part_is_never_blurred(sampler):
-    env = TileCodeObservation(sampler(Tuple([Box(0, 1, (1,)), Discrete(3)])))
-    features = np.array([env.observation(([0.5], side)) for side in range(3)])
-    assert np.array_equal(features @ features.T, env.coder.n_active * np.eye(3))
+@pytest.mark.parametrize(("width", "n"), [(1, 3), (4, 6), (2, 100)])
+def test_a_discrete_part_is_never_blurred(sampler, width, n):
+    env = TileCodeObservation(sampler(Tuple([Box(0, 1, (width,)), Discrete(n)])))
+    features = np.array([env.observation(([0.5] * width, side)) for side in range(n)])
+    assert np.array_equal(features @ features.T, env.coder.n_active * np.eye(n))
 
 
 def test_no_array_is_changed_once_it_is_handed_out(output):

@@ -62,8 +62,11 @@ def read_axes(
 ) -> list[Axis]:
     """Build the axes, in the order of their positions."""
     width = len(low)
-    wrap, discrete = _positions("wrap", wrap, width), _positions("discrete", discrete, width)
-    pairs = [_positions("angles", pair, width) for pair in _lists("angles", angles)]
+    wrap, discrete = (
+        read_positions("wrap", wrap, width),
+        read_positions("discrete", discrete, width),
+    )
+    pairs = [read_positions("angles", pair, width) for pair in _lists("angles", angles)]
     if any(len(pair) != 2 for pair in pairs):
         raise ValueError(f"angles must hold (cosine, sine) pairs such as [(0, 1)], not {angles}.")
     named = [*wrap, *discrete, *(position for pair in pairs for position in pair)]
@@ -81,7 +84,7 @@ def read_axes(
         raise ValueError("edges must map dimensions to tile edges, as in {0: [0, 0.1, 0.5, 1]}.")
     for key, cuts in (edges or {}).items():
         position = int(key) if isinstance(key, str) and key.isdecimal() else key  # JSON's keys
-        (j,) = _axes_at(axes, _positions("edges", [position], width))
+        (j,) = _axes_at(axes, read_positions("edges", [position], width))
         axes[j] = _with_edges(axes[j], read_numbers("edges", cuts))
     return axes
 
@@ -90,7 +93,7 @@ def read_groups(groups: Any, axes: Sequence[Axis], width: int) -> list[tuple[int
     """Turn groups of positions into groups of axis numbers."""
     if groups is None:
         return [tuple(range(len(axes)))]
-    found = [_axes_at(axes, _positions("groups", g, width)) for g in _lists("groups", groups)]
+    found = [_axes_at(axes, read_positions("groups", g, width)) for g in _lists("groups", groups)]
     if not found or not all(found):
         raise ValueError("groups holds an empty group. Name dimensions, as in [(0, 1), (2, 3)].")
     return found
@@ -163,7 +166,8 @@ def _lists(name: str, values: Any) -> list[Any]:
     return rows
 
 
-def _positions(name: str, values: Any, width: int) -> list[int]:
+def read_positions(name: str, values: Any, width: int) -> list[int]:
+    """Check the dimensions that an option names."""
     values = values if isinstance(values, Iterable) else [values]
     return [whole_number(f"A dimension in {name}", value, 0, width - 1) for value in values]
 

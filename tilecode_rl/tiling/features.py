@@ -10,7 +10,7 @@ from tilecode_rl.tiling.layout import DEFAULT_TILES, MAX_FEATURES
 
 # A network saved by Stable-Baselines3 is rebuilt from these two, so they must never change.
 DEFAULT_FEATURES = 8192
-FEWEST_TILES = 3
+HASHED_TILES = 3
 
 MAX_DENSE_FEATURES = 2**24
 MAX_DENSE_BATCH = 2**27
@@ -27,11 +27,11 @@ def feature_coder(space: Space[Any], coder: Any, options: Mapping[str, Any]) -> 
     def sized(n_tiles: int, hash_size: int | None) -> TileCoder:
         return coder_for(space, None, {**options, "n_tiles": n_tiles, "hash_size": hash_size})
 
-    for n_tiles in range(DEFAULT_TILES, FEWEST_TILES - 1, -1):
+    for n_tiles in range(DEFAULT_TILES, 1, -1):
         # The largest hash_size measures a table without refusing one that is too big.
         if sized(n_tiles, MAX_FEATURES).n_features <= DEFAULT_FEATURES:
             return sized(n_tiles, None)
-    return sized(FEWEST_TILES, DEFAULT_FEATURES)
+    return sized(HASHED_TILES, DEFAULT_FEATURES)
 
 
 def check_dense_size(coder: TileCoder, batch: int, cure: str) -> None:

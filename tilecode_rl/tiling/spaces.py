@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
+from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers, read_positions
 
 MAX_JOINT_DIMENSIONS = 64
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -25,7 +25,9 @@ class FlatSpace:
         self.space = space
         self.leaves = list(_leaves(space, ()))
         self.width = sum(math.prod(leaf.shape) for _, leaf in self.leaves)
-        if not 1 <= self.width <= MAX_DIMENSIONS:
+        if not self.width:
+            raise ValueError(f"The observation space {space} is empty. Give it a part to tile.")
+        if self.width > MAX_DIMENSIONS:
             raise _too_wide(self.width, MAX_DIMENSIONS)
         self.is_vector = isinstance(space, _LEAVES) and space.shape == (self.width,)
 
@@ -60,7 +62,8 @@ class FlatSpace:
     def coder_options(self, low: Any, high: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """Complete a user's options into the arguments of a `TileCoder` for this space."""
         own_low, own_high = self.bounds()
-        discrete = sorted({*self.discrete, *np.ravel(options.get("discrete", ())).tolist()})
+        named = read_positions("discrete", options.get("discrete", ()), self.width)
+        discrete = sorted({*self.discrete, *named})
         if options.get("groups") is None and self.width > MAX_JOINT_DIMENSIONS:
             raise _too_wide(self.width, MAX_JOINT_DIMENSIONS)
         low = _override("low", low, own_low, self.discrete)
