@@ -1,6 +1,7 @@
 """Scoring a policy on the real environment."""
 
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -66,12 +67,15 @@ def rollout(
             observation, _ = real.reset(seed=None if episode else seed)
             for length in range(1, limit + 1):
                 action = act(observation)
-                following, reward, terminated, truncated, _ = real.step(action)
+                # A step may write the next observation into the same array.
+                seen = (
+                    observation.copy() if type(observation) is np.ndarray else deepcopy(observation)
+                )
+                observation, reward, terminated, truncated, _ = real.step(action)
                 cut = truncated or length == max_steps
-                yield Step(episode, observation, action, float(reward), terminated, cut)
+                yield Step(episode, seen, action, float(reward), terminated, cut)
                 if terminated or cut:
                     break
-                observation = following
             else:
                 raise ValueError(
                     f"An episode has not ended after {limit:,} steps. Give the environment a "

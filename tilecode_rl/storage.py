@@ -23,6 +23,7 @@ FORMAT = "tilecode-rl"
 FORMAT_VERSION = 1
 MAX_MODEL_BYTES = 16 * 2**30
 MAX_HEADER_BYTES = 256 * 2**20
+_REPACKED_BYTES = 16 * 2**20
 
 # What zipfile, json and NumPy raise on damaged bytes.
 DAMAGE = (
@@ -97,6 +98,12 @@ def write_model(path: PathLike, model: Saved) -> None:
     """Save a model at exactly `path`."""
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": model.kind}
     text = json.dumps(header | model.header).encode()
+    size = sum(np.asarray(array).nbytes for array in model.arrays.values())
+    if size + len(text) >= MAX_MODEL_BYTES or len(text) >= MAX_HEADER_BYTES:
+        raise ValueError(
+            f"This model could not be opened again: a file holds at most {MAX_MODEL_BYTES >> 30} "
+            f"GiB, with {MAX_HEADER_BYTES >> 20} MiB of settings. Use fewer tiles, or hash_size."
+        )
     with atomic_write(path) as file:
         np.savez(file, header=np.frombuffer(text, np.uint8), allow_pickle=False, **model.arrays)
 
@@ -104,17 +111,19 @@ def write_model(path: PathLike, model: Saved) -> None:
 def read_model(path: PathLike) -> Saved:
     """Read a file that `write_model` wrote, in this release or an earlier one."""
     with Path(path).open("rb") as file:
+        # Models are not compressed, so a small file that unpacks to a huge one is none of ours.
+        allowed = max(os.fstat(file.fileno()).st_size, _REPACKED_BYTES)
         with _intact(path):
             archive = zipfile.ZipFile(file)
-            header = _read_header(archive)
+            header = _read_header(archive, min(allowed, MAX_HEADER_BYTES))
         _check_version(path, header.pop("format_version", None))
         size = sum(member.file_size for member in archive.infolist())
-        if size > MAX_MODEL_BYTES:
-            raise ValueError(
-                f"{path} unpacks to {size / 2**30:.0f} GiB, and a model holds at most "
-                f"{MAX_MODEL_BYTES // 2**30} GiB. Use an undamaged copy of the file."
-            )
         with _intact(path):
+            if size > min(allowed, MAX_MODEL_BYTES):
+                raise ValueError(
+                    f"it unpacks to {size:,} bytes; a model is not compressed, and holds at most "
+                    f"{MAX_MODEL_BYTES >> 30} GiB"
+                )
             names = [name.removesuffix(".npy") for name in archive.namelist()]
             arrays = {name: read_member(archive, name) for name in names if name != "header"}
             return Saved(str(header.pop("kind")), header, arrays)
@@ -123,6 +132,9 @@ def read_model(path: PathLike) -> Saved:
 def read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
     """Read one array of an .npz, allocating no more than the archive declares for it."""
     member = archive.getinfo(f"{name}.npy")
+    # Python unpacks the other methods with no bound on memory, and NumPy never writes them.
+    if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+        raise ValueError(f"array {name!r} is compressed in a way that NumPy does not write")
     with archive.open(member) as file:
         return read_array(file, member.file_size)
 
@@ -138,9 +150,9 @@ def read_array(file: IO[bytes], size: int) -> NDArray[Any]:
     return npy.read_array(file, allow_pickle=False)
 
 
-def _read_header(archive: zipfile.ZipFile) -> dict[str, Any]:
+def _read_header(archive: zipfile.ZipFile, limit: int) -> dict[str, Any]:
     if "header.npy" in archive.namelist():
-        if archive.getinfo("header.npy").file_size > MAX_HEADER_BYTES:
+        if archive.getinfo("header.npy").file_size > limit:
             raise ValueError("its header is too large")
         header = json.loads(read_member(archive, "header").tobytes())
         if isinstance(header, dict) and header.pop("format", None) == FORMAT:

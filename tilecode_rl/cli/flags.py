@@ -32,7 +32,7 @@ class Flag(NamedTuple):
 
 
 OPTIONS = {
-    "preset": Flag("auto|none", "none: the textbook's defaults, with nothing tuned or kept."),
+    "preset": Flag("NAME", "auto, an environment's id, or none for the textbook's defaults."),
     "alpha": Flag("X", "The share of the TD error that an update removes, or start:end:steps."),
     "gamma": Flag("X", "The discount."),
     "lam": Flag("X", "The traces' decay, λ. 0 is one-step learning."),

@@ -26,7 +26,7 @@ class _Commands(TyperGroup):
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         try:
-            sys.exit(super().main(*args, **kwargs, standalone_mode=False) or 0)
+            sys.exit(super().main(*args, **kwargs | {"standalone_mode": False}) or 0)
         except Exception as error:
             if (message := _message(error)) is None:
                 raise
@@ -50,7 +50,7 @@ def _message(error: Exception) -> str | None:
 
 def _place_in_users_code(error: Exception) -> str | None:
     """Where the error last passed through a file that is not installed, such as an environment."""
-    installed = [*map(sysconfig.get_path, ("stdlib", "purelib")), Path(__file__).parents[1]]
+    installed = Path(sysconfig.get_path("stdlib")), Path(__file__).parents[1]
     places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
     if isinstance(error, SyntaxError):
         places.append((error.filename or "", error.lineno))

@@ -19,6 +19,7 @@ from tilecode_rl.cli.output import asides, progress, say, show, warn
 from tilecode_rl.cli.values import read_count
 
 _MUCH_CLIPPED = 0.05
+_MAX_EVAL_EPISODES = 10**7
 
 
 @option_flags
@@ -54,7 +55,7 @@ def train(
         "seed": read_count("--seed", seed, 0),
         "max_episode_steps": read_count("--max-episode-steps", max_episode_steps),
     }
-    n_eval = read_count("--eval-episodes", eval_episodes, 0)
+    n_eval = read_count("--eval-episodes", eval_episodes, 0, _MAX_EVAL_EPISODES)
     real_number("--checkpoint-seconds", checkpoint_seconds, 0.0)
 
     with _stop_signals() as signals, asides(as_json):

@@ -1,7 +1,9 @@
 """Read the text of a flag. Whether a value makes sense is for the library to say."""
 
 import ast
+import contextlib
 import math
+import re
 from typing import Any, overload
 
 from tilecode_rl._checks import whole_number
@@ -14,30 +16,32 @@ def read_values(flag: str, text: str) -> list[Any]:
 
     The last is a `Schedule`, start:end:steps.
     """
-    try:
+    with contextlib.suppress(SyntaxError, TypeError, OverflowError, RecursionError, MemoryError):
         # As a subscript, Python's parser reads all of these. Nothing is evaluated.
-        subscript: Any = ast.parse(f"_[{text.strip().rstrip(',')},]", mode="eval").body
-        return [_value(node) for node in subscript.slice.elts]
-    except (SyntaxError, AttributeError, TypeError, RecursionError, MemoryError):
-        raise ValueError(
-            f"Cannot read {flag} {text!r:.80}. Write a number or a word, a list such as 4,8 or "
-            "[0,1],[2,3], or a schedule as start:end:steps."
-        ) from None
+        match ast.parse(f"_[{text.strip().rstrip(',')},]", mode="eval").body:
+            case ast.Subscript(value=ast.Name(), slice=ast.Tuple(elts=nodes)):
+                return [_value(node) for node in nodes]
+    raise ValueError(
+        f"Cannot read {flag} {text!r:.80}. Write a number or a word, a list such as 4,8 or "
+        "[0,1],[2,3], or a schedule as start:end:steps."
+    )
 
 
 @overload
-def read_count(flag: str, text: str, low: int = 1) -> int: ...
+def read_count(flag: str, text: str, low: int = 1, high: int = ...) -> int: ...
 @overload
-def read_count(flag: str, text: None, low: int = 1) -> None: ...
-def read_count(flag: str, text: str | None, low: int = 1) -> int | None:
-    """Read a whole number such as `50000`, `50_000` or `5e4`. `None` passes through."""
+def read_count(flag: str, text: None, low: int = 1, high: int = ...) -> None: ...
+def read_count(flag: str, text: str | None, low: int = 1, high: int | None = None) -> int | None:
+    """Read a whole number such as `50000`, `50,000` or `5e4`. `None` passes through."""
     if text is None:
         return None
+    if re.fullmatch(r"\d{1,3}(,\d{3})+", text):
+        text = text.replace(",", "")
     try:
         number: object = int(text) if text.isdecimal() else float(text)
     except ValueError:
         number = text
-    return whole_number(flag, number, low)
+    return whole_number(flag, number, low, high)
 
 
 def _value(node: ast.expr | None) -> Any:
@@ -52,6 +56,8 @@ def _value(node: ast.expr | None) -> Any:
             return +_value(operand)
         case ast.BinOp(left=left, op=ast.Div(), right=right) if divisor := _value(right):
             return _value(left) / divisor
+        case ast.BinOp(left=ast.Name(id=name), op=ast.Sub(), right=ast.Name(id=version)):
+            return f"{name}-{version}"  # A preset's name.
         case ast.List(elts=items) | ast.Tuple(elts=items):
             return [_value(item) for item in items]
         case ast.Dict(keys=keys, values=values):

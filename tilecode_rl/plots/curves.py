@@ -43,6 +43,7 @@ def learning_curves(
     Args:
         runs: A run, a list of runs that differ in their seed, or a dict of either by label. A run
             is an agent, a table with `return` and `length` columns, or an array of returns.
+            Rows of what `sweep(..., curves=True)` returned are a list of runs.
         x: "steps" or "episodes". By default, steps where the episodes' lengths are known.
         y: "return" or "length".
         n_points: The most points on a line. Each is the mean of the episodes that it covers.
@@ -65,7 +66,7 @@ def learning_curves(
         bands.add("95% interval over seeds" if len(series) > 1 else "middle 80% of episodes")
     if any(groups):
         style.legend(ax, lines, list(groups))
-    if not any(len(line.get_xydata()) for line in lines):
+    if not any(len(run.returns) for group in groups.values() for run in group):
         ax.text(0.5, 0.5, "No episode has ended.", ha="center", transform=ax.transAxes)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.set_xlim(left=0)
@@ -94,6 +95,8 @@ def _is_table(run: Any) -> bool:
 
 
 def _read_group(group: Any) -> list[_Run]:
+    if "episode_returns" in getattr(group, "columns", ()):
+        return [_read_run(row) for row in group.itertuples()]
     listed = isinstance(group, list | tuple | np.ndarray) and len(group)
     several = listed and not np.isscalar(group[0])
     return [_read_run(run) for run in (group if several else [group])]

@@ -68,9 +68,17 @@ def value_surface(
     values, name = _values(model, plane.points)
     axes: Any = style.frame(ax, (6.4, 5.2), projection="3d")
     heights = (-values if cost else values).reshape(plane.shape)
-    axes.plot_surface(*np.meshgrid(*plane.centres), heights, cmap="viridis", rstride=1, cstride=1)
+    axes.plot_surface(
+        *np.meshgrid(*plane.centres),
+        heights,
+        cmap="viridis",
+        rstride=1,
+        cstride=1,
+        antialiased=False,
+    )
     axes.set_zlabel("cost to go" if cost else name)
     axes.locator_params(nbins=5)
+    axes.yaxis.labelpad = axes.zaxis.labelpad = 10
     axes.set_box_aspect(None, zoom=0.88)  # Leaves room for the vertical axis's name.
     axes.view_init(elev=38)
     return label_plane(axes, plane, _title(model, "Cost to go" if cost else "Value"))

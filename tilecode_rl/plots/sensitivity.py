@@ -12,6 +12,7 @@ from tilecode_rl.plots.curves import half_width
 if TYPE_CHECKING:
     from pandas import DataFrame
 
+_MAX_TICKS = 8
 _METRICS = {
     "mean_return": "Mean return of the greedy policy",
     "mean_training_return": "Mean return during training",
@@ -64,8 +65,11 @@ def sensitivity_curves(
         errors = half_width(points["std"], points["count"]).fillna(0)
         look = style.line_style(index)
         lines[label] = ax.errorbar(list(points.index), means, errors, marker="o", capsize=3, **look)
-    if numeric and 0 < 30 * x.min() <= x.max():
+    if numeric and 0 < 16 * x.min() <= x.max():
         ax.set_xscale("log")
+        ticks = sorted(x.unique())[:: -(-x.nunique() // _MAX_TICKS)]
+        ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
+        ax.minorticks_off()
     if by:
         style.legend(ax, list(lines.values()), list(lines), ", ".join(by))
     ax.grid(alpha=0.3)

@@ -25,6 +25,11 @@ class Region(NamedTuple):
     discrete: Sequence[int] = ()
 
     @property
+    def sines(self) -> dict[int, int]:
+        """Each angle's second position, by its first."""
+        return {pair[0]: pair[1] for pair in self.angles}
+
+    @property
     def n_axes(self) -> int:
         return len(self.low) - len(self.angles)
 
@@ -44,8 +49,7 @@ class Slice(NamedTuple):
 def cut(region: Region, dims: Any, at: ArrayLike | None, resolution: int) -> Slice:
     """Vary one or two dimensions, and hold the others at the point `at`, or else mid-range."""
     resolution = whole_number("resolution", resolution, 2, MAX_RESOLUTION)
-    sines = {pair[0]: pair[1] for pair in region.angles}
-    dims, base = read_dims(region, dims), read_point(region, at)
+    dims, base, sines = read_dims(region, dims), read_point(region, at), region.sines
     edges = [_edges(region, dim, dim in sines, resolution) for dim in dims]
     centres = [(edge[1:] + edge[:-1]) / 2 for edge in edges]
     centres = [c.round() if d in region.discrete else c for d, c in zip(dims, centres, strict=True)]

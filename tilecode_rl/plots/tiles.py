@@ -18,6 +18,7 @@ from tilecode_rl.plots.slices import MAX_RESOLUTION, Region, cut, read_dims, rea
 from tilecode_rl.tiling.coder import TileCoder
 
 _MAX_TILINGS = 64
+_MAX_EDGES = 100
 
 
 def tilings(
@@ -30,7 +31,8 @@ def tilings(
 ) -> Figure:
     """Draw each tiling's grid in its own colour, and fill the tiles that a point activates.
 
-    A single dimension gives a row per tiling. Of more than 64 tilings, the first 64 are drawn.
+    A single dimension gives a row per tiling. Fine tilings are drawn close around the point, and
+    of more than 64 tilings, the first 64.
 
     Args:
         coder: A `TileCoder`, such as `agent.coder`.
@@ -57,7 +59,12 @@ def tilings(
         ax.vlines(across.edges(tiling), *(sides[1].range if len(sides) > 1 else row), **grid)
         heights = sides[1].active(tiling) if len(sides) > 1 else [row]
         for (left, right), (bottom, top) in itertools.product(across.active(tiling), heights):
-            look: dict[str, Any] = {"ec": colour, "fc": to_rgba(colour, 0.2), "lw": 2, "zorder": 3}
+            look: dict[str, Any] = {
+                "ec": colour,
+                "fc": to_rgba(colour, min(0.2, 1 / count)),
+                "lw": 2,
+                "zorder": 3,
+            }
             tile = ax.add_patch(Rectangle((left, bottom), right - left, top - bottom, **look))
         handles.append(tile)
     mark: Line2D
@@ -66,7 +73,7 @@ def tilings(
     else:
         mark = ax.axvline(sides[0].mark, color="black", zorder=4)
         ax.yaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-    ax.set(xlim=sides[0].range, ylim=sides[1].range if len(sides) > 1 else (0.4, count + 0.6))
+    ax.set(xlim=sides[0].view(), ylim=sides[1].view() if len(sides) > 1 else (0.4, count + 0.6))
     keyed = count if count <= len(style.COLOURS) else 0
     numbers = [f"tiling {tiling + 1}" for tiling in range(keyed)]
     style.legend(ax, [mark, *handles[:keyed]], ["the point", *numbers])
@@ -80,7 +87,7 @@ class _Side:
 
     def __init__(self, coder: TileCoder, region: Region, dim: int, point: Any, wraps: bool) -> None:
         line = cut(region, [dim], point, MAX_RESOLUTION)
-        sine = dict(map(tuple, region.angles)).get(dim)
+        sine = region.sines.get(dim)
         self.range = line.extent[:2]
         self.mark = point[dim] if sine is None else math.atan2(point[sine], point[dim])
         period = self.range[1] - self.range[0]
@@ -91,6 +98,14 @@ class _Side:
 
     def edges(self, tiling: int) -> Any:
         return np.unique(self._tiles[:, tiling])
+
+    def view(self) -> tuple[float, float]:
+        """The whole range, or the point's surroundings where the edges would blur together."""
+        if len(np.unique(self._tiles.astype(np.float32))) <= _MAX_EDGES:
+            return self.range
+        low, high = self._active.min(), self._active.max()
+        margin = (high - low) / 4
+        return max(low - margin, self.range[0]), min(high + margin, self.range[1])
 
     def active(self, tiling: int) -> list[Any]:
         """The active tile's span. On a periodic axis it may come back in at the other end."""

@@ -1,6 +1,7 @@
 """A film of a policy at work."""
 
 import contextlib
+import itertools
 import shutil
 import tempfile
 from pathlib import Path
@@ -21,7 +22,7 @@ _FORMATS: dict[str, dict[str, Any]] = {
     ".gif": {
         "macro_block_size": 1,
         "codec": "gif",
-        "pixelformat": "pal8",
+        "pix_fmt_out": "pal8",
         "quality": None,
         "output_params": ["-vf", _PALETTE],
     },
@@ -45,8 +46,7 @@ def save_video(
     if suffix not in _FORMATS:
         raise ValueError(f"Cannot write a video to {path}. End the file's name in .mp4 or .gif.")
     n_episodes = whole_number("n_episodes", n_episodes)
-    import_extra("imageio_ffmpeg", "video")
-    imageio = import_extra("imageio.v2", "video")
+    ffmpeg = import_extra("imageio_ffmpeg", "video")
     with contextlib.ExitStack() as stack:
         real = _filmable(env)
         if real is not env:
@@ -54,10 +54,13 @@ def save_video(
         file = stack.enter_context(atomic_write(path))
         # ffmpeg could read a user's file name as an option or an address, so it never sees one.
         draft = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"film{suffix}"
-        fps = real.metadata.get("render_fps", 30)
-        with imageio.get_writer(draft, format="FFMPEG", fps=fps, **_FORMATS[suffix]) as writer:
-            for _ in rollout(policy, real, n_episodes=n_episodes, seed=seed, max_steps=max_steps):
-                writer.append_data(_frame(real))
+        steps = rollout(policy, real, n_episodes=n_episodes, seed=seed, max_steps=max_steps)
+        frames = (_frame(real) for _ in steps)
+        first, fps = next(frames), real.metadata.get("render_fps", 30)
+        writer = ffmpeg.write_frames(str(draft), first.shape[1::-1], fps=fps, **_FORMATS[suffix])
+        with contextlib.closing(writer):
+            for frame in itertools.chain([None, first], frames):  # None starts the writer.
+                writer.send(frame)
         with draft.open("rb") as film:
             shutil.copyfileobj(film, file)
 
@@ -82,6 +85,6 @@ def _filmable(env: str | gym.Env[Any, Any]) -> gym.Env[Any, Any]:
 
 def _frame(env: gym.Env[Any, Any]) -> Any:
     try:
-        return np.asarray(env.render())
+        return np.ascontiguousarray(env.render(), np.uint8)
     except gym.error.DependencyNotInstalled:
         raise ImportError(missing_extra("pygame", "video")) from None

@@ -132,7 +132,7 @@ def _varied(results: Any) -> dict[str, int]:
     return {name: count for name, count in counts.items() if count > 1}
 
 
-def _sweep_curves(results: Any, metric: str | None) -> tuple[dict[str, list[Any]], int]:
+def _sweep_curves(results: Any, metric: str | None) -> tuple[dict[str, Any], int]:
     """The best settings' runs by label, and the number of settings."""
     varied, ranking = list(_varied(results)), summarise(results, metric)
     fine, groups = results[results["status"] == "ok"], {}
@@ -142,13 +142,13 @@ def _sweep_curves(results: Any, metric: str | None) -> tuple[dict[str, list[Any]
         if failed := setting["failed"].item():
             words.append(f"without {failed} failed")
         if len(rows := fine.merge(setting[varied]) if varied else fine):
-            groups[", ".join(words)] = list(rows.itertuples())
+            groups[", ".join(words)] = rows
     return groups, len(ranking)
 
 
 def _compare(sources: Sequence[Path], x: str | None) -> Figure:
     """Runs that differ only in their seed share a line."""
-    groups: dict[str, list[Any]] = {}
+    groups: dict[str, Any] = {}
     seeds: dict[tuple[tuple[str, str], ...], list[Any]] = defaultdict(list)
     for source in dict.fromkeys(sources):
         if is_sweep(source):

@@ -1,0 +1,132 @@
+import gymnasium as gym
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.colors import to_hex
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from tilecode_rl import CMAC, KATAClassifier, Sarsa, TDPrediction, TileCoder, plots
+from tilecode_rl.plots.style import COLOURS, GREY
+
+
+def random_agent(env, **options):
+    agent = Sarsa(env, preset=None, n_tilings=4, n_tiles=3, **options)
+    agent.weights[:] = np.random.default_rng(0).normal(size=agent.weights.shape)
+    return agent
+
+
+def cells(figure):
+    """Each cell's centre and what is drawn there, as the axes place them."""
+    image = figure.axes[0].images[0]
+    (left, right, bottom, top), data = image.get_extent(), image.get_array()
+    assert image.origin == "lower"
+    for row, column in np.ndindex(data.shape[:2]):
+        x = left + (right - left) * (column + 0.5) / data.shape[1]
+        yield x, bottom + (top - bottom) * (row + 0.5) / data.shape[0], data[row, column]
+
+
+def test_a_slice_shows_the_value_at_each_of_its_states():
+    agent = random_agent("CartPole-v1")
+    figure = plots.value_map(agent, dims=(3, 0), at=[0, 1.5, -0.1, None], resolution=7)
+    for x, y, value in cells(figure):
+        assert value == pytest.approx(agent.q_values([y, 1.5, -0.1, x]).max())
+    ax = figure.axes[0]
+    assert ax.get_xlabel() == "pole angular velocity (rad/s)"
+    assert "cart velocity (m/s) = 1.5, pole angle (rad) = -0.1" in ax.get_title()
+
+
+@pytest.mark.parametrize("angles", [(), [(0, 1)]])
+def test_an_angle_is_one_axis_however_it_is_tiled(angles):
+    agent = random_agent("Pendulum-v1", angles=angles)
+    figure = plots.policy_map(agent, dims=(1, 2), resolution=7)
+    for angle, speed, torque in cells(figure):
+        assert torque == agent.predict([np.cos(angle), np.sin(angle), speed])[0][0]
+    assert figure.axes[0].get_xlim() == (-np.pi, np.pi)
+    assert figure.axes[1].get_ylabel() == "torque (N·m)"
+
+
+def test_a_policy_map_has_a_cell_per_discrete_state_and_the_legends_colours():
+    agent = Sarsa("Blackjack-v1", preset=None, seed=0).learn(300)
+    figure = plots.policy_map(agent, at=[0, 0, 1])
+    seen = set()
+    for total, card, colour in cells(figure):
+        values = agent.q_values((round(total), round(card), 1))
+        expected = GREY if values[0] == values[1] else COLOURS[values.argmax()]
+        assert to_hex(colour) == expected.lower()
+        seen.add(expected)
+    assert figure.axes[0].images[0].get_array().shape[:2] == (11, 32)
+    legend = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    assert (legend, len(seen)) == (["stick", "hit", "no preference"], 3)
+
+
+def test_actions_that_do_not_start_at_zero_keep_their_colours():
+    env = gym.wrappers.TransformAction(
+        gym.make("MountainCar-v0"), lambda a: a + 1, gym.spaces.Discrete(3, start=-1)
+    )
+    agent = random_agent(env)
+    for x, y, colour in cells(plots.policy_map(agent, resolution=5)):
+        assert to_hex(colour) == COLOURS[agent.predict([x, y])[0] + 1].lower()
+
+
+def test_one_dimension_gives_a_line_and_no_surface():
+    values = CMAC(TileCoder([0], [1]))
+    values.update([0.3], 1.0, alpha=1.0)
+    x, y = plots.value_map(values).axes[0].lines[0].get_data()
+    assert y == pytest.approx(values.value(x[:, None]).ravel())
+    with pytest.raises(ValueError, match="two dimensions"):
+        plots.value_surface(values)
+
+
+def test_the_cost_to_go_is_the_negated_value():
+    agent = TDPrediction("MountainCar-v0", initial_value=-7.0)
+    surface = plots.value_surface(agent, cost=True, resolution=4).axes[0].collections[0]
+    assert surface.get_array().tolist() == pytest.approx([7.0] * 9)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"dims": (0, 1)}, "count as one"),
+        ({"dims": (0, 3)}, "from 0 to 2"),
+        ({"at": [0, 0]}, "takes 3"),
+        ({"names": ["a"]}, "each of the 3"),
+        ({"resolution": 10**6}, "resolution"),
+    ],
+)
+def test_a_bad_slice_is_refused(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        plots.value_map(random_agent("Pendulum-v1"), **options)
+
+
+@pytest.mark.filterwarnings("error")
+def test_regions_show_each_points_class_under_the_columns_names():
+    X = pd.DataFrame(np.random.default_rng(0).random((300, 2)), columns=["width", "height"])
+    y = np.where(X["width"] > 0.4, "wide", "narrow")
+    classifier = KATAClassifier().fit(X, y)
+    figure = plots.decision_regions(classifier, X, y, resolution=7)
+    for *point, colour in cells(figure):
+        label = classifier.predict(pd.DataFrame([point], columns=X.columns))[0]
+        assert to_hex(colour) == COLOURS[int(label == "wide")].lower()
+    ax = figure.axes[0]
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("width", "height")
+    assert sum(len(dots.get_offsets()) for dots in ax.collections) == 300
+
+
+def test_the_filled_tiles_are_those_that_share_the_points_indices():
+    coder = TileCoder([0, -1], [1, 1], n_tilings=4, n_tiles=3, wrap=[0])
+    point, ax = [0.02, 0.3], plots.tilings(coder, [0.02, 0.3]).axes[0]
+    for other in np.random.default_rng(0).uniform(coder.low, coder.high, (200, 2)):
+        inside = [patch for patch in ax.patches if patch.get_bbox().contains(*other)]
+        shared = np.flatnonzero(coder.indices(other) == coder.indices(point))
+        assert [to_hex(p.get_edgecolor()) for p in inside] == [COLOURS[t].lower() for t in shared]
+
+
+def test_maps_reach_tensorboard_during_training_and_are_thinned(tmp_path):
+    maps = plots.TensorBoardMaps()
+    agent = Sarsa("MountainCar-v0", preset=None, tensorboard_log=tmp_path)
+    maps.write(agent.learn(5000, callback=maps))
+    events = EventAccumulator(str(tmp_path / "Sarsa_1")).Reload()
+    for tag in ("maps/value", "maps/policy"):
+        assert [event.step for event in events.Tensors(tag)] == [1000, 5000]
+    with pytest.raises(ValueError, match="tensorboard_log"):
+        maps.write(Sarsa("MountainCar-v0"))

@@ -1,0 +1,74 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from tilecode_rl import Sarsa, evaluate, evaluation
+
+
+def lean(observation):
+    return int(observation[2] > 0)
+
+
+def test_returns_are_those_of_a_plain_loop_seeded_once():
+    env, expected = gym.make("CartPole-v1"), []
+    for episode in range(5):
+        (observation, _), total, over = env.reset(seed=None if episode else 3), 0.0, False
+        while not over:
+            observation, reward, terminated, truncated, _ = env.step(lean(observation))
+            total, over = total + reward, terminated or truncated
+        expected.append(total)
+    assert len(set(expected)) > 1
+    assert evaluate(lean, "CartPole-v1", n_episodes=5, seed=3).tolist() == expected
+
+
+def test_a_given_environment_is_really_stepped_and_left_open():
+    env = gym.wrappers.TransformReward(gym.make("MountainCar-v0"), lambda reward: 2 * reward)
+    env.close = pytest.fail
+    assert evaluate(lambda _: 1, env, n_episodes=2).tolist() == [-400, -400]
+
+
+def test_a_zero_dimensional_action_works_in_a_tabular_environment():
+    class Policy:
+        def predict(self, observation, deterministic):
+            return np.array(0), None
+
+    assert evaluate(Policy(), "CliffWalking-v1", n_episodes=1, max_steps=9).tolist() == [-9]
+
+
+def test_an_endless_episode_is_an_error_and_not_a_hang(monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_EPISODE_STEPS", 50)
+    with pytest.raises(ValueError, match="time limit"):
+        evaluate(lambda _: 0, "CliffWalking-v1")
+
+
+def test_an_environment_that_reuses_its_array_does_not_change_a_reported_observation():
+    kept = np.zeros(4, np.float32)
+
+    def reuse(observation):
+        kept[:] = observation
+        return kept
+
+    env = gym.wrappers.TransformObservation(gym.make("CartPole-v1"), reuse, None)
+    plain, reused = (
+        [step.observation.tolist() for step in evaluation.rollout(lean, e, n_episodes=1, seed=0)]
+        for e in ("CartPole-v1", env)
+    )
+    assert reused == plain
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "cause"),
+    [
+        (lean, {"n_episodes": 0}, "n_episodes"),
+        (lean, {"seed": -1}, "seed"),
+        ("agent.npz", {}, "not a policy"),
+    ],
+)
+def test_bad_arguments_are_refused(policy, options, cause):
+    with pytest.raises(ValueError, match=cause):
+        evaluate(policy, "CartPole-v1", **options)
+
+
+def test_a_policy_for_another_task_is_refused():
+    with pytest.raises(ValueError, match="made for"):
+        evaluate(Sarsa("MountainCar-v0"), "MountainCarContinuous-v0")
