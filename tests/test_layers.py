@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from numba.extending import is_jitted
 
 import tilecode_rl
 
@@ -47,6 +48,16 @@ def test_imports_point_down_the_layers():
         if other != (room := module.split(".")[0]) and HEIGHT[other] >= HEIGHT[room]
     ]
     assert upward == []
+
+
+def test_every_kernel_has_a_disk_cache():
+    sources = (m for m, path in MODULES.items() if b"\n@kernel" in path.read_bytes())
+    members = [
+        f for m in sources for f in vars(importlib.import_module(f"tilecode_rl.{m}")).values()
+    ]
+    kernels = [f for f in members if is_jitted(f) and not f.targetoptions.get("no_cpython_wrapper")]
+    assert len(kernels) > 5
+    assert [f.__name__ for f in kernels if f.stats.cache_path is None] == []
 
 
 def test_every_public_name_resolves():

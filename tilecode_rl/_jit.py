@@ -18,7 +18,7 @@ Ints = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
-_IMPORT = re.compile(rb"^from tilecode_rl\.([\w.]+) import", re.MULTILINE)
+_IMPORT = re.compile(rb"^(?:from|import) tilecode_rl\.([\w.]+)", re.MULTILINE)
 # No fastmath: replicas match Gymnasium bit for bit, and NaN checks must survive.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _BLOCK = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
@@ -96,15 +96,23 @@ class _SourceCache(FunctionCache):  # numba's own cache watches the caller's fil
             super().save_overload(signature, data)
 
 
-@functools.cache
 def _digest(path: Path) -> str:
     """Hash a source file with all that it imports from this package, directly or not."""
+    found: dict[Path, bytes] = {}
+    waiting = [path]
+    while waiting:
+        if (file := waiting.pop()) not in found:
+            found[file], imported = _read_source(file)
+            waiting += imported
+    return hashlib.sha256(b"".join(sorted(found.values()))).hexdigest()
+
+
+@functools.cache
+def _read_source(path: Path) -> tuple[bytes, list[Path]]:
+    """A file's hash, and the files that it imports from. A room stands for all of its files."""
     source = path.read_bytes()
-    digest = hashlib.sha256(source)
+    imported: list[Path] = []
     for module in _IMPORT.findall(source):
         target = _PACKAGE.joinpath(*module.decode().split("."))
-        files = sorted(target.glob("*.py")) if target.is_dir() else [target.with_suffix(".py")]
-        for file in files:
-            if file != path:
-                digest.update(_digest(file).encode())
-    return digest.hexdigest()
+        imported += target.glob("*.py") if target.is_dir() else [target.with_suffix(".py")]
+    return hashlib.sha256(source).digest(), imported

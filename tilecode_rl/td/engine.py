@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+import tilecode_rl.td.learner as layout
 from tilecode_rl._jit import Floats, bind
 from tilecode_rl._lanes import vector_view
 from tilecode_rl.cmac import CMAC
-from tilecode_rl.td import learner as layout
 from tilecode_rl.td.errors import divergence
 from tilecode_rl.td.learner import Learner, Trajectory
 from tilecode_rl.td.schedule import Schedule
@@ -100,8 +100,9 @@ class Engine:
             tiles=vector_view(n_active, np.int64),
             next_tiles=vector_view(n_active, np.int64),
             values=vector_view(self.n_outputs, np.float64),
-            traces=np.zeros(n_traces),
-            live=np.zeros(n_traces + 1, np.uint32),  # Marking writes one past the last.
+            traces=np.zeros(n_traces + 1),  # A weight with no trace gets the slot past the last.
+            live=np.zeros(n_traces + 1, np.uint32),
+            slots=np.zeros(n_traces, np.uint32),
             pending=np.zeros(room, layout.PENDING),
             pending_tiles=np.zeros((room, n_active), np.int64),
         )

@@ -55,6 +55,7 @@ PLACE = np.dtype(
         ("output", "i8"),  # The action's column of weights.
         ("length", "i8"),
         ("n_live", "i8"),
+        ("crowd", "i8"),  # Past this many live traces, those that have died are removed.
         ("n_pending", "i8"),
         ("oldest", "i8"),  # The pending steps form a ring, which starts here.
         ("total_reward", "f8"),
@@ -74,8 +75,9 @@ class Trajectory(NamedTuple):
     tiles: Ints  # of the current state; this and the next two are `vector_view`s
     next_tiles: Ints
     values: Floats  # of the latest state: one per action, or one in all
-    traces: Floats  # one per weight, and nonzero exactly where `live` lists it
+    traces: Floats  # with the next two, the sparse set of `td.traces`
     live: NDArray[np.uint32]
+    slots: NDArray[np.uint32]
     pending: NDArray[Any]  # PENDING records: steps that await their n-step return
     pending_tiles: Ints  # (pending step, tiling)
 

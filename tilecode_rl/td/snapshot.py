@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import tilecode_rl.td.learner as layout
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl.storage import Saved
-from tilecode_rl.td import learner as layout
 from tilecode_rl.td.engine import Engine, Kernels
 from tilecode_rl.td.learner import Trajectory
 from tilecode_rl.td.targets import DIVERGENCE
@@ -63,7 +63,7 @@ def _capture_path(path: Trajectory) -> Arrays:
         "tiles": path.tiles // n_outputs,
         "values": path.values,
         "live": live.astype(np.int64),
-        "traces": path.traces[live],
+        "traces": path.traces[: len(live)],
         "pending_outputs": path.pending["output"][order],
         "pending_rewards": path.pending["reward"][order],
         "pending_tiles": path.pending_tiles[order] // n_outputs,
@@ -92,11 +92,12 @@ def _restore_path(engine: Engine, saved: Saved, name: str) -> Trajectory:
     path.pending_tiles[:count] = pending_tiles * n_outputs
     path.pending["output"][:count] = indices("pending_outputs", (count,), n_outputs)
     path.pending["reward"][:count] = saved.array(f"{name}_pending_rewards", np.float64, (count,))
-    live = indices("live", (int(place["n_live"]),), len(path.traces))
+    live = indices("live", (int(place["n_live"]),), len(path.slots))
     traces = saved.array(f"{name}_traces", np.float64, live.shape)
-    if not traces.all() or len(np.unique(live)) < len(live):
+    if len(np.unique(live)) < len(live):
         raise ValueError(f"array '{name}_live' does not list each live trace once")
-    path.live[: len(live)], path.traces[live] = live, traces
+    path.live[: len(live)], path.traces[: len(live)] = live, traces
+    path.slots[live] = np.arange(len(live))
     return path
 
 
