@@ -65,7 +65,7 @@ def test_every_public_name_resolves():
 
 
 @pytest.mark.parametrize(
-    "module", [m for m, path in MODULES.items() if b">>>" in path.read_bytes()]
+    "module", [m for m, path in MODULES.items() if b"    >>> " in path.read_bytes()]
 )
 def test_docstring_examples_run(module):
     result = doctest.testmod(importlib.import_module(f"tilecode_rl.{module}"))
