@@ -4,6 +4,8 @@ Commands import the library inside their bodies, so that `--help` and a mistyped
 once. A command reports a user's mistake by raising ValueError, as the library does.
 """
 
+import atexit
+import gc
 import sys
 import sysconfig
 import traceback
@@ -25,8 +27,9 @@ class _Commands(TyperGroup):
     """Ends a user's mistake with status 2 and a line or two."""
 
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
+        kwargs["standalone_mode"] = False
         try:
-            sys.exit(super().main(*args, **kwargs | {"standalone_mode": False}) or 0)
+            sys.exit(super().main(*args, **kwargs) or 0)
         except Exception as error:
             if (message := _message(error)) is None:
                 raise
@@ -57,7 +60,7 @@ def _place_in_users_code(error: Exception) -> str | None:
     for name, line in reversed(places):
         file = Path(name)
         packaged = {"site-packages", "dist-packages"} & set(file.parts)
-        if file.is_file() and not packaged and not any(map(file.is_relative_to, installed)):
+        if file.is_absolute() and not packaged and not any(map(file.is_relative_to, installed)):
             return f"{file}, line {line}"
     return None
 
@@ -95,4 +98,6 @@ app.command(context_settings={"ignore_unknown_options": True})(explain)
 
 def main() -> None:
     """Run the command."""
+    # Collecting numba's and matplotlib's objects at exit would only delay it.
+    atexit.register(gc.freeze)
     app()

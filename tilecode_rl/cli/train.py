@@ -122,7 +122,12 @@ def _stop_signals() -> Iterator[list[int]]:
     with contextlib.ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):
             stack.callback(signal.signal, number, signal.signal(number, stop))
-        yield received
+        try:
+            yield received
+        except (ImportError, RuntimeError, SystemError):  # What extensions make of an interrupt.
+            if received:
+                raise KeyboardInterrupt from None
+            raise
 
 
 @contextlib.contextmanager
