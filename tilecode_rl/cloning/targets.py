@@ -71,9 +71,10 @@ def within(space: Any, actions: Array) -> Array:
     if isinstance(space, spaces.Box):
         low, high = space.low.ravel(), space.high.ravel()
         inside = actions >= low - _ROUNDING * np.abs(low)
-        return (inside & (actions <= high + _ROUNDING * np.abs(high))).all(axis=1)
-    low, high = FlatSpace(space).bounds()
-    inside = (low <= actions) & (actions <= high) & (actions % 1 == 0)
+        inside &= actions <= high + _ROUNDING * np.abs(high)
+    else:
+        low, high = FlatSpace(space).bounds()
+        inside = (low <= actions) & (actions <= high) & (actions % 1 == 0)
     return np.asarray(inside.all(axis=1))
 
 
