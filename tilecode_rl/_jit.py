@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
@@ -90,6 +91,13 @@ class _SourceCache(FunctionCache):  # numba's own cache watches the caller's fil
         name = f"{self._impl.filename_base}.{key}"
         self._cache_file = IndexDataCacheFile(self._cache_path, name, key)
         return key
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        # numba would first import its whole compiler, which takes longer than the rest of a
+        # start-up. Finished code needs only the runtime.
+        rtsys.initialize(context)
+        with contextlib.suppress(OSError):
+            return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, data: Any) -> None:
         with contextlib.suppress(OSError):  # A full disk costs the cache, not the run.

@@ -26,7 +26,7 @@ from tilecode_rl.td.keep_best import Keeper
 from tilecode_rl.td.learner import STATE
 from tilecode_rl.td.presets import GENERAL_HASH_SIZE, PRESETS, WIDE, preset_for
 from tilecode_rl.td.settings import Method, checked, resolve
-from tilecode_rl.td.training import NEVER, Callback, Watcher, train
+from tilecode_rl.td.training import Callback, Watcher, count_after, read_intervals, train
 from tilecode_rl.tiling.coder import TileCoder, coder_for
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Agent:
     """A CMAC that a TD rule trains on an environment."""
 
     _method: ClassVar[Method]
+    _user_episode = False  # Whether `start`, not `learn`, began the running episode.
 
     def __init__(
         self,
@@ -68,7 +69,7 @@ class Agent:
         }
         self._assemble(habitat, coder_for(real.observation_space, coder, tiling), settings)
         habitat.attach(real)
-        self._log_parent = None if tensorboard_log is None else Path(tensorboard_log)
+        self._board.parent = None if tensorboard_log is None else Path(tensorboard_log)
 
     def learn(
         self,
@@ -91,9 +92,9 @@ class Agent:
         engine.check_sound()
         if total_timesteps is None and episodes is None:
             total_timesteps = engine.settings["total_timesteps"]
-        last_step = _after(engine.steps, "total_timesteps", total_timesteps)
-        last_episode = _after(engine.n_episodes, "episodes", episodes)
-        intervals = _intervals(callback, callback_steps, callback_episodes, callback_seconds)
+        last_step = count_after(engine.steps, "total_timesteps", total_timesteps)
+        last_episode = count_after(engine.n_episodes, "episodes", episodes)
+        intervals = read_intervals(callback, callback_steps, callback_episodes, callback_seconds)
         seed = self._seed(_EPISODES, engine.steps)
         loop = self._habitat.loop(engine, self._action_rows, self._behaviour(), seed)
         if self._user_episode:
@@ -215,10 +216,7 @@ class Agent:
         self._keeper = Keeper(
             self._engine, _scorer(habitat, self._action_rows, self._seed(_SCORING))
         )
-        self._user_episode: bool = False  # Whether `start`, not `learn`, began the running episode.
-        self._log: EventLog | None = None
-        self._log_parent = None
-        self._log_folder: Path | None = None
+        self._board = reports.Board()
 
     def _behaviour(self) -> Sequence[Any] | Behaviour:
         actions = self._actions
@@ -236,22 +234,12 @@ class Agent:
 
     def _log_into(self, folder: PathLike) -> "EventLog":
         """Log to TensorBoard in this very folder, continuing whatever curve it holds."""
-        from tilecode_rl.logs import EventLog
-
-        # The entry at the present step stands: it was written before the save.
-        step = self.num_timesteps and self.num_timesteps + 1
-        self._log, self._log_folder = EventLog(folder, step=step), Path(folder).resolve()
         named = {"agent": type(self).__name__, "env": self.env_id}
-        self._log.hyperparameters(named | self.settings, step=step)
-        return self._log
+        return self._board.open(Path(folder), self.num_timesteps, named | self.settings)
 
     def _open_log(self) -> "EventLog | None":
-        if self._log is None and self._log_parent:
-            self._log_into(reports.new_run_folder(self._log_parent, type(self).__name__))
-        # A file's word is trusted only for a folder that holds a run already.
-        elif self._log is None and self._log_folder and any(self._log_folder.glob("*tfevents*")):
-            self._log_into(self._log_folder)
-        return self._log
+        folder = self._board.folder_to_open(type(self).__name__)
+        return self._log_into(folder) if folder else self._board.log
 
     def _capture(self) -> Saved:
         header, arrays = snapshot.capture(self._engine)
@@ -260,7 +248,7 @@ class Agent:
             "settings": dict(self._engine.settings),
             "coder": self.coder.to_dict(),
             "user_episode": self._user_episode,
-            "log_folder": self._log_folder and str(self._log_folder),
+            "log_folder": self._board.folder and str(self._board.folder),
             "checked_at": self._keeper.checked_at,
         }
         if self._keeper.best:
@@ -280,7 +268,7 @@ class Agent:
         agent._assemble(habitat, coder, origin | checked(cls._method, given))
         snapshot.restore(agent._engine, saved)
         agent._user_episode = bool(header["user_episode"])
-        agent._log_folder = Path(header["log_folder"]) if header["log_folder"] else None
+        agent._board.folder = Path(header["log_folder"]) if header["log_folder"] else None
         steps = agent.num_timesteps
         agent._keeper.checked_at = whole_number("checked_at", header["checked_at"], 0, steps)
         if "best_score" in header:
@@ -291,7 +279,7 @@ class Agent:
     @classmethod
     def _revive(cls, saved: Saved, env: gym.Env[Any, Any] | None) -> Self:
         agent = cls._restore(saved)
-        agent._log_folder = None  # A copy must not write over the original's curve.
+        agent._board.folder = None  # A copy must not write over the original's curve.
         if env is not None:
             agent.set_env(env)
         return agent
@@ -303,19 +291,3 @@ def _scorer(habitat: Habitat, actions: Floats, seed: int) -> Callable[[CMAC, int
         return None if simulator is None else play(simulator, actions, values, n_episodes, seed)
 
     return score
-
-
-def _after(count: int, name: str, more: int | None) -> int:
-    return NEVER if more is None else count + whole_number(name, more, 0, NEVER // 2)
-
-
-def _intervals(callback: Any, steps: Any, episodes: Any, seconds: Any) -> tuple[Any, Any, Any]:
-    if callback is not None and not callable(callback):
-        raise ValueError(f"callback must be a function of the agent, not {callback!r:.80}.")
-    if steps is None and episodes is None and seconds is None:
-        steps = 1000
-    return (
-        None if steps is None else whole_number("callback_steps", steps),
-        None if episodes is None else whole_number("callback_episodes", episodes),
-        None if seconds is None else real_number("callback_seconds", seconds, 0.0),
-    )

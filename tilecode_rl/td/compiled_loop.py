@@ -86,7 +86,7 @@ def _play(reset: Any, act: Any, world: World, policy: Policy, limit: int, return
 class CompiledLoop:
     """Trains an engine on a simulator."""
 
-    first_chunk = 2048
+    chunk = 2048
 
     def __init__(self, engine: Engine, simulator: Simulator, actions: Floats, seed: int) -> None:
         self._engine, self.simulator = engine, simulator
@@ -134,7 +134,8 @@ def _call(function: Any, simulator: Simulator, *arguments: Any) -> int:
     if function not in _ENTRY_POINTS:
         functions = types.FunctionType(RESET), types.FunctionType(ACT)
         _ENTRY_POINTS[function] = function.compile((*functions, *map(numba.typeof, arguments)))
-    simulator.act.compile(ACT)
+    if not simulator.act.overloads:
+        simulator.act.compile(ACT)
     with _interrupt_deferred():
         return _ENTRY_POINTS[function](simulator.reset, simulator.act, *arguments)
 

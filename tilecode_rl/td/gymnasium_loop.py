@@ -20,7 +20,7 @@ class GymnasiumLoop:
     `behaviour` is the actions by number, or a function where they must be made afresh.
     """
 
-    first_chunk = 1
+    chunk = 1
 
     def __init__(
         self,

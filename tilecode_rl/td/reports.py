@@ -3,7 +3,7 @@
 import contextlib
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,32 @@ if TYPE_CHECKING:
     from tilecode_rl.logs import EventLog
 
 RECENT = 100  # Episodes in a rolling mean, as in Stable-Baselines3.
+
+
+class Board:
+    """Where an agent's TensorBoard events go."""
+
+    def __init__(self) -> None:
+        self.parent: Path | None = None  # The user's `tensorboard_log`.
+        self.folder: Path | None = None  # The run's own, which a saved file remembers.
+        self.log: EventLog | None = None
+
+    def folder_to_open(self, name: str) -> Path | None:
+        """The folder for a log that is wanted, but not yet open."""
+        if self.log is None and self.parent:
+            return new_run_folder(self.parent, name)
+        # A file's word is trusted only for a folder that holds a run already.
+        if self.log is None and self.folder and any(self.folder.glob("*tfevents*")):
+            return self.folder
+        return None
+
+    def open(self, folder: Path, steps: int, settings: Mapping[str, Any]) -> "EventLog":
+        from tilecode_rl.logs import EventLog
+
+        first = steps and steps + 1  # The entry at the present step was written before the save.
+        self.log, self.folder = EventLog(folder, step=first), folder.resolve()
+        self.log.hyperparameters(settings, step=first)
+        return self.log
 
 
 class Curves:

@@ -43,7 +43,7 @@ def clear_traces(path: Trajectory) -> None:
 
 
 @inline
-def _slot(path: Trajectory, weight: int, n_live: int) -> int:
+def _slot(path: Trajectory, weight: int, n_live: int) -> Any:
     """Where a weight's trace is, or `n_live` if it has none."""
     slot = path.slots[np.uint64(weight)]
     return np.int64(slot) if (slot < n_live) & (path.live[slot] == weight) else n_live

@@ -3,8 +3,9 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
+from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl.td.engine import Engine
 
 CHUNK_SECONDS = 0.04  # Well under 0.1 s, since the cost of a step can rise within a chunk.
@@ -12,7 +13,7 @@ NEVER = 2**62
 
 
 class Loop(Protocol):
-    first_chunk: int
+    chunk: int  # The steps that it can take in about CHUNK_SECONDS, as far as is known.
 
     def run(self, steps: int, episodes: int) -> None: ...
 
@@ -62,16 +63,36 @@ class Callback:
         self._time = math.inf if self._seconds is None else time.perf_counter() + self._seconds
 
 
+def count_after(count: int, name: str, more: int | None) -> int:
+    """The count at which to stop."""
+    return NEVER if more is None else count + whole_number(name, more, 0, NEVER // 2)
+
+
+def read_intervals(callback: Any, steps: Any, episodes: Any, seconds: Any) -> tuple[Any, Any, Any]:
+    """Check a callback and its intervals."""
+    if callback is not None and not callable(callback):
+        raise ValueError(f"callback must be a function of the agent, not {callback!r:.80}.")
+    if steps is None and episodes is None and seconds is None:
+        steps = 1000
+    return (
+        None if steps is None else whole_number("callback_steps", steps),
+        None if episodes is None else whole_number("callback_episodes", episodes),
+        None if seconds is None else real_number("callback_seconds", seconds, 0.0),
+    )
+
+
 def train(
     engine: Engine, loop: Loop, steps: int, episodes: int, watchers: Sequence[Watcher]
 ) -> None:
     """Train up to a count of steps or of episodes. Where chunks end never changes the result."""
-    chunk = loop.first_chunk
     while engine.steps < steps and engine.n_episodes < episodes:
         before, began = engine.steps, time.perf_counter()
-        stops = [(min(steps, before + chunk), episodes), *(watcher.due() for watcher in watchers)]
+        stops = [
+            (min(steps, before + loop.chunk), episodes),
+            *(watcher.due() for watcher in watchers),
+        ]
         loop.run(int(min(stop[0] for stop in stops)), int(min(stop[1] for stop in stops)))
         speed = (engine.steps - before) / max(time.perf_counter() - began, 1e-9)
-        chunk = max(1, min(4 * chunk, int(speed * CHUNK_SECONDS)))
+        loop.chunk = max(1, min(16 * loop.chunk, int(speed * CHUNK_SECONDS)))
         if False in [watcher() for watcher in watchers]:
             return
