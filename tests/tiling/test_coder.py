@@ -244,3 +244,8 @@ def test_dense_rows_too_big_for_memory_are_refused():
 def test_from_dict_refuses_foreign_data(data, message):
     with pytest.raises(ValueError, match=message):
         TileCoder.from_dict(data)
+
+
+def test_a_point_just_out_of_range_is_shown_with_enough_digits():
+    with pytest.raises(ValueError, match=r"is -1\.20000004\d+, outside the range \(-1\.2, "):
+        TileCoder([-1.2], [0.6], out_of_range="raise").indices(np.float32([-1.2]))

@@ -117,3 +117,19 @@ def test_a_coder_that_does_not_fit_is_refused(coder, options, message):
 def test_a_coder_may_cover_part_of_a_range_and_generalise_over_whole_numbers():
     coder = TileCoder([-1, -1, -2], [1, 1, 2])
     assert coder_for(MIXED, coder, {}) is coder
+
+
+@pytest.mark.parametrize("form", [tuple, list, np.array])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_a_list_of_tuple_observations_is_never_read_by_columns(form, count):
+    flat, rows = FlatSpace(Tuple([Discrete(9)] * 3)), np.arange(9).reshape(3, 3)[:count].tolist()
+    assert flat.flatten([form(row) for row in rows]).tolist() == rows
+
+
+def test_one_observation_may_be_a_list_of_its_parts():
+    assert FlatSpace(MIXED).flatten([(1, 2), 0]).tolist() == [1, 2, 0]
+
+
+def test_options_left_at_none_do_not_conflict_with_a_coder():
+    coder = TileCoder.from_space(MIXED)
+    assert coder_for(MIXED, coder, {"n_tilings": None, "low": None}) is coder

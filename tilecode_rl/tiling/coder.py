@@ -273,35 +273,17 @@ def coder_for(space: Space[Any], coder: TileCoder | None, options: Mapping[str, 
         return TileCoder.from_space(space, **options)
     if not isinstance(coder, TileCoder):
         raise ValueError(f"coder must be a TileCoder, not {type(coder).__name__}.")
-    if options:
-        raise ValueError(f"Pass either coder= or tiling options ({', '.join(options)}), not both.")
+    if given := [name for name, value in options.items() if value is not None]:
+        raise ValueError(f"Pass either coder= or tiling options ({', '.join(given)}), not both.")
     flat = FlatSpace(space)
     if len(coder.low) != flat.width:
         raise ValueError(
             f"The coder takes {len(coder.low)} number(s), but the observation has {flat.width}. "
             "Make one that fits with TileCoder.from_space(env.observation_space)."
         )
-    _check_ranges(coder, flat)
+    if coder._memory["out_of_range"] != "extend":
+        flat.check_covered(coder._layout.axes)
     return coder
-
-
-def _check_ranges(coder: TileCoder, flat: FlatSpace) -> None:
-    """Refuse a coder that would merge a discrete part's values, or clip every observation."""
-    (lows, highs), discrete = flat.bounds(), flat.discrete
-    for axis in coder._layout.axes:
-        if axis.periodic or coder._memory["out_of_range"] == "extend":
-            continue
-        low, high = lows[axis.source], highs[axis.source]
-        if axis.discrete and axis.source in discrete:
-            fits = axis.low <= low and high <= axis.high
-        else:
-            fits = axis.low <= high and low <= axis.high
-        if not fits:
-            raise ValueError(
-                f"The coder covers ({axis.low:g}, {axis.high:g}) in dimension {axis.source}, but "
-                f"the observation lies in ({low:g}, {high:g}). Make one that fits with "
-                "TileCoder.from_space(env.observation_space)."
-            )
 
 
 def _read_memory(hash_size: Any, hashing: Any, out_of_range: Any, n_active: int) -> dict[str, Any]:

@@ -19,6 +19,9 @@ def refusal(grid: Grid, point: Floats, what: str = "the point") -> ValueError:
         value = values[axis["source"]]
         found = f"dimension {axis['source']} of {what} is {value:g}"
         if axis["beyond"] == RAISE and not axis["low"] <= value <= axis["high"]:
+            if f"{value:g}" in (f"{axis['low']:g}", f"{axis['high']:g}"):
+                # Such as a bound that was rounded to float32: only more digits show the cause.
+                found = f"dimension {axis['source']} of {what} is {value!r}"
             return ValueError(
                 f"{found}, outside the range ({axis['low']:g}, {axis['high']:g}). "
                 "Widen low and high, or pass out_of_range='clip'."

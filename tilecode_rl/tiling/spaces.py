@@ -1,14 +1,15 @@
 """Gymnasium observations as flat points, for the wrappers and the agents alike."""
 
+import contextlib
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers, read_positions
+from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, Axis, read_numbers, read_positions
 
 MAX_JOINT_DIMENSIONS = 64
 _LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
@@ -51,13 +52,14 @@ class FlatSpace:
             return _flatten_leaf(self.space, observation)
         if isinstance(observation, np.ndarray) and observation.shape[-1:] == (self.width,):
             return read_numbers("The observation", observation)
-        first = observation[0] if isinstance(observation, list) and observation else None
-        if isinstance(first, tuple | Mapping):
-            return np.stack([self.flatten(each) for each in observation])
-        parts = [_flatten_leaf(leaf, self._part(observation, path)) for path, leaf in self.leaves]
-        if len({part.shape[:-1] for part in parts}) > 1:
-            raise ValueError("The observation's parts are batches of unequal length. Match them.")
-        return np.concatenate(parts, axis=-1)
+        if not (isinstance(observation, list) and observation):
+            return self._join_parts(observation)
+        # A list that is not one observation holds one in each entry, even if there are as many
+        # entries as parts. Vector environments batch by part, but in a tuple.
+        with contextlib.suppress(ValueError):
+            if (point := self._join_parts(observation)).ndim == 1:
+                return point
+        return np.stack([self.flatten(each) for each in observation])
 
     def coder_options(self, low: Any, high: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """Complete a user's options into the arguments of a `TileCoder` for this space."""
@@ -69,6 +71,28 @@ class FlatSpace:
         low = _override("low", low, own_low, self.discrete)
         high = _override("high", high, own_high, self.discrete)
         return {**options, "low": low, "high": high, "discrete": discrete}
+
+    def check_covered(self, axes: Iterable[Axis]) -> None:
+        """Refuse axes that would merge a discrete part's values, or clip every observation."""
+        (lows, highs), discrete = self.bounds(), self.discrete
+        for axis in axes:
+            low, high = lows[axis.source], highs[axis.source]
+            if axis.discrete and axis.source in discrete:
+                fits = axis.low <= low and high <= axis.high
+            else:
+                fits = axis.low <= high and low <= axis.high
+            if not (fits or axis.periodic):
+                raise ValueError(
+                    f"The coder covers ({axis.low:g}, {axis.high:g}) in dimension {axis.source}, "
+                    f"but the observation lies in ({low:g}, {high:g}). Make one that fits with "
+                    "TileCoder.from_space(env.observation_space)."
+                )
+
+    def _join_parts(self, observation: Any) -> Floats:
+        parts = [_flatten_leaf(leaf, self._part(observation, path)) for path, leaf in self.leaves]
+        if len({part.shape[:-1] for part in parts}) > 1:
+            raise ValueError("The observation's parts are batches of unequal length. Match them.")
+        return np.concatenate(parts, axis=-1)
 
     def _part(self, observation: Any, path: tuple[Any, ...]) -> Any:
         space: Any = self.space
