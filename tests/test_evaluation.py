@@ -72,3 +72,13 @@ def test_bad_arguments_are_refused(policy, options, cause):
 def test_a_policy_for_another_task_is_refused():
     with pytest.raises(ValueError, match="made for"):
         evaluate(Sarsa("MountainCar-v0"), "MountainCarContinuous-v0")
+
+
+def test_a_policy_for_another_number_of_states_is_refused():
+    with pytest.raises(ValueError, match=r"Discrete\(16\).*Discrete\(64\)"):
+        evaluate(Sarsa("FrozenLake-v1"), "FrozenLake8x8-v1")
+
+
+def test_a_reward_may_be_an_array_of_one_number():
+    env = gym.wrappers.TransformReward(gym.make("MountainCar-v0"), np.atleast_1d)
+    assert evaluate(lambda _: 1, env, n_episodes=1).tolist() == [-200]

@@ -24,6 +24,7 @@ class Step(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool
+    cut: bool  # Whether `max_steps` alone ended the episode.
 
 
 def evaluate(
@@ -72,9 +73,10 @@ def rollout(
                     observation.copy() if type(observation) is np.ndarray else deepcopy(observation)
                 )
                 observation, reward, terminated, truncated, _ = real.step(action)
-                cut = truncated or length == max_steps
-                yield Step(episode, seen, action, float(reward), terminated, cut)
-                if terminated or cut:
+                reward = reward if type(reward) is float else float(np.asarray(reward).item())
+                cut = length == max_steps and not (terminated or truncated)
+                yield Step(episode, seen, action, reward, terminated, truncated or cut, cut)
+                if terminated or truncated or cut:
                     break
             else:
                 raise ValueError(
@@ -92,7 +94,7 @@ def as_function(policy: Any) -> Callable[[Any], Any]:
         if not callable(policy):
             raise ValueError(
                 f"A {type(policy).__name__} is not a policy. Pass an agent, another object with "
-                "predict(observation), or a function from an observation to an action."
+                "SB3's predict, or a function from an observation to an action."
             )
         return policy
 
@@ -107,10 +109,19 @@ def as_function(policy: Any) -> Callable[[Any], Any]:
 def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:
     """Refuse a policy for another task, which might otherwise score in silence."""
     actions = getattr(policy, "action_space", env.action_space)
-    shape = getattr(policy, "observation_space", env.observation_space).shape
-    if actions != env.action_space or shape != env.observation_space.shape:
+    seen = _outline(getattr(policy, "observation_space", env.observation_space))
+    if actions != env.action_space or seen != _outline(env.observation_space):
         raise ValueError(
-            f"The policy maps observations of shape {shape} to {actions}, but this environment "
-            f"has shape {env.observation_space.shape} and {env.action_space}. "
+            f"The policy maps observations of {seen} to {actions}, but this environment has "
+            f"{_outline(env.observation_space)} and {env.action_space}. "
             "Pass the environment that it was made for."
         )
+
+
+def _outline(space: gym.Space[Any]) -> Any:
+    """A space without its Boxes' bounds, which may differ in a variant of the task."""
+    if isinstance(space, gym.spaces.Dict):
+        return {key: _outline(part) for key, part in space.items()}
+    if isinstance(space, gym.spaces.Tuple):
+        return [_outline(part) for part in space]
+    return f"shape {space.shape}" if isinstance(space, gym.spaces.Box) else space

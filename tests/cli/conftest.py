@@ -14,6 +14,7 @@ OWN_ENV = '''
 import signal
 import gymnasium as gym
 import numpy as np
+from tilecode_rl import CompiledEnv
 
 class Corridor(gym.Env):
     """Walk right to the end. `accident` happens at the 500th step."""
@@ -46,6 +47,21 @@ class Corridor(gym.Env):
 
 gym.register("Corridor-v0", Corridor, max_episode_steps=50)
 gym.register("Endless-v0", Corridor, kwargs={"length": 1e9}, disable_env_checker=True)
+gym.register("Boxed-v0", lambda: gym.wrappers.TimeLimit(Corridor(length=1e9), 20))
+
+class Counting(Corridor):
+    def step(self, action):
+        return *super().step(action)[:3], self.count % 1000 == 0, {}
+
+def stand(state, action, rng):
+    return state, 1.0, False
+
+def compiled():
+    spaces = {name: getattr(Corridor, name) for name in ("observation_space", "action_space")}
+    return CompiledEnv(lambda rng: 0.0, stand, max_episode_steps=1200, **spaces)
+
+gym.register("Counting-v0", Counting, kwargs={"length": 1e9}, disable_env_checker=True)
+gym.register("Compiled-v0", compiled)
 for accident in ("bug", "SIGINT", "SIGTERM", "swallowed"):
     gym.register(f"{accident}-v0", Corridor, max_episode_steps=50, kwargs={"accident": accident})
 '''

@@ -50,3 +50,11 @@ def test_mistakes_are_explained(cli, pole):
     assert "chooses no actions" in cli.refusal("evaluate values.npz")
     assert "made for" in cli.refusal("evaluate run --env MountainCar-v0")
     assert ".mp4 or .gif" in cli.refusal("evaluate run --video film.avi")
+
+
+@pytest.mark.parametrize(("name", "length"), [("Compiled", 1200), ("Counting", 1000)])
+def test_an_environments_own_time_limit_is_not_taken_for_none(cli, name, length):
+    trained = cli.json(f"train hall:{name}-v0 --episodes 1 --eval-episodes 1 --out a")
+    scored = cli.json(f"evaluate a --env hall:{name}-v0 --episodes 1")
+    for printed in (trained, scored):
+        assert (printed["mean_length"], printed["n_cut"]) == (length, 0)

@@ -259,3 +259,10 @@ def test_clipping_and_endless_episodes_are_warned_of(cli, no_pictures):
 def test_a_mistake_is_explained_and_leaves_nothing(cli, flags, cause):
     assert cause in cli.refusal(f"train {flags}")
     assert {file.name for file in Path().iterdir()} <= {"hall.py", "__pycache__"}
+
+
+def test_a_longer_time_limit_is_honoured_or_refused(cli):
+    line = "train hall:Compiled-v0 --max-episode-steps 1300 --episodes 1 --eval-episodes 1 --out a"
+    first, resumed = cli.json(line), cli.json(line, "--resume")
+    assert (first["steps"], resumed["steps"], resumed["mean_length"]) == (1300, 2600, 1300)
+    assert "at 20 steps" in cli.refusal("train hall:Boxed-v0 --max-episode-steps 21")

@@ -1,6 +1,7 @@
 import copy
 import math
 import pickle
+from types import ModuleType
 
 import gymnasium as gym
 import numba
@@ -194,3 +195,15 @@ def test_an_action_outside_the_space_is_refused(action):
     env.reset()
     with pytest.raises(ValueError, match="not in the action space"):
         env.step(action)
+
+
+def test_a_changed_value_in_another_module_is_seen():
+    config = ModuleType("config")
+
+    def priced(state, action, rng):
+        return state, config.price, False
+
+    for config.price in (1.0, 2.0):
+        env = make(step=priced)
+        env.reset()
+        assert env.step(0)[1] == config.price

@@ -126,3 +126,8 @@ def test_foreign_or_damaged_data_is_refused_and_imports_nothing(monkeypatch, dat
 def test_a_file_cannot_open_a_window():
     data = {"id": "CartPole-v1", "kwargs": {"render_mode": "human"}, "time_limit": 5}
     assert rebuild_stock(data).render_mode is None
+
+
+def test_a_module_that_does_not_register_the_id_is_named_by_its_file():
+    with pytest.raises(ValueError, match=r"register in .*json.__init__\.py, or rename"):
+        make_env("json:Mine-v0")

@@ -11,6 +11,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id
 
 from tilecode_rl._checks import missing_extra, whole_number
+from tilecode_rl.simulators.compiled_env import CompiledEnv
 from tilecode_rl.simulators.stock import GYMNASIUM_ENVS, first_change, unwrap
 
 
@@ -28,11 +29,14 @@ def make_env(env_or_id: Any, **make_kwargs: Any) -> gym.Env[Any, Any]:
     if module:
         _import_from_here(module)
     try:
-        return _make(_find_spec(env_id), make_kwargs)
+        env = _make(_find_spec(env_id, module), make_kwargs)
     except TypeError as error:
         if refused := [name for name in make_kwargs if f"argument {name!r}" in str(error)]:
             raise ValueError(f"{env_id} has no option {refused[0]!r}.") from None
         raise
+    if make_kwargs.get("max_episode_steps") and isinstance(env.unwrapped, CompiledEnv):
+        env.unwrapped.max_episode_steps = None  # It would overrule a longer limit in silence.
+    return env
 
 
 def describe_stock(env: gym.Env[Any, Any]) -> dict[str, Any] | None:
@@ -99,7 +103,7 @@ def _make(spec: EnvSpec, kwargs: dict[str, Any]) -> gym.Env[Any, Any]:
         raise ImportError(f"{spec.id} needs another package. {error}") from None
 
 
-def _find_spec(env_id: str) -> EnvSpec:
+def _find_spec(env_id: str, module: str) -> EnvSpec:
     # As in Gymnasium, an id with no version means the newest.
     namespace, _, name = env_id.rpartition("/")
     newest = get_env_id(namespace or None, name, find_highest_version(namespace or None, name))
@@ -107,7 +111,13 @@ def _find_spec(env_id: str) -> EnvSpec:
         return spec
     known = {known_id.lower(): known_id for known_id in gym.registry}
     near = [repr(known[match]) for match in difflib.get_close_matches(env_id.lower(), known)]
-    cure = f"Did you mean {' or '.join(near)}?" if near else "For your own, write module:EnvId."
+    cure = "For your own, write module:EnvId."
+    if module:
+        # An installed module hides one of the same name in the working directory.
+        file = getattr(sys.modules[module], "__file__", None) or module
+        cure = f"Call gymnasium.register in {file}, or rename your module if that is not it."
+    if near:
+        cure = f"Did you mean {' or '.join(near)}?" + f"\n{cure}" * bool(module)
     raise ValueError(f"There is no environment {env_id!r}. {cure}")
 
 

@@ -56,7 +56,9 @@ def plain_function(role: str, function: Any) -> Function:
     names = ["__name__", *_names(code)]
     scope = {name: function.__globals__[name] for name in names if name in function.__globals__}
     closed_over = [cell.cell_contents for cell in function.__closure__ or ()]
-    key = code, _fingerprint((defaults, *scope.items(), *closed_over))
+    modules = [value for value in (*scope.values(), *closed_over) if inspect.ismodule(value)]
+    members = [vars(module).get(name) for module in modules for name in names]  # config.WIND
+    key = code, _fingerprint((defaults, *scope.items(), *closed_over, *members))
     snapshot = FunctionType(code, scope, None, defaults, tuple(map(CellType, closed_over)))
     return _FIRST_SEEN.setdefault(key, snapshot)
 

@@ -12,7 +12,7 @@ from tilecode_rl.td.presets import TEXTBOOK
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 from tilecode_rl.workflows.loading import MODEL_FILE, load
-from tilecode_rl.workflows.scoring import time_limit
+from tilecode_rl.workflows.sweep_env import time_limit
 
 
 def latest_run(parent: Path, pattern: str) -> Path:

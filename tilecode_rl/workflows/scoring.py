@@ -8,6 +8,7 @@ import numpy as np
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.evaluation import MAX_EPISODES, rollout
+from tilecode_rl.workflows.sweep_env import time_limit
 
 UNLIMITED_STEPS = 1000  # Where nothing else would end the episodes of a policy that is stuck.
 
@@ -30,15 +31,10 @@ def score_policy(
     for step in rollout(policy, env, n_episodes=n_episodes, seed=seed, max_steps=limit):
         returns[step.episode] += step.reward
         lengths[step.episode] += 1
-        n_cut += limit != max_steps and lengths[step.episode] == limit and not step.terminated
+        n_cut += step.cut and max_steps is None
     return Score(returns, lengths, int(n_cut))
 
 
 def episode_limit(env: gym.Env[Any, Any], max_steps: int | None) -> int | None:
     """Where to cut an episode: as asked, or else only if the environment never would."""
     return UNLIMITED_STEPS if max_steps is None and time_limit(env) is None else max_steps
-
-
-def time_limit(env: gym.Env[Any, Any]) -> int | None:
-    """The environment's own limit on an episode's steps."""
-    return env.spec.max_episode_steps if env.spec else None

@@ -18,6 +18,7 @@ from tilecode_rl.workflows.loading import MODEL_FILE
 from tilecode_rl.workflows.resuming import check_unchanged, latest_run, reopen
 from tilecode_rl.workflows.run_folder import CURVE_FILE, Plan, RunFolder
 from tilecode_rl.workflows.scoring import Score
+from tilecode_rl.workflows.sweep_env import time_limit
 
 RUNS = Path("runs")
 _TICK_SECONDS = 0.2
@@ -136,6 +137,11 @@ def new_run(request: Request, out: Path | None, *, overwrite: bool = False) -> I
     name = one_of("--agent", request.agent or "sarsa", AGENTS)
     env = make_env(request.env, **_env_options(request.max_episode_steps))
     with contextlib.closing(env):
+        if request.max_episode_steps not in (None, limit := time_limit(env)):
+            raise ValueError(
+                f"{request.env} has a TimeLimit of its own, at {limit:,} steps, which "
+                "--max-episode-steps cannot lengthen. Change it there."
+            )
         agent = AGENTS[name](env, seed=request.seed, **request.options)
         folder = RunFolder(out or new_run_folder(RUNS, f"{_file_name(request.env)}_{name}"))
         with folder.held():
