@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tilecode_rl import CompiledEnv, QLearning, Sarsa, Schedule, TileCoder, sweep
+from tilecode_rl import CompiledEnv, QLearning, Sarsa, Schedule, TileCoder, summarise, sweep
 from tilecode_rl.workflows import sweep_run
 
 CAR = "MountainCar-v0"
@@ -80,6 +80,28 @@ def test_a_list_of_grids_leaves_the_options_that_one_lacks_empty():
     assert results["trace"].fillna("").tolist() == [""] * 4 + ["dutch"] * 2
 
 
+def test_a_grid_that_lacks_an_agent_or_a_preset_names_the_default_and_is_ranked_apart():
+    grids = [{}, {"preset": None}, {"agent": "q-learning"}]
+    results = sweep(CAR, grids, seeds=1, episodes=1, n_eval_episodes=0)
+    assert results["preset"].tolist() == ["auto", None, "auto"]
+    assert results["agent"].tolist() == ["sarsa", "sarsa", "q-learning"]
+    assert summarise(results)["runs"].tolist() == [1, 1, 1]
+
+
+def test_none_beside_whole_numbers_leaves_both_as_they_were_typed(tmp_path):
+    results = sweep(CAR, {"hash_size": [None, 512]}, **SMALL, out=tmp_path)
+    assert list(map(repr, summarise(results)["hash_size"])) == ["None", "512"]
+    assert (tmp_path / "results.csv").read_text().splitlines()[-1].startswith("3,512,1,")
+
+
+def test_threads_do_not_repeat_the_check_that_other_processes_need(monkeypatch):
+    checked = []
+    sweep(CAR, {}, **SMALL)  # Imports the function before it is replaced.
+    monkeypatch.setattr(sweep_run, "fingerprint", checked.append)
+    assert len(sweep(CAR, {}, **SMALL)) == 2
+    assert not checked
+
+
 def test_lists_schedules_and_coders_can_be_grouped_by():
     grid = {"n_tiles": [[4, 6], np.array([6, 4])], "epsilon": [0.1, Schedule(1, 0, 100)]}
     results = sweep(CAR, grid, **SMALL)
@@ -149,6 +171,8 @@ def test_agents_are_let_go_as_their_runs_end(monkeypatch):
         ({"lam": [0.9]}, {"n_steps": 4}, "n_steps"),
         ({"alpha": []}, {}, "no values"),
         ({"alpha": [1, 1.0]}, {}, "alpha=1 twice"),
+        ({"agent": [Sarsa, "sarsa"]}, {}, "agent='sarsa' twice"),
+        ([{"lam": None}, {}], {}, "the defaults twice"),
         ({"alpha": [0.1]}, {"alpha": 0.2}, "both in the grid and beside it"),
         ({"seed": [1, 2]}, {}, "Pass seeds="),
         ({"episodes": [1, 2]}, {}, "Pass episodes="),

@@ -72,7 +72,8 @@ def sweep(
             warn(f"{count:,} of {len(results):,} runs {status}. See status in results.csv.")
     metric, ranking = default_metric(results), summarise(results)
     constant = [name for name, values in request["grid"].items() if len(values) == 1]
-    table = ranking.head(_SHOWN).drop(columns=constant).to_string(index=False, na_rep="-")
+    best = ranking.head(_SHOWN).round(dict.fromkeys(("mean", "ci_low", "ci_high"), 2))
+    table = best.drop(columns=constant).to_string(index=False, na_rep="-")
     more = f"\n{len(ranking) - _SHOWN:,} more are in summary.csv." * (len(ranking) > _SHOWN)
     result = {
         "out": out,

@@ -12,7 +12,16 @@ from tilecode_rl.evaluation import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.storage import PathLike
 from tilecode_rl.workflows.sweep_env import Env, Factory, describe_env, env_factory
 from tilecode_rl.workflows.sweep_folder import CURVES, SCORES, Outcome, Plan
-from tilecode_rl.workflows.sweep_grid import Grid, Setting, expand, plain, read_seeds, spell
+from tilecode_rl.workflows.sweep_grid import (
+    DEFAULTS,
+    Grid,
+    Setting,
+    expand,
+    plain,
+    read_seeds,
+    require_distinct,
+    spell,
+)
 from tilecode_rl.workflows.sweep_pool import as_finished, open_pool, read_n_jobs
 from tilecode_rl.workflows.sweep_run import (
     Budget,
@@ -81,6 +90,7 @@ def sweep(
     for setting in settings:
         if "agent" in setting:
             setting["agent"] = agent_name(setting["agent"])
+    require_distinct(settings)
     make_env = env_factory(env)
     with contextlib.closing(make_env()) as sample:
         trials = [_try_setting(sample, setting, options) for setting in settings]
@@ -92,7 +102,7 @@ def sweep(
 
         identity = {
             "environment": describe_env(make_env),
-            "options": {"agent": "sarsa"} | options,
+            "options": {"agent": DEFAULTS["agent"]} | options,
             **budget._asdict(),
             "resolved settings": [trial.resolved for trial in trials],
         }
@@ -139,7 +149,7 @@ def _with_shared(setting: Setting, options: Setting) -> Setting:
     for name in setting:
         if name in options:
             raise ValueError(f"{name} is both in the grid and beside it. Give it in one place.")
-    complete = {"agent": "sarsa"} | options | setting
+    complete = DEFAULTS | options | setting
     for name in ("seed", "seeds", *Budget._fields):
         if name in complete:
             argument = "seeds" if name == "seed" else name

@@ -43,8 +43,12 @@ class Plan(NamedTuple):
 
     def options(self) -> pd.DataFrame:
         """A row per setting."""
-        rows = [{name: cell(value) for name, value in each.items()} for each in self.settings]
-        return pd.DataFrame(rows, index=range(len(rows)))
+        table = pd.DataFrame(index=range(len(self.settings)))
+        for name in dict.fromkeys(name for setting in self.settings for name in setting):
+            cells = [cell(setting.get(name)) for setting in self.settings]
+            # Left to itself, pandas turns None and 512 into nan and 512.0.
+            table[name] = pd.Series(cells, dtype=object if None in cells else None)
+        return table
 
     def table(self, outcomes: Mapping[int, Outcome], *, curves: bool = False) -> pd.DataFrame:
         """A row per finished run, in order."""

@@ -15,6 +15,8 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl.tiling.coder import TileCoder
 
 MAX_RUNS = 1_000_000
+# Leaving out any other option is the same as giving None.
+DEFAULTS = {"agent": "sarsa", "preset": "auto"}
 
 Setting = dict[str, Any]
 Grid = Mapping[str, Any] | Sequence[Mapping[str, Any]]
@@ -45,19 +47,30 @@ def expand(grid: Grid, n_seeds: int) -> list[Setting]:
             f"such grids, not {grid!r:.80}."
         )
     parts = [{name: _values(name, given) for name, given in part.items()} for part in parts]
+    for name in DEFAULTS:
+        if any(name in part for part in parts):
+            parts = [part | {name: part.get(name, [DEFAULTS[name]])} for part in parts]
     size = n_seeds * sum(math.prod(map(len, part.values())) for part in parts)
     if size > MAX_RUNS:
         raise ValueError(
             f"The sweep has {size:,} runs or more, and the limit is {MAX_RUNS:,}. "
             "Use fewer values or seeds, or split it."
         )
-    settings: dict[str, Setting] = {}
-    for part in parts:
-        for values in itertools.product(*part.values()):
-            setting = dict(zip(part, values, strict=True))
-            if settings.setdefault(digest(setting), setting) is not setting:
-                raise ValueError(f"The grid lists {spell(setting)} twice. List each value once.")
-    return list(settings.values())
+    return [
+        dict(zip(part, values, strict=True))
+        for part in parts
+        for values in itertools.product(*part.values())
+    ]
+
+
+def require_distinct(settings: Iterable[Setting]) -> None:
+    """Refuse settings that a table shows alike: a summary would count them as one."""
+    seen: dict[str, Setting] = {}
+    for setting in settings:
+        shown = {name: value for name, value in setting.items() if value is not None}
+        if seen.setdefault(digest(shown), setting) is not setting:
+            what = spell(setting) or "the defaults"
+            raise ValueError(f"The grid lists {what} twice. List each value once.")
 
 
 def plain(value: Any) -> Any:

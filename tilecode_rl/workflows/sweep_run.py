@@ -22,7 +22,7 @@ from tilecode_rl.workflows.sweep_grid import digest, plain
 
 _STOP_SECONDS = 0.1
 _LEAST_STEPS_BETWEEN_CHECKS = 100_000
-_stopped: set[str] = set()
+_wanted: dict[str, bool] = {}  # By token, for the sweeps that began in this process.
 
 
 class Budget(NamedTuple):
@@ -49,10 +49,11 @@ class Job(NamedTuple):
 def stop_token() -> Iterator[str]:
     """A name for a sweep's jobs. On leaving, those still training in this process give up."""
     token = uuid.uuid4().hex
+    _wanted[token] = True
     try:
         yield token
     finally:
-        _stopped.add(token)
+        _wanted[token] = False
 
 
 def build_agent(env: Env, options: dict[str, Any], seed: int) -> Any:
@@ -84,7 +85,8 @@ def run_job(job: Job) -> dict[str, Any]:
     budget = job.budget
     with contextlib.closing(job.make_env()) as env:
         agent = build_agent(env, job.options, job.seed)
-        if fingerprint(agent) != job.expected:
+        # Threads share the sweep's own code, and would only wait for each other's check.
+        if job.token not in _wanted and fingerprint(agent) != job.expected:
             raise ValueError(
                 "A worker has built another environment or agent than this process. Make any "
                 "change to Gymnasium inside a function given as env, and install the same "
@@ -153,5 +155,5 @@ def _score(agent: Any, job: Job) -> float:
 
 
 def _check_wanted(job: Job) -> None:
-    if job.token in _stopped:
+    if not _wanted.get(job.token, True):
         raise CancelledError

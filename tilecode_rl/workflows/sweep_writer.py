@@ -2,7 +2,6 @@
 
 import csv
 import json
-import math
 from pathlib import Path
 from typing import Any
 
@@ -72,8 +71,7 @@ class SweepWriter:
         row = run, *self._cells[setting], seed, *scores.values()
         table = self._path / "results.csv"
         with naming(table), table.open("a", encoding="utf-8", newline="") as file:
-            blanked = ["" if isinstance(v, float) and math.isnan(v) else v for v in row]
-            csv.writer(file, lineterminator="\n").writerow(blanked)
+            csv.writer(file, lineterminator="\n").writerow("" if pd.isna(v) else v for v in row)
 
     def finish(self, results: pd.DataFrame) -> None:
         """Put the rows in order, and rank the settings."""
