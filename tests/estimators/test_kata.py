@@ -154,3 +154,10 @@ def test_a_wrapped_feature_shares_evidence_across_its_seam():
         [[23.5], [12]], ["night", "day"]
     )
     assert model.predict([[0.5], [47.0]]).tolist() == ["night", "night"]
+
+
+def test_large_sample_weights_do_not_choose_tiles_too_fine_for_the_rows():
+    X = np.random.default_rng(0).random((1200, 2))
+    y = X[:, 0] > 0.5
+    model = KATAClassifier().fit(X[:200], y[:200], sample_weight=np.full(200, 1e6))
+    assert model.score(X[200:], y[200:]) > 0.95

@@ -23,6 +23,8 @@ from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.axes import read_numbers
 
 MAX_EXPLAINED = 2**27  # numbers in each array of an explanation
+# Small weights act as repeated rows. Large ones must not choose tiles too fine for the real rows.
+_MOST_REPEATS = 10
 
 
 class Explanation(NamedTuple):
@@ -182,7 +184,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         if weights is not None:
             weights = _check_sample_weight(weights, X, dtype=np.float64, ensure_non_negative=True)
             X, labels, weights = (each[weights > 0] for each in (X, labels, weights))
-            size = max(weights.sum(), len(X))
+            size = np.clip(weights.sum(), len(X), _MOST_REPEATS * len(X))
         if first:
             coder = self._new_coder(X, size)
             self._table = EvidenceTable(coder, len(self.classes_), kernel=self.kernel)

@@ -149,10 +149,9 @@ def _index_rows(store: Store) -> bool:
 
 
 @kernel
-def add_rows(store: Store, keys: Ints, weights: Floats, columns: Ints) -> int:
+def add_rows(store: Store, keys: Ints, weights: Floats, columns: Ints) -> None:
     """Add another store's rows to these columns. The store must have room for them all."""
     for i in range(len(keys)):
         row = _claim(store, keys[i])
         for k in range(len(columns)):
             store.weights[row, columns[k]] += weights[i, k]
-    return store.used[0]
