@@ -1,7 +1,9 @@
+import functools
 import json
 
 import numpy as np
 import pytest
+from gymnasium.envs.classic_control import MountainCarEnv
 from typer.testing import CliRunner
 
 from tilecode_rl import KATAClassifier, Sarsa, evaluate, load, load_demonstrations, record
@@ -115,3 +117,21 @@ def test_a_mistake_exits_with_status_2_and_changes_nothing(folder, arguments, me
     assert done.exit_code == 2
     assert message in done.stderr
     assert {path: path.stat().st_mtime_ns for path in folder.iterdir()} == before
+
+
+def test_swapped_columns_get_a_plain_warning():
+    done = run("clone", "demos.csv", *CAR, "--out", "again.npz", "--observation", "obs_1,obs_0")
+    assert done.exit_code == 0
+    assert "Warning: Most of these observations lie outside" in done.stderr
+    assert "Warning" not in run("clone", "demos.csv", *CAR, "--out", "again.npz").stderr
+
+
+def test_what_an_environment_prints_stays_out_of_the_json(monkeypatch):
+    reset = MountainCarEnv.reset
+    monkeypatch.setattr(
+        MountainCarEnv,
+        "reset",
+        functools.wraps(reset)(lambda *a, **k: print("hi") or reset(*a, **k)),
+    )
+    assert result_of("clone", "demos.csv", *CAR, "--out", "again.npz")["n_episodes"] == 3
+    assert result_of("record", "clone.npz", "--out", "r.csv", "--episodes", 1)["n_episodes"] == 1

@@ -90,6 +90,7 @@ def test_a_clone_counts_evidence_as_the_kata_classifier_does():
     np.testing.assert_allclose(ours, kata.predict_proba(inputs.apply(x[:20])))
 
 
+@pytest.mark.filterwarnings("ignore:Most of these observations")
 def test_rollouts_overrule_agreement_and_the_report_uses_other_episodes():
     # The expert errs in a narrow band. Only coarse tiles, which agree less, smooth that away.
     x = states(3000)

@@ -31,7 +31,8 @@ def test_usual_names_are_found_in_any_case(clean, names, action):
     [
         *("", "Unnamed: 0", "index", "ID", "t", "Step", "time_step", "timestamp", "Time (s)", "r"),
         *("Reward", "total_reward", "next_x", "x_next", "nextObs0", "new_state", "x'", "s_"),
-        *("prev_action", "action_prob", "seed", "env_id"),
+        *("prev_action", "action_prob", "seed", "env_id", "r_t", "cumreward", "rwd", "index_col"),
+        *("stepnum", "ts", "epoch", "state_nxt_0"),
     ],
 )
 def test_bookkeeping_is_never_input(clean, name):
@@ -125,3 +126,28 @@ def test_a_wrong_option_is_refused(clean, options, message):
 
 def test_an_actions_name_may_stand_beside_its_number(clean):
     clean.check(load_demonstrations(table(clean, action_name="left")), marked=False)
+
+
+@pytest.mark.parametrize("name", ["i_episode", "episode_i", "n_episode", "isdone", "terminate"])
+def test_a_loops_variable_names_mark_episodes(clean, name):
+    marks = clean.episodes if "episode" in name else clean.dones
+    clean.check(load_demonstrations(table(clean, **{name: marks})))
+
+
+@pytest.mark.parametrize("name", ["not_done", "notdone", "nonterminal"])
+def test_a_flag_that_the_episode_goes_on_does_not_end_it(clean, name):
+    clean.check(load_demonstrations(table(clean, **{name: ~clean.dones})), marked=False)
+
+
+@pytest.mark.parametrize("stems", [("obs", "obs2"), ("s1", "s2"), ("state", "state_n")])
+def test_two_numbered_vectors_are_not_joined_into_one_observation(clean, stems):
+    first, second = ([f"{stem}_{n}" for n in range(3)] for stem in stems)
+    frame = table(clean, first, **dict.fromkeys(second, 0.5))
+    with pytest.raises(ValueError, match="observation="):
+        load_demonstrations(frame)
+    clean.check(load_demonstrations(frame, observation=stems[0]), marked=False)
+
+
+def test_named_parts_of_one_observation_are_joined(clean):
+    frame = table(clean, ("obs_pos_0", "obs_pos_1", "obs_vel_0"))
+    clean.check(load_demonstrations(frame), marked=False)

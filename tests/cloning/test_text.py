@@ -165,3 +165,33 @@ def test_a_table_that_cannot_be_read_says_why(write, lines, message):
 def test_tabular_states_that_count_up_are_not_taken_for_an_index(write):
     demos = load_demonstrations(write(["0,1", "1,1", "2,2", "3,2"]))
     assert demos.observations.tolist() == [[0], [1], [2], [3]]
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("place", [0, 3])
+def test_a_header_may_number_the_observation_and_name_the_action(clean, tmp_path, index, place):
+    frame = pd.DataFrame(clean.observations)
+    frame.insert(place, "action", clean.actions)
+    frame.to_csv(tmp_path / "demos.csv", index=index)
+    clean.check(load_demonstrations(tmp_path / "demos.csv"), marked=False)
+
+
+@pytest.mark.parametrize("index", [True, False])
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("style", [{}, {"sep": ";", "decimal": ","}])
+def test_two_files_from_pandas_read_like_clean_ones(clean, tmp_path, index, header, style):
+    pair = tmp_path / "observations.csv", tmp_path / "actions.csv"
+    for path, values in zip(pair, (clean.observations, clean.actions * 1.0), strict=True):
+        pd.DataFrame(values).to_csv(path, index=index, header=header, **style)
+    clean.check(load_demonstrations(pair), marked=False)
+
+
+def test_an_action_too_many_is_not_taken_for_a_header(write):
+    pair = write(["x,y", "0.1,0.2", "0.3,0.4"], "observations.csv"), write("011", "actions.csv")
+    with pytest.raises(ValueError, match="do not pair"):
+        load_demonstrations(pair)
+
+
+def test_a_mostly_empty_first_row_is_not_skipped(write):
+    with pytest.raises(ValueError, match=r"missing value .* line 1 of"):
+        load_demonstrations(write([",,,0.5,1", *["0.1,0.2,0.3,0.4,0"] * 3]))

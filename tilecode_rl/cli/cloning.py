@@ -1,5 +1,6 @@
 """tilecode-rl record, clone and explain"""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from tilecode_rl.cli.flags import ENV_HELP, EnvFlag, JsonFlag, ModelArgument
-from tilecode_rl.cli.output import progress, score, score_text, show
+from tilecode_rl.cli.output import asides, progress, score, score_text, show, warn
 from tilecode_rl.cli.values import read_count
 
 Seed = Annotated[int, typer.Option(metavar="S", help="Fixes the result.")]
@@ -25,19 +26,15 @@ def record(
 ) -> None:
     """Write a policy's episodes to a file that `clone` reads."""
     from tilecode_rl.cloning import recording
-    from tilecode_rl.workflows.loading import load, model_file
+    from tilecode_rl.workflows.loading import load_policy, model_file
 
     _check_out(out, [model_file(model)])
-    policy = load(model, env)
-    _check_acts(model, policy)
-    returns = recording.record(
-        policy,
-        policy.env,
-        out,
-        n_episodes=read_count("--episodes", episodes) or 0,
-        seed=seed,
-        max_steps=read_count("--max-steps", max_steps),
-    )
+    n_episodes, limit = read_count("--episodes", episodes), read_count("--max-steps", max_steps)
+    with asides(as_json):
+        policy = load_policy(model, env)
+        returns = recording.record(
+            policy, policy.env, out, n_episodes=n_episodes, seed=seed, max_steps=limit
+        )
     show(score(returns) | {"out": out}, f"{score_text(returns)}\nWrote {out}", as_json=as_json)
 
 
@@ -90,7 +87,8 @@ def clone(
     )
 
     typer.echo(_understood(demos), err=as_json)
-    with progress("Cloning") as update:
+    with asides(as_json), progress("Cloning") as update, warnings.catch_warnings():
+        warnings.showwarning = lambda message, *place, **more: warn(str(message))
         policy = clone_behaviour(
             demos, env, seed=seed, tensorboard_log=tensorboard_log, callback=update, **counts
         )
@@ -118,10 +116,9 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Show why a policy acts as it does: a clone's evidence, or an agent's Q-values, by tile."""
-    from tilecode_rl.workflows.loading import load
+    from tilecode_rl.workflows.loading import load_policy
 
-    policy = load(model)
-    _check_acts(model, policy)
+    policy = load_policy(model)
     why = policy.explain(_read_observation(" ".join(observation), policy.observation_space))
     result, lines = why._asdict(), [f"Action: {_numbers(why.action)}"]
     if hasattr(why, "q_values"):
@@ -151,14 +148,6 @@ def _check_out(out: Path, sources: Sequence[Path]) -> None:
         raise ValueError(f"--out {out} is a folder. Give a file's name.")
     if out.exists() and any(source.exists() and out.samefile(source) for source in sources):
         raise ValueError(f"--out {out} would overwrite the input. Give another name.")
-
-
-def _check_acts(model: str, policy: Any) -> None:
-    if not (hasattr(policy, "predict") and hasattr(policy, "action_space")):
-        raise ValueError(
-            f"{model} holds a {type(policy).__name__}, which chooses no actions. "
-            "Pass a control agent or a clone."
-        )
 
 
 def _understood(demos: Any) -> str:

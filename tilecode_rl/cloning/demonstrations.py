@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -57,15 +58,28 @@ def load_demonstrations(
 
 
 def _read_two(observations: Any, actions: Any, wanted: Wanted) -> list[Track]:
-    opened = [_open(observations), _open(actions)]
+    first = _open(observations)
+    opened = [first, _open(actions, isinstance(first, Table) and first.decimal_commas)]
     names = [_name(observations, "observations"), _name(actions, "actions")]
     plain = not any(isinstance(part, Table | Path | Mapping) for part in opened)
     if plain and all(choice is None for choice in wanted.values()):
         return array_tracks(opened[0], opened[1], names)
-    return [
+    seen, done = (
         _read(part, name, {role: choice})[0]
         for part, name, (role, choice) in zip(opened, names, wanted.items(), strict=True)
-    ]
+    )
+    if len(done.values) == len(seen.values) + 1 and _headed_by_zero(first, opened[1], done):
+        locate = done.locate
+        done = replace(done, values=done.values[1:], locate=lambda row: locate(row + 1))
+    return [seen, done]
+
+
+def _headed_by_zero(observations: Any, actions: Any, done: Track) -> bool:
+    """pandas heads an unnamed column with `0`, which only the other file tells from an action."""
+    if not (isinstance(observations, Table) and isinstance(actions, Table)):
+        return False
+    numbered = "".join(observations.header or ()).isdecimal()
+    return numbered and actions.header is None and done.values[0].tolist() == [0]
 
 
 def _read(opened: Any, name: str, wanted: Wanted) -> list[Track]:
@@ -78,7 +92,7 @@ def _read(opened: Any, name: str, wanted: Wanted) -> list[Track]:
     return read_table(opened if isinstance(opened, Table) else array_table(opened, name), wanted)
 
 
-def _open(source: Any) -> Any:
+def _open(source: Any, decimal_commas: bool = False) -> Any:
     """A table, an array or a dataset. An archive stays a path, since it is read key by key."""
     if isinstance(source, pd.DataFrame | pd.Series):
         return frame_table(pd.DataFrame(source))
@@ -106,7 +120,9 @@ def _open(source: Any) -> Any:
         )
     if start.startswith(_NPY) or (path.suffix.lower() == ".npy" and not start.startswith(_ZIP)):
         return read_npy(path)
-    return path if start.startswith(_ZIP) or path.suffix.lower() == ".npz" else read_text(path)
+    if start.startswith(_ZIP) or path.suffix.lower() == ".npz":
+        return path
+    return read_text(path, decimal_commas)
 
 
 def _name(source: Any, default: str) -> str:

@@ -1,5 +1,6 @@
 """What a column or key holds, judged by its name."""
 
+import itertools
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -26,7 +27,9 @@ class Role(Enum):
 _OBSERVATION = "obs|ob|observations?|states?"
 _ACTION = "actions?|acts?|acs?"
 _EPISODE = "episodes?|eps?|traj|trajectory|trial|run|game|rollout|demo|session"
-_NUMBER = "(?: ?(?:id|ids|idx|index|no|nr|num|number|count|counter))?"
+_DONE = "dones?|terminated?|truncated?|terminals?|terminations?|truncations?"
+_COUNT = "id|ids|idx|index|no|nr|num|number|count|counter"
+_NUMBER = f"(?: ?(?:{_COUNT})| [in])?"
 
 
 def _word(words: str) -> str:
@@ -35,21 +38,27 @@ def _word(words: str) -> str:
 
 # The first pattern that matches all of a name's words, less any final number, decides.
 _PATTERNS = [
-    (Role.BOOKKEEPING, _word("rewards?|rews?|returns?|rets?|score|infos?|seed|probs?|logits?")),
+    (Role.BOOKKEEPING, _word(r"\w*rewards?|rews?|rwds?|returns?|rets?|score|infos?|seed")),
+    (Role.BOOKKEEPING, _word(f"probs?|logits?|(?:not|non) ?(?:{_DONE})") + "|r t(?: next)?|r next"),
     (Role.BOOKKEEPING, _word("logp|logprobs?|masks?|unnamed|lengths|lens|discounts?|advantages?")),
     (
         Role.BOOKKEEPING,
         rf"(?:prev|previous|last|next) ?(?:{_ACTION})|(?:{_EPISODE}) (?:length|len)",
     ),
     (Role.START, "(?:episode |ep |is )?(?:starts?|first)|new episode|reset"),
-    (Role.NEXT, _word(rf"next|new|prime|tp|(?:next|new)(?:{_OBSERVATION})") + "|ns|sp"),
+    (
+        Role.NEXT,
+        _word(rf"next|nxt|successor|new|prime|tp|(?:next|new)(?:{_OBSERVATION})") + "|ns|sp",
+    ),
     (Role.NEXT, rf"(?:{_OBSERVATION}) after(?: .*)?"),
-    (Role.DONE, _word("dones?|terminated|truncated|terminals?|terminations?|truncations?")),
+    (Role.DONE, _word(f"(?:is)?(?:{_DONE})")),
     (Role.DONE, "timeouts?|term|trunc|(?:episode |is )(?:ends?|last|over)|end|finished|game over"),
-    (Role.EPISODE, f"(?:{_EPISODE}){_NUMBER}"),
-    (Role.STEP, _word("steps?|timesteps?|timestamps?|frames?") + f"|(?:t|time|tick){_NUMBER}"),
-    (Role.STEP, "iter|iteration|time (?:s|ms|sec|seconds)|elapsed(?: .*)?"),
-    (Role.BOOKKEEPING, f"|r|i|n|level|date|datetime|(?:row|sample|env|agent)?{_NUMBER}"),
+    (Role.EPISODE, f"(?:(?:i|n|num) )?(?:{_EPISODE}){_NUMBER}"),
+    (Role.STEP, _word(f"(?:steps?|timesteps?|timestamps?|frames?){_NUMBER}")),
+    (Role.STEP, f"(?:t|ts|time|tick|iter|iteration){_NUMBER}"),
+    (Role.STEP, "time (?:s|ms|sec|seconds)|elapsed(?: .*)?"),
+    (Role.BOOKKEEPING, "|r|i|n|level|epoch|date|datetime|index col(?:umn)?"),
+    (Role.BOOKKEEPING, f"{_COUNT}|(?:row|sample|env|agent){_NUMBER}"),
     (Role.ACTION, _word(_ACTION)),
     (Role.OBSERVATION, _word(_OBSERVATION)),
 ]
@@ -82,6 +91,10 @@ def one_vector(names: Sequence[str], positions: Sequence[int]) -> list[int] | No
     distinct = len({tuple(parts) for parts in words}) == len(words)
     if len(shared) > 1 or not distinct or min(map(len, words)) == 1:
         return None
+    # `obs2_0` and `obs_n_0` belong to another vector than `obs_0`, unlike `obs_pos_0, obs_vel_0`.
+    heads = sorted({tuple(parts[:-1]) for parts in words if parts[-1].isdecimal()})
+    if any(b[: len(a)] == a or b[-1].isdecimal() for a, b in itertools.pairwise(heads)):
+        return None
     if len({_stem(names[position]) for position in positions}) > 1:
         return None if {"old", "prev"} & {parts[1] for parts in words} else list(positions)
     numbers = [[int(part) for part in parts if part.isdecimal()] for parts in words]
@@ -97,7 +110,7 @@ def choose(names: Sequence[str], option: str, choice: Choice, source: str) -> li
     for position, name in enumerate(names):
         exact[name].append(position)
         spelt[_words(name)].append(position)
-        stems[_stem(name)].append(position)
+        stems[re.sub(r" \d+$", "", _words(name))].append(position)
     chosen: list[int] = []
     for item in map(str, wanted):  # type: ignore[arg-type]
         found = exact[item]

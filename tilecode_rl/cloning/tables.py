@@ -28,6 +28,7 @@ class Table:
     counted: bool = False  # its first column may be a row count that no name gives away
     blank_rows: bool = True  # a row with no values is layout, not a fault
     starts: Mask | None = None
+    decimal_commas: bool = False
 
 
 def frame_table(frame: pd.DataFrame) -> Table:
@@ -53,7 +54,7 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
     if first is None:
         raise ValueError(f"{table.source} is empty: it has no rows of numbers.")
     names = table.header or [str(position) for position in range(first.shape[1])]
-    roles = _roles(table, names, first)
+    roles = _roles(table, names, first, len(wanted))
     chosen: Sequence[Sequence[int]] = _choose_columns(table, names, roles, first, wanted)
     used = {position for positions in chosen for position in positions}
     marks = _mark_columns(roles, used, first)
@@ -114,7 +115,7 @@ def _filled_rows(table: Table, gaps: list[str]) -> Iterator[pd.DataFrame]:
             yield chunk if filled.all() else chunk[filled]
 
 
-def _roles(table: Table, names: list[str], first: pd.DataFrame) -> list[Role]:
+def _roles(table: Table, names: list[str], first: pd.DataFrame, n_wanted: int) -> list[Role]:
     """Roles by name; a column of unknown name and no numbers, or a row count, is set aside."""
     roles = roles_of(names)
     for position, name in enumerate(names):
@@ -122,7 +123,7 @@ def _roles(table: Table, names: list[str], first: pd.DataFrame) -> list[Role]:
             roles[position] = Role.UNKNOWN
         if roles[position] is Role.UNKNOWN and not holds_numbers(first.iloc[:, position]):
             roles[position] = Role.BOOKKEEPING
-    if table.counted and len(names) > 2 and len(first) > 2:
+    if table.counted and len(names) > n_wanted and len(first) > 2:
         lead = pd.to_numeric(first.iloc[:, 0], errors="coerce").to_numpy()
         if lead[0] in (0, 1) and (np.diff(lead) == 1).all():
             roles[0] = Role.BOOKKEEPING

@@ -1,5 +1,6 @@
 """Check demonstrations against an environment, and turn their actions into what a table learns."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -28,12 +29,7 @@ def read_targets(demos: Demonstrations, env: gym.Env[Any, Any]) -> Targets:
     space = env.action_space
     check_action_space(space)
     _check_width("observation", demos.observations, demos.observation_names, env.observation_space)
-    if (
-        not -_LARGEST
-        < float(demos.observations.min())
-        <= float(demos.observations.max())
-        < _LARGEST
-    ):
+    if not max(-float(demos.observations.min()), float(demos.observations.max())) < _LARGEST:
         raise ValueError(f"Observations must lie within ±{_LARGEST:g}. Correct or scale them.")
     actions = demos.actions.reshape(len(demos), -1)
     if isinstance(space, spaces.Discrete) and 1 < space.n == actions.shape[1] and _one_hot(actions):
@@ -49,6 +45,7 @@ def read_targets(demos: Demonstrations, env: gym.Env[Any, Any]) -> Targets:
             f"{len(demos):,} are. "
             f"Check the environment and the action column (action=, --action), or {cure}."
         )
+    _warn_if_misplaced(demos, env.observation_space)
     if isinstance(space, spaces.Box):
         return Targets(actions, None)
     if actions.shape[1] == 1:  # Far quicker than comparing rows.
@@ -66,16 +63,27 @@ def check_action_space(space: Any) -> None:
         )
 
 
-def within(space: Any, actions: Array) -> Array:
-    """Whether each flat action lies in the space."""
+def within(space: Any, rows: Array) -> Array:
+    """Whether each flat row lies in the space."""
     if isinstance(space, spaces.Box):
         low, high = space.low.ravel(), space.high.ravel()
-        inside = actions >= low - _ROUNDING * np.abs(low)
-        inside &= actions <= high + _ROUNDING * np.abs(high)
+        inside = rows >= low - _ROUNDING * np.abs(low)
+        inside &= rows <= high + _ROUNDING * np.abs(high)
     else:
         low, high = FlatSpace(space).bounds()
-        inside = (low <= actions) & (actions <= high) & (actions % 1 == 0)
+        inside = (low <= rows) & (rows <= high) & (rows % 1 == 0)
     return np.asarray(inside.all(axis=1))
+
+
+def _warn_if_misplaced(demos: Demonstrations, space: Any) -> None:
+    """Swapped columns and other units pass every other check, and give a useless clone."""
+    if isinstance(space, spaces.Box) and within(space, demos.observations).mean() < 0.5:
+        warnings.warn(
+            f"Most of these observations lie outside the environment's space, {space}. Check the "
+            f"units and the order of {listed(demos.observation_names)}; observation= "
+            "(--observation) reorders them.",
+            stacklevel=5,
+        )
 
 
 def _one_hot(actions: Array) -> bool:

@@ -30,8 +30,11 @@ class _Row(NamedTuple):
     lines: range
 
 
-def read_text(path: Path) -> Table:
-    """Open a text table. Its rows are read in chunks, and labelled by their lines."""
+def read_text(path: Path, decimal_commas: bool = False) -> Table:
+    """Open a text table. Its rows are read in chunks, and labelled by their lines.
+
+    `decimal_commas` settles whether a line such as `1,0` is one number or two.
+    """
     with _open(path) as file:
         head = file.read(_SAMPLE_CHARACTERS)
     if "\0" in head:
@@ -40,6 +43,8 @@ def read_text(path: Path) -> Table:
         )
     samples = {separator: _sample(head, separator) for separator in _SEPARATORS}
     separator = _find_separator(samples)
+    if separator == "," and decimal_commas and _has_decimal_commas(samples[";"]):
+        separator = ";"
     rows = samples[separator]
     data = [row for row in rows if row.n_numbers]
     if not data:
@@ -52,14 +57,16 @@ def read_text(path: Path) -> Table:
             f"The commas inside the vectors of {path} cannot be told from those between its "
             "columns. Put quotes around each vector, or set its numbers apart with spaces."
         )
-    commas = any(DECIMAL_COMMA.fullmatch(cell) for row in data for cell in row.cells)
+    commas = _has_decimal_commas(data)
     decimal = "," if commas and separator != "," else "."
 
     def locate(line: object, row: int | None = None) -> str:
         return f"line {line} of {path}" + ("" if row is None else f" (data row {row + 1})")
 
     chunks = _chunks(path, separator, decimal, first, header, width)
-    return Table(str(path), header, chunks, locate, counted=not header)
+    return Table(
+        str(path), header, chunks, locate, counted=not header, decimal_commas=decimal == ","
+    )
 
 
 def _open(path: Path) -> IO[str]:
@@ -88,6 +95,10 @@ def _sample(head: str, separator: str) -> list[_Row]:
     return rows
 
 
+def _has_decimal_commas(rows: list[_Row]) -> bool:
+    return any(DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row.cells)
+
+
 def _find_separator(samples: dict[str, list[_Row]]) -> str:
     """The first separator that splits most rows of numbers, and cuts no vector in two."""
 
@@ -108,8 +119,9 @@ def _find_header(rows: list[_Row], data: list[_Row]) -> tuple[list[str] | None, 
     width = statistics.mode(len(row.cells) for row in data)
     usual = statistics.median(row.n_numbers for row in data)
     above = list(itertools.takewhile(lambda row: 2 * row.n_numbers <= usual, rows))
-    if _is_numbered_header(rows[len(above) :][:2]):
-        return rows[len(above)].cells, rows[len(above)].lines.stop
+    for row, following in itertools.pairwise(rows[max(len(above) - 1, 0) : len(above) + 2]):
+        if len(row.cells) == width and _is_numbered_header(row.cells, following.cells):
+            return row.cells, row.lines.stop
 
     def names(row: _Row) -> list[str]:
         cells = row.cells[1:] if row.cells[0] == "#" and len(row.cells) > width else row.cells
@@ -119,30 +131,33 @@ def _find_header(rows: list[_Row], data: list[_Row]) -> tuple[list[str] | None, 
         fits = len(names(row)) == width
         return fits, Role.ACTION in roles_of(row.cells), sum(map(bool, row.cells)), row.lines.stop
 
+    def starts_data(row: _Row) -> bool:
+        return bool(row.n_numbers and parse_cell(next(filter(None, row.cells))))
+
     def could_name(row: _Row) -> bool:
         filled = sum(map(bool, names(row)))
-        starts_data = row.n_numbers and parse_cell(row.cells[0])
         titled = len(names(row)) != width and Role.ACTION not in roles_of(row.cells)
-        return (
-            not (starts_data or titled) and 2 * filled >= min(width, 3) and filled > row.n_numbers
-        )
+        worded = 2 * filled >= min(width, 3) and filled > row.n_numbers
+        return worded and not (starts_data(row) or titled)
 
     header = max(filter(could_name, above), key=merit, default=None)
     if header is None:
-        begun = (row for row in data if parse_cell(row.cells[0]) or 2 * row.n_numbers > usual)
+        begun = (row for row in data if starts_data(row) or 2 * row.n_numbers > usual)
         return None, next(begun).lines.start
     below = (row for row in data if row.lines.start >= header.lines.stop)
     return names(header), next(below).lines.start
 
 
-def _is_numbered_header(rows: list[_Row]) -> bool:
-    """Whether the first row is the `0,1,2` that pandas writes above unnamed columns."""
-    if len(rows) < 2:
+def _is_numbered_header(cells: list[str], below: list[str]) -> bool:
+    """Whether a row is the `0,1,2` or `0,1,action` that pandas writes above unnamed columns."""
+    indexed = not cells[0]
+    numbers = [cell for cell in cells[indexed:] if parse_cell(cell) is not None]
+    if not numbers or numbers != [str(n) for n in range(len(numbers))]:
         return False
-    indexed = not rows[0].cells[0]
-    numbered = rows[0].cells[indexed:] == [str(n) for n in range(len(rows[0].cells) - indexed)]
-    fractions = len(rows[0].cells) > 1 and "." in rows[1].cells[0]
-    return numbered and (indexed or fractions)
+    if len(numbers) < len(cells) - indexed:
+        pairs = zip(roles_of(cells), below, strict=False)
+        return any(role is Role.ACTION and parse_cell(cell) for role, cell in pairs)
+    return indexed or (len(cells) > 1 and not below[0].lstrip("-").isdecimal())
 
 
 def _chunks(
