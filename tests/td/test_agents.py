@@ -1,5 +1,7 @@
 """Agents as users meet them: they learn, act, explain and report."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -121,3 +123,19 @@ def test_the_progress_bar_goes_to_standard_error(capsys):
     Sarsa("MountainCar-v0", seed=0).learn(5000, progress_bar=True)
     printed = capsys.readouterr()
     assert (printed.out, "5,000 steps" in printed.err) == ("", True)
+
+
+def test_the_kept_policy_is_read_only_and_is_scored_anew_on_another_environment():
+    agent = Sarsa("MountainCar-v0", seed=0, keep_best_episodes=20).learn(200_000)
+    with pytest.raises(ValueError, match="read-only"):
+        agent.weights[:] = 0
+    kept = agent.weights.copy()
+    agent.set_env(env := gym.make("MountainCar-v0"))
+    env.unwrapped.force = 0.0007  # No policy can match the old score here.
+    assert not np.array_equal(agent.learn(100_000).weights, kept)
+
+
+def test_a_predictor_keeps_the_whole_action_space_and_a_copy_keeps_its_policy(drift):
+    assert TDPrediction("MountainCarContinuous-v0").settings["actions"][0] == [-1.0]
+    twin = copy.deepcopy(TDPrediction(drift(), lambda _: 2)).learn(20)
+    assert {step[1] for step in twin.env.log} == {2}

@@ -201,3 +201,27 @@ def test_an_environments_bad_observation_is_refused(drift, observation):
     env.step = lambda _: (observation, 0.0, False, False, {})
     with pytest.raises(ValueError, match=r"NaN|shape"):
         Sarsa(env).learn(5)
+
+
+def test_a_time_limit_changed_between_calls_is_honoured():
+    agent = Sarsa(env := gym.make("MountainCar-v0"), seed=0).learn(episodes=1)
+    env._max_episode_steps = 50
+    assert agent.learn(episodes=2).episode_lengths.tolist() == [200, 50, 50]
+
+
+@pytest.mark.parametrize("answer", [0, 0.0, "", np.zeros(2)])
+def test_only_false_stops_training(answer):
+    assert Sarsa("MountainCar-v0").learn(3000, callback=lambda _: answer).num_timesteps == 3000
+
+
+def test_scoring_on_the_training_environment_does_not_repeat_its_episodes(drift):
+    agent, starts = Sarsa(env := drift(), seed=0), set()
+    for _ in range(4):
+        evaluate(lambda _: 0, env, n_episodes=1)
+        agent.learn(1)
+        starts.add(tuple(env.log[-1][0]))
+    assert len(starts) == 4
+
+
+def test_a_terminal_transition_needs_no_next_observation(drift):
+    assert Sarsa(drift()).update([0.5, 0.5], 0, 2.0, None, True, False) == 2.0

@@ -26,7 +26,7 @@ from tilecode_rl.td.keep_best import Keeper
 from tilecode_rl.td.learner import STATE
 from tilecode_rl.td.presets import GENERAL_HASH_SIZE, PRESETS, WIDE, preset_for
 from tilecode_rl.td.settings import Method, checked, resolve
-from tilecode_rl.td.training import Callback, Watcher, count_after, read_intervals, train
+from tilecode_rl.td.training import Callback, Loop, Watcher, count_after, read_intervals, train
 from tilecode_rl.tiling.coder import TileCoder, coder_for
 
 if TYPE_CHECKING:
@@ -40,6 +40,7 @@ class Agent:
     """A CMAC that a TD rule trains on an environment."""
 
     _method: ClassVar[Method]
+    _loop: Loop | None = None
     _user_episode = False  # Whether `start`, not `learn`, began the running episode.
 
     def __init__(
@@ -97,6 +98,9 @@ class Agent:
         intervals = read_intervals(callback, callback_steps, callback_episodes, callback_seconds)
         seed = self._seed(_EPISODES, engine.steps)
         loop = self._habitat.loop(engine, self._action_rows, self._behaviour(), seed)
+        if loop is not self._loop:
+            self._keeper.rescore()
+            self._loop = loop
         if self._user_episode:
             engine.place["running"] = self._user_episode = False
 
@@ -166,8 +170,10 @@ class Agent:
 
     @property
     def weights(self) -> Floats:
-        """The weights that answer, (n_features, n_actions): with `keep_best`, the best ones."""
-        return self._values.weights
+        """The weights that answer, (n_features, n_actions). Those of `keep_best` are read-only."""
+        weights = self._values.weights
+        weights.flags.writeable = self._keeper.best is None
+        return weights
 
     @property
     def num_timesteps(self) -> int:

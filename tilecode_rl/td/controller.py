@@ -176,7 +176,7 @@ class Controller(Agent):
             following = (
                 CHOOSE if self._method.target == TAKEN else 0
             )  # Only Sarsa's target has one.
-        self._see(next_obs)
+        self._see(obs if terminated and next_obs is None else next_obs)
         ending = bool(terminated), bool(truncated)
         error = self._engine.replay(origin, taken, read_reward(reward), *ending, following)
         self._keeper.discard()

@@ -31,7 +31,9 @@ class GymnasiumLoop:
     ) -> None:
         self._engine, self._env, self._behaviour = engine, env, behaviour
         self._space = FlatSpace(env.observation_space)
-        self._seed: int | None = seed
+        self._seed = seed
+        self._rng: Any = None
+        self._first_step = engine.steps
         self._observation: Any = None
         self._left_at: Any = None
 
@@ -44,12 +46,19 @@ class GymnasiumLoop:
         self._left_at = None
         while engine.steps < steps and engine.n_episodes < episodes:
             if not engine.place["running"]:
-                self._observation, _ = self._env.reset(seed=self._seed)
-                self._seed = None
-                engine.point[:] = single_point(self._space, self._observation)
-                engine.start()
+                self._reset()
             self._run_episode(steps - engine.steps)
         self._left_at = self._position()
+
+    def _reset(self) -> None:
+        engine, env = self._engine, self._env
+        # Once someone else has seeded it, as `evaluate` does, it would replay their episodes.
+        ours = self._rng is not None and self._rng is env.unwrapped._np_random
+        seed = None if ours else self._seed + engine.steps - self._first_step
+        self._observation, _ = env.reset(seed=seed)
+        self._rng = env.unwrapped.np_random
+        engine.point[:] = single_point(self._space, self._observation)
+        engine.start()
 
     def _run_episode(self, steps: int) -> None:
         engine, space, observation = self._engine, self._space, self._observation

@@ -60,7 +60,9 @@ class Habitat:
             )
         self.reason = self._why_gymnasium(env)
         self._env, self._loop = env, None
-        self.env_id = env.unwrapped.spec.id if env.unwrapped.spec else None
+        env_id = env.unwrapped.spec.id if env.unwrapped.spec else None
+        if env_id != self.env_id:
+            self.env_id, self._paused = env_id, None
 
     def rule_out_compiling(self, obstacle: str) -> None:
         """Use a new Gymnasium loop from now on, whatever the environment."""
@@ -76,7 +78,10 @@ class Habitat:
         self.reason = self._why_gymnasium(env)
         kind = GymnasiumLoop if self.reason else CompiledLoop
         if isinstance(self._loop, kind):
-            return self._loop
+            if not isinstance(self._loop, CompiledLoop):
+                return self._loop
+            if self._loop.simulator == find_simulator(env):  # Its time limit may have changed.
+                return self._loop
         if self.reason:
             self._loop = GymnasiumLoop(engine, env, behaviour, seed)
         else:

@@ -1,11 +1,14 @@
 """Keeping the best policy seen during training."""
 
 import math
+import sys
 from collections.abc import Callable
 
 from tilecode_rl._jit import Floats
 from tilecode_rl.cmac import CMAC
 from tilecode_rl.td.engine import Engine
+
+LOWEST = -sys.float_info.max  # Finite, so that JSON can hold it.
 
 
 class Keeper:
@@ -14,7 +17,7 @@ class Keeper:
     def __init__(self, engine: Engine, play: Callable[[CMAC, int], Floats | None]) -> None:
         self._engine, self._play = engine, play
         self.best: CMAC | None = None
-        self.score = -math.inf
+        self.score = LOWEST
         self.checked_at = 0
 
     def due(self) -> tuple[float, float]:
@@ -35,10 +38,16 @@ class Keeper:
             self.keep(engine.values.weights, score)
         self.checked_at = engine.steps
 
+    def rescore(self) -> None:
+        """Score the kept policy anew, since the environment may be another one now."""
+        if self.best:
+            returns = self._play(self.best, self._engine.settings["keep_best_episodes"])
+            self.score = LOWEST if returns is None else float(returns.mean())
+
     def keep(self, weights: Floats, score: float) -> None:
         best = CMAC(self._engine.values.coder, n_outputs=weights.shape[1])
         best.weights[:] = weights
         self.best, self.score = best, score
 
     def discard(self) -> None:
-        self.best, self.score = None, -math.inf
+        self.best, self.score = None, LOWEST

@@ -20,6 +20,8 @@ _OWN_POLICY = "the policy is a Python object"
 class Predictor(Agent):
     """A learner of state values."""
 
+    _policy: Any = None
+
     def __init__(
         self,
         env: str | gym.Env[Any, Any],
@@ -48,28 +50,31 @@ class Predictor(Agent):
             backend=backend,
             options=options,
         )
-        self._act: Any = None
         if policy is not None:
             self.set_policy(policy)
 
     def set_policy(self, policy: Any) -> None:
         """Follow this policy from now on. A file holds none, so call this after `load`."""
-        act = as_function(policy)
+        as_function(policy)
         self._habitat.rule_out_compiling(_OWN_POLICY)
-        self._act = act
+        self._policy = policy
 
     def value(self, obs: Any) -> Any:
         """The value of one observation, or an array of a batch's."""
         return self._values.value(self._habitat.flat.flatten(obs))[..., 0][()]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return *super().__reduce__(), {"_policy": self._policy}
+
     def _behaviour(self) -> Sequence[Any] | Behaviour:
         if not self._habitat.obstacle:
             return super()._behaviour()
-        if (act := self._act) is None:
+        if self._policy is None:
             raise ValueError(
                 "This predictor followed a policy, which is not saved with it. "
                 "Call set_policy(policy) before learn."
             )
+        act = as_function(self._policy)
         return lambda _, observation: act(observation)
 
     def _capture(self) -> Saved:
@@ -80,7 +85,6 @@ class Predictor(Agent):
     @classmethod
     def _restore(cls, saved: Saved) -> Self:
         predictor = super()._restore(saved)
-        predictor._act = None
         if saved.header["own_policy"]:
             predictor._habitat.rule_out_compiling(_OWN_POLICY)
         return predictor

@@ -70,7 +70,6 @@ PRESETS: dict[str, dict[str, Any]] = {
         "angles": [(0, 1), (2, 3)],
         "n_tilings": 16,
         "n_tiles": 18,
-        "actions": [0, 2],
         "alpha": Schedule(0.4, 0.02, 20_000_000),
         "gamma": 1.0,
         "lam": 0.6,

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._checks import known_options, one_of, real_number, whole_number
-from tilecode_rl.td.learner import TRACES
+from tilecode_rl.td.learner import STATE, TRACES
 from tilecode_rl.td.presets import GENERAL, PRESETS, TEXTBOOK
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.tiling.coder import CODER_OPTIONS
@@ -60,7 +60,8 @@ def resolve(
         defaults |= {"lam": 0.0, "trace": None}
     if given.keys() & {"keep_best_steps", "keep_best_episodes"}:
         defaults["keep_best"] = True
-    defaults["actions"] = chosen.get("actions")
+    if method.target != STATE:  # A predictor's random policy is over the whole space.
+        defaults["actions"] = chosen.get("actions")
     settings = checked(method, defaults | given)
 
     displaced = {name for option in given for name in _DISPLACES.get(option, ())}

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+import numpy as np
+
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl.td.engine import Engine
 
@@ -52,7 +54,7 @@ class Callback:
             return True
         answer = self._function()
         self._plan()
-        return answer is None or bool(answer)
+        return answer is not False and answer is not np.False_
 
     def _plan(self) -> None:
         counts = self._engine.steps, self._engine.n_episodes
