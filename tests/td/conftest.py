@@ -33,7 +33,7 @@ def drift():
 
 @pytest.fixture
 def episodes():
-    """Random play, as lists of (obs, action, reward, next_obs, terminated, truncated, next_action)."""
+    """Episodes of random play, each a list of `update`'s arguments."""
 
     def play(count=12, n_actions=3):
         env, rng, found = Drift(n_actions), np.random.default_rng(0), []

@@ -161,7 +161,7 @@ def test_ctrl_c_leaves_a_run_that_continues_exactly():
     agent = Sarsa("MountainCar-v0", seed=0).learn(200_000)
     threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT)).start()
     with pytest.raises(KeyboardInterrupt):
-        agent.learn(10**10)
+        agent.learn(10**8)
     agent.learn(1000)
     assert_same(agent, Sarsa("MountainCar-v0", seed=0).learn(agent.num_timesteps))
 

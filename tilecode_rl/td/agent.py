@@ -68,6 +68,8 @@ class Agent:
             "seed": secrets.randbits(32) if seed is None else whole_number("seed", seed, 0),
             **settings,
         }
+        if isinstance(tiling.get("offsets"), str):  # The coder keeps only the fractions.
+            settings["offsets"] = tiling["offsets"]
         self._assemble(habitat, coder_for(real.observation_space, coder, tiling), settings)
         habitat.attach(real)
         self._board.parent = None if tensorboard_log is None else Path(tensorboard_log)
@@ -271,7 +273,8 @@ class Agent:
         # Before anything is allocated: a damaged header could ask for a huge table.
         saved.array("weights", np.float64, (coder.n_features, None))
         origin = {"preset": given["preset"], "seed": whole_number("seed", given["seed"], 0)}
-        agent._assemble(habitat, coder, origin | checked(cls._method, given))
+        scheme = {"offsets": str(given["offsets"])} if "offsets" in given else {}
+        agent._assemble(habitat, coder, origin | checked(cls._method, given) | scheme)
         snapshot.restore(agent._engine, saved)
         agent._user_episode = bool(header["user_episode"])
         agent._board.folder = Path(header["log_folder"]) if header["log_folder"] else None
