@@ -22,6 +22,7 @@ results["steps"] = -results["mean_training_return"]
 
 figure = plots.sensitivity_curves(results, "alpha", by="n_steps", metric="steps")
 figure.axes[0].set(ylim=(210, 320), xlabel="α", ylabel="Steps per episode, first 50 episodes")
+figure.axes[0].get_legend().get_title().set_text("n")
 report.figure("fig_10_4", figure)
 
 steps = results.groupby(["n_steps", "alpha"])["steps"]

@@ -23,13 +23,15 @@ agents = [DifferentialSarsa(env, seed=seed, **OPTIONS).learn(episodes=2) for see
 figure = Figure((11, 4), layout="constrained")
 left, right = figure.subplots(1, 2)
 plots.policy_map(agents[0], names=["free servers", "payment"], ax=left)
-left.set(title="Greedy action: 0 rejects, 1 accepts", xlim=(0.5, 10.5))
+left.set(title="Greedy action", xlim=(0.5, 10.5))
+for text, action in zip(left.get_legend().get_texts(), ("reject", "accept"), strict=False):
+    text.set_text(action)
 left.set_yticks(range(len(PAYMENTS)), PAYMENTS)
 for priority, payment in enumerate(PAYMENTS):
     values = agents[0].q_values([(free, priority) for free in range(11)]).max(axis=-1)
     right.plot(values, label=f"pays {payment}", marker="osD^"[priority], color="black", lw=1)
 right.set(title="Differential value of the best action", xlabel="free servers", ylabel="value")
-right.legend(frameon=False, reverse=True)
+right.legend(frameon=False, reverse=True, loc="lower right")
 report.figure("fig_10_5", figure)
 
 earned = [agent.episode_returns[1] / half for agent in agents]

@@ -26,6 +26,7 @@ results["steps"] = -results["mean_training_return"]
 
 figure = plots.sensitivity_curves(results, "alpha", by="lam", metric="steps")
 figure.axes[0].set(ylim=(170, 300), xlabel="α", ylabel="Steps per episode, first 50 episodes")
+figure.axes[0].get_legend().get_title().set_text("λ")
 report.figure("fig_12_10", figure)
 
 steps = results.groupby(["lam", "alpha"])["steps"]

@@ -22,11 +22,10 @@ def plain_sarsa(lam: float, alpha: float, seed: int) -> float:
     """The reference: the same learner with dense traces, using none of the library's."""
     env, rng = gym.make(ENV), np.random.default_rng(seed)
     tilings, weights, cost = np.arange(5), np.zeros((5, 6, 6, 4)), 0.0
+    offsets = np.outer((1, 3), tilings) % 5 / 5
 
     def choose(point: np.ndarray) -> tuple:
-        x, y = (np.minimum(5 * point, 4.999)[:, None] + np.outer((1, 3), tilings) % 5 / 5).astype(
-            int
-        )
+        x, y = (np.minimum(5 * point, 4.999)[:, None] + offsets).astype(int)
         values = weights[tilings, x, y].sum(axis=0)
         return tilings, x, y, np.argmax((values == values.max()) + rng.random(4))
 
@@ -53,6 +52,7 @@ figure = Figure((12, 4.4), layout="constrained")
 left, right = figure.subplots(1, 2)
 plots.sensitivity_curves(results, "alpha", by="lam", metric="cost", ax=left)
 left.set(xlabel="α", ylabel="Cost per episode, first 40 episodes", ylim=(0, 600))
+left.get_legend().get_title().set_text("λ")
 agent = Sarsa(ENV, lam=0.9, alpha=0.2, seed=0, **OPTIONS).learn(episodes=2000)
 plots.value_map(agent, names=["x", "y"], ax=right)
 right.set_title("Value after 2,000 episodes")

@@ -61,9 +61,10 @@ def test_a_sweep_gets_curves_and_sensitivity_with_failures_declared(cli, figures
     curves, sensitivity = figures
     assert "alpha=0.3, n_tiles=(2, 2, 3, 3)" in labels(curves)
     assert curves.get_title() == "The best 4 of 6 settings"
-    assert (sensitivity.get_xlabel(), labels(sensitivity)) == ("alpha", ["2", "(2, 2, 3, 3)"])
+    assert sensitivity.get_xlabel() == "alpha  (bars: 95% interval over seeds)"
+    assert labels(sensitivity) == ["2", "(2, 2, 3, 3)"]
     cli.json("plot s --kind sensitivity --option n-tiles --metric mean_training_return")
-    assert figures[-1].get_xlabel() == "n_tiles"
+    assert figures[-1].get_xlabel().startswith("n_tiles")
     assert "no column 'lam'" in cli.refusal("plot s --option lam")
 
 

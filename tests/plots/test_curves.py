@@ -21,7 +21,7 @@ def test_the_band_over_seeds_is_students_interval_of_the_mean():
     figure = plots.learning_curves(runs)
     assert line(figure) == pytest.approx(np.array([np.arange(1, 31), runs.mean(axis=0)]))
     expected = stats.t.interval(0.95, 4, runs.mean(axis=0), stats.sem(runs))
-    assert band(figure) == pytest.approx(np.array(expected))
+    assert band(figure) == pytest.approx(np.clip(expected, runs.min(), runs.max()))
 
 
 def test_a_long_run_is_averaged_into_few_points():
@@ -79,3 +79,20 @@ def test_sensitivity_draws_sorted_means_and_no_point_where_a_seed_failed():
 def test_sensitivity_takes_words_and_missing_values_as_categories():
     results = pd.DataFrame({"trace": ["dutch", None], "mean_return": [1.0, 2.0]})
     assert line(plots.sensitivity_curves(results, "trace")).tolist() == [[0, 1], [1, 2]]
+
+
+def test_settings_that_are_words_stand_side_by_side_and_are_not_joined():
+    results = pd.DataFrame({"trace": ["a", "b"] * 2, "lam": [0, 0, 1, 1], "mean_return": 1.0})
+    first, second = plots.sensitivity_curves(results, "trace", by="lam").axes[0].containers
+    assert first[0].get_linestyle() == "None"
+    assert (first[0].get_xdata() < second[0].get_xdata()).all()
+
+
+def test_a_band_stays_within_the_returns_that_were_seen():
+    assert band(plots.learning_curves([[10, 500], [500, 500]])).tolist() == [[10, 500], [500, 500]]
+
+
+def test_a_long_label_leaves_the_axes_their_room():
+    figure = plots.learning_curves({"alpha=Schedule(0.5, 0.1, 1000), " * 5: [1.0, 2.0]})
+    figure.draw_without_rendering()
+    assert figure.axes[0].get_position().width > 0.5

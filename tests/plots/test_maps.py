@@ -45,6 +45,15 @@ def test_an_angle_is_one_axis_however_it_is_tiled(angles):
     assert figure.axes[1].get_ylabel() == "torque (N·m)"
 
 
+def test_a_state_never_visited_is_grey_and_not_the_best_on_the_value_map():
+    agent = Sarsa("MountainCar-v0", preset=None, seed=0).learn(1000)
+    figure = plots.value_map(agent, resolution=9)
+    grey = [value is np.ma.masked for _, _, value in cells(figure)]
+    assert grey == [not agent.q_values([x, y]).any() for x, y, _ in cells(figure)]
+    assert any(grey)
+    assert "all actions tie" in figure.axes[1].get_ylabel()
+
+
 def test_a_policy_map_has_a_cell_per_discrete_state_and_the_legends_colours():
     agent = Sarsa("Blackjack-v1", preset=None, seed=0).learn(300)
     figure = plots.policy_map(agent, at=[0, 0, 1])
@@ -130,3 +139,10 @@ def test_maps_reach_tensorboard_during_training_and_are_thinned(tmp_path):
         assert [event.step for event in events.Tensors(tag)] == [1000, 5000]
     with pytest.raises(ValueError, match="tensorboard_log"):
         maps.write(Sarsa("MountainCar-v0"))
+
+
+def test_a_region_far_from_every_sample_is_grey_and_not_the_first_class():
+    classifier = KATAClassifier(n_tiles=8, bounds=([0, 0], [1, 1])).fit([[0, 0], [1, 1]], [0, 1])
+    picture = plots.decision_regions(classifier, resolution=21).axes[0].images[0].get_array()
+    diagonal = [to_hex(picture[place, place]).upper() for place in (0, 10, 20)]
+    assert diagonal == [COLOURS[0], GREY, COLOURS[1]]

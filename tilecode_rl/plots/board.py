@@ -47,7 +47,7 @@ class TensorBoardMaps:
             maps["maps/policy"] = policy_map
         for tag, draw in maps.items():
             # Fixed margins halve the cost, and hold the picture still from step to step.
-            right = 0.95 if draw is value_map else 0.75
+            right = 0.9 if draw is value_map else 0.75
             margins = {"left": 0.16, "right": right, "bottom": 0.13, "top": 0.87}
             ax = Figure((6, 4)).subplots(gridspec_kw=margins)
             ax.locator_params(nbins=5)

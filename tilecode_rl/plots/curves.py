@@ -38,7 +38,8 @@ def learning_curves(
     """Draw training episodes' returns, with a band over seeds.
 
     A line of several runs ends with the shortest, and its band is the 95% confidence interval of
-    their mean. A single run's band holds the middle 80% of its episodes.
+    their mean, cut at their lowest and highest episode. A single run's band holds the middle 80%
+    of its episodes.
 
     Args:
         runs: A run, a list of runs that differ in their seed, or a dict of either by label. A run
@@ -52,17 +53,19 @@ def learning_curves(
     style.check_lines(len(groups), "Pass fewer, or put the seeds of one setting in one list.")
     timed = all(run.lengths is not None for group in groups.values() for run in group)
     x = one_of("x", x or ("steps" if timed else "episodes"), ("steps", "episodes"))
-    if not timed and (x, one_of("y", y, ("return", "length"))) != ("episodes", "return"):
+    y = one_of("y", y, ("return", "length"))
+    if not timed and (x, y) != ("episodes", "return"):
         raise ValueError("This picture needs the episodes' lengths. Pass agents, or tables.")
     n_points = whole_number("n_points", n_points, 2, 100_000)
     ax = style.frame(ax, (8.4, 4.4) if any(groups) else (6.4, 4.4))
     lines, bands = [], set()
+    opacity = min(0.2, 0.6 / len(groups))  # Many bands on top of each other would hide the lines.
     for index, group in enumerate(groups.values()):
         series = [_series(run, x, y) for run in group if len(run.returns)]
         curve = _mean_of_runs(series, n_points) if len(series) > 1 else _one_run(series, n_points)
         look = style.line_style(index)
         lines += ax.plot(curve.x, curve.mean, marker="o" * (len(curve.x) == 1), **look)
-        ax.fill_between(curve.x, curve.low, curve.high, color=look["color"], alpha=0.2, lw=0)
+        ax.fill_between(curve.x, curve.low, curve.high, color=look["color"], alpha=opacity, lw=0)
         bands.add("95% interval over seeds" if len(series) > 1 else "middle 80% of episodes")
     if any(groups):
         style.legend(ax, lines, list(groups))
@@ -121,7 +124,7 @@ def _read_run(run: Any) -> _Run:
 def _series(run: Any, x: str, y: str) -> tuple[Floats, Floats]:
     """Where each episode ended, and its height."""
     ends = run.lengths.cumsum() if x == "steps" else np.arange(1.0, len(run.returns) + 1)
-    return ends, run.returns if one_of("y", y, ("return", "length")) == "return" else run.lengths
+    return ends, run.returns if y == "return" else run.lengths
 
 
 def _bin_starts(ends: Floats, last: float, n_points: int) -> Any:
@@ -153,4 +156,6 @@ def _mean_of_runs(series: list[tuple[Floats, Floats]], n_points: int) -> _Curve:
     x = max((centres for centres, _ in binned), key=len)
     rows = np.array([np.interp(x, *run) for run in binned])
     mean, half = rows.mean(axis=0), half_width(rows.std(axis=0, ddof=1), len(rows))
-    return _Curve(x, mean, mean - half, mean + half)
+    # With few seeds, Student's interval reaches returns that the task cannot give.
+    seen = min(heights.min() for _, heights in series), max(heights.max() for _, heights in series)
+    return _Curve(x, mean, *np.clip([mean - half, mean + half], *seen))

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from tilecode_rl._jit import Floats
 from tilecode_rl.plots import style
 from tilecode_rl.plots.names import Meaning, meaning_of
-from tilecode_rl.plots.regions import feature_region, label_plane, paint, predict_rows, show
+from tilecode_rl.plots.regions import as_fitted, feature_region, label_plane, paint, show
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
 from tilecode_rl.tiling.axes import UNBOUNDED
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -32,6 +32,9 @@ def value_map(
 ) -> Figure:
     """Colour a plane of states by their value. One dimension gives a line.
 
+    A state is grey where all actions have the same value. Never visited, it would otherwise show
+    its initial value, which is often the best on the map.
+
     Args:
         model: An agent, whose value is its best action's; a `CMAC`; or a `CMACRegressor`.
         dims: The positions in the observation to vary. Either position of an angle means the angle.
@@ -45,7 +48,7 @@ def value_map(
     if len(plane.dims) == 1:
         ax.plot(plane.centres[0], values, drawstyle="steps-mid", **style.line_style(0))
     else:
-        ax.figure.colorbar(show(ax, plane, values, cmap="viridis"), ax=ax, label=name)
+        _shade(ax, plane, values, _tied(model, plane.points), "viridis", name)
     return label_plane(ax, plane, _title(model, "Value"), name)
 
 
@@ -78,8 +81,8 @@ def value_surface(
     )
     axes.set_zlabel("cost to go" if cost else name)
     axes.locator_params(nbins=5)
-    axes.yaxis.labelpad = axes.zaxis.labelpad = 10
-    axes.set_box_aspect(None, zoom=0.88)  # Leaves room for the vertical axis's name.
+    axes.xaxis.labelpad, axes.yaxis.labelpad, axes.zaxis.labelpad = 6, 12, 8
+    axes.set_box_aspect(None, zoom=0.84)  # Leaves room for the axes' names.
     axes.view_init(elev=38)
     return label_plane(axes, plane, _title(model, "Cost to go" if cost else "Value"))
 
@@ -104,19 +107,15 @@ def policy_map(
     actions = _ask(
         model, plane.points, lambda obs: model.predict(obs)[0].reshape(len(obs), -1)[:, 0]
     )
-    tied = np.zeros(len(actions), bool)
-    if hasattr(model, "q_values"):
-        tied = _ask(model, plane.points, lambda obs: np.ptp(model.q_values(obs), axis=-1) == 0)
+    tied = _tied(model, plane.points)
     space, known = model.action_space, _meaning(model).actions
     ax = style.frame(ax)
     if isinstance(space, spaces.Discrete):
         labels = known if len(known) == space.n else range(space.start, space.start + space.n)
         paint(ax, plane, np.where(tied, -1, actions - space.start), labels, "action")
     else:
-        colours = colormaps["cividis"].with_extremes(bad=style.GREY)
-        image = show(ax, plane, np.where(tied, np.nan, actions), cmap=colours)
         name = "action" if space.shape == (1,) else "the action's first part"
-        ax.figure.colorbar(image, ax=ax, label=known[0] if len(known) == 1 else name)
+        _shade(ax, plane, actions, tied, "cividis", known[0] if len(known) == 1 else name)
     return label_plane(ax, plane, _title(model, "Greedy action"))
 
 
@@ -169,10 +168,25 @@ def _ask(model: Any, points: Floats, question: Callable[[Floats], Any]) -> Any:
     return np.concatenate([question(part) for part in parts])
 
 
+def _tied(model: Any, points: Floats) -> Any:
+    """Whether a model has several actions, and values them all alike."""
+    if not hasattr(model, "q_values") or len(model.actions) == 1:
+        return np.zeros(len(points), bool)
+    return _ask(model, points, lambda obs: np.ptp(model.q_values(obs), axis=-1) == 0)
+
+
+def _shade(ax: Axes, plane: Slice, numbers: Floats, tied: Any, scale: str, name: str) -> None:
+    colours = colormaps[scale].with_extremes(bad=style.GREY)
+    image = show(ax, plane, np.where(tied, np.nan, numbers), cmap=colours)
+    label = name + "\n(light grey: all actions tie)" * bool(tied.any())
+    ax.figure.colorbar(image, ax=ax, label=label)
+
+
 def _values(model: Any, points: Floats) -> tuple[Floats, str]:
     for method, name in (("q_values", "value of the best action"), ("value", "value")):
         if read := getattr(model, method, None):
             return _ask(model, points, lambda obs: read(obs).reshape(len(obs), -1).max(1)), name
     if hasattr(model, "n_features_in_") and not hasattr(model, "classes_"):
-        return np.reshape(predict_rows(model, points), (len(points), -1))[:, 0], "prediction"
+        predicted = model.predict(as_fitted(model, points))
+        return np.reshape(predicted, (len(points), -1))[:, 0], "prediction"
     raise ValueError(f"A {type(model).__name__} has no values to draw. Pass an agent.")

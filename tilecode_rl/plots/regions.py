@@ -16,7 +16,6 @@ from tilecode_rl.plots import style
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
 from tilecode_rl.tiling.axes import read_numbers
 
-_MARKERS = "os^vD<>P"
 _MAX_SAMPLES = 2000
 
 
@@ -33,6 +32,8 @@ def decision_regions(
 ) -> Figure:
     """Colour a plane by the class that a fitted classifier predicts.
 
+    With one of ours, a point is grey where it shares no tile with a training sample.
+
     Args:
         classifier: One of ours, or with `X` any scikit-learn classifier.
         X, y: Samples, which set the range. With `y`, up to 2,000 of them are drawn on top.
@@ -45,7 +46,13 @@ def decision_regions(
     samples = None if X is None else read_numbers("X", X)
     plane = cut(feature_region(classifier, samples, names), dims, at, resolution)
     classes = np.asarray(classifier.classes_)
-    chosen = np.searchsorted(classes, predict_rows(classifier, plane.points))
+    points = as_fitted(classifier, plane.points)
+    chosen = np.full(len(points), -1)
+    known = (
+        classifier.visited(points) if hasattr(classifier, "visited") else np.ones(len(points), bool)
+    )
+    if known.any():
+        chosen[known] = np.searchsorted(classes, classifier.predict(points[known]))
     ax = style.frame(ax)
     colours = paint(ax, plane, chosen, classes.tolist(), "class", alpha=1 if y is None else 0.45)
     if samples is not None and y is not None:
@@ -55,7 +62,8 @@ def decision_regions(
         for index, label in enumerate(classes):
             rows = samples[shown[np.asarray(y)[shown] == label]]
             up = rows[:, plane.dims[1]] if len(plane.dims) > 1 else np.full(len(rows), 0.5)
-            look = {"color": colours[index], "marker": _MARKERS[index % len(_MARKERS)], "s": 14}
+            marker = style.MARKERS[index % len(style.MARKERS)]
+            look = {"color": colours[index], "marker": marker, "s": 14}
             ax.scatter(rows[:, plane.dims[0]], up, edgecolors="black", linewidths=0.3, **look)
     return label_plane(ax, plane, type(classifier).__name__)
 
@@ -75,13 +83,13 @@ def feature_region(estimator: Any, samples: Floats | None, names: Sequence[str] 
     return Region(low, high, read_names(names, getattr(estimator, "feature_names_in_", ()), width))
 
 
-def predict_rows(estimator: Any, points: Floats) -> Any:
-    """Predict, with the column names that the estimator was fitted on."""
+def as_fitted(estimator: Any, points: Floats) -> Any:
+    """The points, with the column names that the estimator was fitted on."""
     if not hasattr(estimator, "feature_names_in_"):
-        return estimator.predict(points)
+        return points
     import pandas as pd
 
-    return estimator.predict(pd.DataFrame(points, columns=estimator.feature_names_in_))
+    return pd.DataFrame(points, columns=estimator.feature_names_in_)
 
 
 def paint(

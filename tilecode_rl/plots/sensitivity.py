@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 _MAX_TICKS = 8
+_LETTERS_ACROSS = 56
 _METRICS = {
     "mean_return": "Mean return of the greedy policy",
     "mean_training_return": "Mean return during training",
@@ -45,27 +46,38 @@ def sensitivity_curves(
     if missing := [name for name in (option, metric, *by) if name not in results.columns]:
         known = ", ".join(map(str, results.columns))
         raise ValueError(f"The results have no column {missing[0]!r}. They have: {known}.")
-    x = pd.to_numeric(results[option].map(str), errors="coerce")
+    spelt = results[option].map(str)
+    x = pd.to_numeric(spelt, errors="coerce")
     numeric = x.notna().all()
+    places, words = pd.factorize(spelt)
     table = pd.DataFrame(
         {
-            "x": x if numeric else results[option].map(str).map(style.literal),
+            "x": x if numeric else places,
             "y": pd.to_numeric(results[metric]),
             "line": [", ".join(map(str, row)) for row in results[by].astype(object).to_numpy()],
         }
     )
     if table["y"].isna().all():
         raise ValueError(f"No run has a {metric}. Pass another metric.")
-    style.check_lines(table["line"].nunique(), "Pass fewer rows, or fewer columns in by.")
+    n_lines = table["line"].nunique()
+    style.check_lines(n_lines, "Pass fewer rows, or fewer columns in by.")
     ax = style.frame(ax, (7.4, 4.4) if by else (6.4, 4.4))
     lines = {}
     for index, (label, rows) in enumerate(table.groupby("line", sort=False)):
-        points = rows.groupby("x", sort=bool(numeric))["y"].agg(["mean", "std", "count", "size"])
+        points = rows.groupby("x")["y"].agg(["mean", "std", "count", "size"])
         means = points["mean"].where(points["count"] == points["size"])
         errors = half_width(points["std"], points["count"]).fillna(0)
-        look = style.line_style(index)
-        lines[label] = ax.errorbar(list(points.index), means, errors, marker="o", capsize=3, **look)
-    if numeric and 0 < 16 * x.min() <= x.max():
+        look, across = style.line_style(index), points.index.to_numpy()
+        look["marker"] = style.MARKERS[index // len(style.COLOURS)]
+        if not numeric:  # Nothing lies between two words, so their points stand side by side.
+            look["linestyle"], across = "none", across + (index - (n_lines - 1) / 2) / n_lines / 2
+        lines[label] = ax.errorbar(across, means, errors, capsize=3, **look)
+    if not numeric:
+        width = max(_LETTERS_ACROSS // len(words), 10)
+        ax.set_xticks(range(len(words)), [style.folded(word, width) for word in words])
+        ax.tick_params("x", labelrotation=90 * (width * len(words) > _LETTERS_ACROSS))
+        ax.set_xlim(-0.5, len(words) - 0.5)
+    elif 0 < 16 * x.min() <= x.max():
         ax.set_xscale("log")
         ticks = sorted(x.unique())[:: -(-x.nunique() // _MAX_TICKS)]
         ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
@@ -73,4 +85,6 @@ def sensitivity_curves(
     if by:
         style.legend(ax, list(lines.values()), list(lines), ", ".join(by))
     ax.grid(alpha=0.3)
-    return style.finish(ax, option, _METRICS.get(metric, metric), title)
+    return style.finish(
+        ax, f"{option}  (bars: 95% interval over seeds)", _METRICS.get(metric, metric), title
+    )

@@ -1,15 +1,17 @@
 """What the pictures share: colours, frames, and text that stays text."""
 
 import io
+import textwrap
 from collections.abc import Sequence
 from typing import Any, cast
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-# Okabe and Ito's palette, which colour-blind readers can tell apart.
-COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#F0E442", "#000000")
+# Okabe and Ito's palette, which colour-blind readers can tell apart. Yellow is faintest, so last.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")
 GREY = "#DDDDDD"
+MARKERS = "os^vD<>P"
 _DASHES = ("-", "--", ":", "-.")
 MAX_LINES = len(COLOURS) * len(_DASHES)
 
@@ -44,8 +46,8 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], title: str =
     """A legend beside the axes, where it hides nothing."""
     ax.legend(
         handles,
-        [literal(label) for label in labels],
-        title=literal(title),
+        [folded(label, 40) for label in labels],
+        title=folded(title, 40),
         loc="upper left",
         bbox_to_anchor=(1, 1),
         alignment="left",
@@ -59,6 +61,11 @@ def legend(ax: Axes, handles: Sequence[Any], labels: Sequence[Any], title: str =
 def literal(text: Any) -> str:
     """Text that matplotlib will not read as mathematics."""
     return str(text).replace("$", r"\$")
+
+
+def folded(text: Any, width: int) -> str:
+    """Literal text in short lines, since a long one would squeeze the axes away."""
+    return literal(textwrap.fill(str(text), width, break_on_hyphens=False))
 
 
 def as_png(figure: Figure) -> bytes:
