@@ -96,3 +96,11 @@ def test_a_long_label_leaves_the_axes_their_room():
     figure = plots.learning_curves({"alpha=Schedule(0.5, 0.1, 1000), " * 5: [1.0, 2.0]})
     figure.draw_without_rendering()
     assert figure.axes[0].get_position().width > 0.5
+
+
+@pytest.mark.parametrize(
+    ("values", "scale"), [(np.arange(1, 19) / 10, "linear"), (0.5 ** np.arange(6), "log")]
+)
+def test_an_options_axis_has_the_scale_that_spreads_its_values_best(values, scale):
+    results = pd.DataFrame({"alpha": values, "mean_return": 1.0})
+    assert plots.sensitivity_curves(results, "alpha").axes[0].get_xscale() == scale

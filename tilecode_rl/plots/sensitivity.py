@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from tilecode_rl._jit import Floats
 from tilecode_rl.plots import style
 from tilecode_rl.plots.curves import half_width
 
@@ -77,7 +79,7 @@ def sensitivity_curves(
         ax.set_xticks(range(len(words)), [style.folded(word, width) for word in words])
         ax.tick_params("x", labelrotation=90 * (width * len(words) > _LETTERS_ACROSS))
         ax.set_xlim(-0.5, len(words) - 0.5)
-    elif 0 < 16 * x.min() <= x.max():
+    elif _suits_logarithm(np.unique(x)):
         ax.set_xscale("log")
         ticks = sorted(x.unique())[:: -(-x.nunique() // _MAX_TICKS)]
         ax.set_xticks(ticks, [f"{tick:.3g}" for tick in ticks])
@@ -88,3 +90,11 @@ def sensitivity_curves(
     return style.finish(
         ax, f"{option}  (bars: 95% interval over seeds)", _METRICS.get(metric, metric), title
     )
+
+
+def _suits_logarithm(values: Floats) -> bool:
+    """Whether ascending values span a wide range, and their logarithms leave smaller gaps."""
+    if not 0 < 16 * values[0] <= values[-1]:
+        return False
+    linear, logarithmic = (np.diff(axis).max() / np.ptp(axis) for axis in (values, np.log(values)))
+    return bool(logarithmic < linear)
