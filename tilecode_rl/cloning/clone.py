@@ -18,6 +18,7 @@ from tilecode_rl.cloning.pairing import Demonstrations
 from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
 from tilecode_rl.cloning.targets import read_targets
 from tilecode_rl.evaluation import evaluate
+from tilecode_rl.simulators.limits import time_limit
 from tilecode_rl.simulators.registry import make_env
 from tilecode_rl.storage import PathLike
 from tilecode_rl.td.habitat import Habitat
@@ -82,7 +83,7 @@ class _Cloning:
         self.habitat = Habitat(env.observation_space, env.action_space, "gymnasium")
         self.habitat.attach(env)
         self.rng = np.random.default_rng(seed)
-        self.time_limit = _time_limit(env)
+        self.time_limit = time_limit(env)
         # With no time limit, a poor candidate might circle for ever.
         self.max_steps = None if self.time_limit else max(_LEAST_STEP_LIMIT, 2 * _longest(demos))
 
@@ -138,12 +139,6 @@ class _Cloning:
 
     def policy(self, fitter: search.Fitter, key: search.Key) -> ClonedPolicy:
         return ClonedPolicy(self.habitat, fitter.levels(*key), self.targets.choices, self.seed)
-
-
-def _time_limit(env: Any) -> int | None:
-    while isinstance(env, gym.Wrapper) and not isinstance(env, gym.wrappers.TimeLimit):
-        env = env.env
-    return getattr(env, "_max_episode_steps", None) or getattr(env, "max_episode_steps", None)
 
 
 def _longest(demos: Demonstrations) -> int:

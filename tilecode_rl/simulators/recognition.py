@@ -6,6 +6,7 @@ import gymnasium as gym
 
 from tilecode_rl.simulators.compiled_env import CompiledEnv
 from tilecode_rl.simulators.layout import layout_of
+from tilecode_rl.simulators.limits import time_limit
 from tilecode_rl.simulators.replicas import load_replica, replica_of
 from tilecode_rl.simulators.simulator import Simulator
 from tilecode_rl.simulators.stock import first_change, unwrap
@@ -17,12 +18,11 @@ def find_simulator(env: gym.Env[Any, Any]) -> Simulator | None:
     """Compiled functions that provably behave as `env` does, or None."""
     if why_not_compiled(env):
         return None
-    inner, time_limit = unwrap(env)
+    inner, limit = unwrap(env).env, time_limit(env)
     if isinstance(inner, CompiledEnv):
-        limits = [limit for limit in (time_limit, inner.max_episode_steps) if limit is not None]
-        return inner._compiled._replace(time_limit=min(limits, default=None))
+        return inner._compiled._replace(time_limit=limit)
     layout = layout_of(inner.observation_space, inner.action_space)
-    return load_replica(replica_of(type(inner)), layout)._replace(time_limit=time_limit)
+    return load_replica(replica_of(type(inner)), layout)._replace(time_limit=limit)
 
 
 def why_not_compiled(env: gym.Env[Any, Any]) -> str | None:

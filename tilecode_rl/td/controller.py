@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.storage import PathLike
 from tilecode_rl.td.agent import Agent
-from tilecode_rl.td.gymnasium_loop import read_reward, single_point
+from tilecode_rl.td.gymnasium_loop import read_reward, single_point, write_point
 from tilecode_rl.td.learner import EPISODE_OVER, TAKEN
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.td.steps import CHOOSE
@@ -169,7 +169,8 @@ class Controller(Agent):
         Traces and n-step returns run on while each `obs` is the last call's `next_obs`. Sarsa
         without a `next_action` draws one from its policy. No step or episode is counted.
         """
-        origin, taken = single_point(self._habitat.flat, obs), self._number(action)
+        write_point(self._habitat.flat, obs, self._engine.origin)
+        taken = self._number(action)
         if next_action is not None and not terminated:
             following = self._number(next_action)
         else:
@@ -178,7 +179,7 @@ class Controller(Agent):
             )  # Only Sarsa's target has one.
         self._see(obs if terminated and next_obs is None else next_obs)
         ending = bool(terminated), bool(truncated)
-        error = self._engine.replay(origin, taken, read_reward(reward), *ending, following)
+        error = self._engine.replay(taken, read_reward(reward), *ending, following)
         self._keeper.discard()
         return error
 
@@ -187,18 +188,20 @@ class Controller(Agent):
         return np.random.default_rng(self._seed(_PREDICTIONS))
 
     @cached_property
-    def _numbers(self) -> dict[tuple[float, ...], int]:
+    def _numbers(self) -> dict[tuple[Any, ...], int]:
         return {tuple(row): number for number, row in enumerate(self._action_rows.tolist())}
 
     def _see(self, obs: Any) -> None:
         self._engine.check_sound()
-        self._engine.point[:] = single_point(self._habitat.flat, obs)
+        write_point(self._habitat.flat, obs, self._engine.point)
 
     def _action(self, number: int) -> Any:
         action = self._actions[number]
         return action.copy() if isinstance(self.action_space, gym.spaces.Box) else int(action)
 
     def _number(self, action: Any) -> int:
+        if isinstance(action, int | np.integer) and (action,) in self._numbers:
+            return self._numbers[action,]
         values = read_numbers("The action", action).ravel()
         if self._actions.dtype.kind == "f":
             values = values.astype(self._actions.dtype)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 import tilecode_rl.td.learner as layout
-from tilecode_rl._jit import Floats, bind
+from tilecode_rl._jit import bind
 from tilecode_rl._lanes import vector_view
 from tilecode_rl.cmac import CMAC
 from tilecode_rl.td.errors import divergence
@@ -59,7 +59,7 @@ class Engine:
         tally = np.zeros(1, layout.TALLY)
         tally["random"], tally["scale"] = seed, max(1.0, abs(settings["initial_value"]))
         self.rule, self.tally = rule[0], tally[0]
-        self.point = np.zeros(grid.width)
+        self.origin, self.point = np.zeros(grid.width), np.zeros(grid.width)
         visited = np.zeros(values.weights.size, np.bool_)
         episodes = np.zeros(1024, layout.EPISODE)
         path = self.new_path()
@@ -117,11 +117,11 @@ class Engine:
             self.live = self.with_room(self.live)
         return self.checked(result)
 
-    def replay(self, origin: Floats, *transition: Any) -> float:
+    def replay(self, *transition: Any) -> float:
         """Learn from a logged step from `origin` to `point`. Return its TD error."""
         if self.logged is None:
             self.logged = Kernels(self.live.learner._replace(path=self.new_path()))
-        place = self.logged.learner.path.place[0]
+        origin, place = self.origin, self.logged.learner.path.place[0]
         was_running = place["running"]
         if origin.tobytes() != self.logged_end.tobytes():
             place["running"] = False

@@ -57,7 +57,7 @@ class GymnasiumLoop:
         seed = None if ours else self._seed + engine.steps - self._first_step
         self._observation, _ = env.reset(seed=seed)
         self._rng = env.unwrapped.np_random
-        engine.point[:] = single_point(self._space, self._observation)
+        write_point(self._space, self._observation, engine.point)
         engine.start()
 
     def _run_episode(self, steps: int) -> None:
@@ -65,15 +65,11 @@ class GymnasiumLoop:
         env_step, learn, point = self._env.step, engine.live.step, engine.point
         behaviour: Any = self._behaviour
         is_table = not callable(behaviour)
-        shape = point.shape if space.is_vector else ()
         action = int(engine.place["action"])
         for _ in range(steps):
             chosen = behaviour[action] if is_table else behaviour(action, observation)
             observation, reward, terminated, truncated, _info = env_step(chosen)
-            if shape and getattr(observation, "shape", None) == shape:
-                point[...] = observation
-            else:
-                point[...] = single_point(space, observation)
+            write_point(space, observation, point)
             if type(reward) is not float:
                 reward = read_reward(reward)
             action = learn(reward, bool(terminated), bool(truncated))
@@ -91,6 +87,12 @@ class GymnasiumLoop:
         elapsed = env.has_wrapper_attr("_elapsed_steps") and env.get_wrapper_attr("_elapsed_steps")
         rng = env.unwrapped._np_random
         return elapsed, rng, rng and repr(rng.bit_generator.state)
+
+
+def write_point(space: FlatSpace, observation: Any, point: Floats) -> None:
+    """Copy one observation into a kernel's buffer, without delay if it is a vector already."""
+    is_ready = space.is_vector and getattr(observation, "shape", None) == point.shape
+    point[...] = observation if is_ready else single_point(space, observation)
 
 
 def single_point(space: FlatSpace, observation: Any) -> Floats:

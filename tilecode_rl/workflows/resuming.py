@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tilecode_rl.simulators.limits import time_limit
 from tilecode_rl.simulators.registry import make_env
 from tilecode_rl.td.actions import action_set
 from tilecode_rl.td.control import AGENTS
@@ -12,7 +13,6 @@ from tilecode_rl.td.presets import TEXTBOOK
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 from tilecode_rl.workflows.loading import MODEL_FILE, load
-from tilecode_rl.workflows.sweep_env import time_limit
 
 
 def latest_run(parent: Path, pattern: str) -> Path:

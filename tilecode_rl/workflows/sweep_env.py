@@ -12,9 +12,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.vector.utils import CloudpickleWrapper
-from gymnasium.wrappers import TimeLimit
 
-from tilecode_rl.simulators.compiled_env import CompiledEnv
+from tilecode_rl.simulators.limits import layers_of, time_limit
 from tilecode_rl.simulators.registry import describe_stock, make_env
 
 Env = gym.Env[Any, Any]
@@ -36,24 +35,11 @@ def describe_env(make: Factory) -> dict[str, Any]:
             return stock
         trial = _trial(env)
         return {
-            "classes": [type(layer).__name__ for layer in _layers(env)],
+            "classes": [type(layer).__name__ for layer in layers_of(env)],
             "time_limit": time_limit(env),
             "spaces": [repr(env.observation_space), repr(env.action_space)],
             "first_steps": trial if trial == _trial(env) else "not repeatable",
         }
-
-
-def time_limit(env: Env) -> int | None:
-    """The step at which episodes are truncated, under whatever wrappers."""
-    layers = _layers(env)
-    limits = [layer._max_episode_steps for layer in layers if isinstance(layer, TimeLimit)]
-    if isinstance(layers[-1], CompiledEnv) and layers[-1].max_episode_steps:
-        limits.append(layers[-1].max_episode_steps)
-    return min(limits, default=None)
-
-
-def _layers(env: Env) -> list[Env]:
-    return [env, *(_layers(env.env) if isinstance(env, gym.Wrapper) else ())]
 
 
 def _factory(env: Any) -> Factory:

@@ -11,13 +11,14 @@ import numpy as np
 
 from tilecode_rl._checks import known_options, one_of
 from tilecode_rl.evaluation import as_function, evaluate
+from tilecode_rl.simulators.limits import time_limit
 from tilecode_rl.simulators.registry import describe_stock
 from tilecode_rl.td.compiled_loop import SCORING_LIMIT
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.errors import DivergenceError
 from tilecode_rl.td.settings import AGENT_OPTIONS
 from tilecode_rl.tiling.coder import CODER_OPTIONS
-from tilecode_rl.workflows.sweep_env import Env, Factory, time_limit
+from tilecode_rl.workflows.sweep_env import Env, Factory
 from tilecode_rl.workflows.sweep_grid import digest, plain
 
 _STOP_SECONDS = 0.1

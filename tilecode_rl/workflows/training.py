@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tilecode_rl._checks import one_of
+from tilecode_rl.simulators.limits import time_limit
 from tilecode_rl.simulators.registry import make_env
 from tilecode_rl.storage import atomic_write
 from tilecode_rl.td.control import AGENTS
@@ -18,7 +19,6 @@ from tilecode_rl.workflows.loading import MODEL_FILE
 from tilecode_rl.workflows.resuming import check_unchanged, latest_run, reopen
 from tilecode_rl.workflows.run_folder import CURVE_FILE, Plan, RunFolder
 from tilecode_rl.workflows.scoring import Score
-from tilecode_rl.workflows.sweep_env import time_limit
 
 RUNS = Path("runs")
 _TICK_SECONDS = 0.2
