@@ -36,7 +36,8 @@ def chart(ratios: dict[str, list[float]]) -> Figure:
         middle = statistics.median(values)
         axes.plot([min(values), max(values)], [row, row], color="#56B4E9", linewidth=3)
         axes.plot(middle, row, "o", color="#0072B2")
-        axes.annotate(f"{middle:.3g}", (max(values), row), (8, -3), textcoords="offset points")
+        beside = max(*values, 1), row  # Clear of the line at 1.
+        axes.annotate(f"{middle:.3g}", beside, (8, -3), textcoords="offset points")
     axes.axvline(1, color="grey", linewidth=1)
     axes.set_yticks(range(len(ratios)), [name.replace("`", "") for name in ratios])
     axes.set(xscale="log", xlim=(0.05, 2000), xlabel="Ratio of speeds (median and range)")

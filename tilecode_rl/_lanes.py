@@ -88,15 +88,22 @@ def where_at_least(typing: Any, value: Any, bounds: Any, chosen: Any, otherwise:
 
 
 @intrinsic
-def in_lane(typing: Any, value: Any, lane: Any) -> Any:
-    """A vector of zeros, but for `value` in one lane."""
+def zeros(typing: Any) -> Any:
+    """A vector of floats, all 0."""
+    floats = _Lanes(types.float64)
+    return floats(), lambda context, *_: ir.Constant(context.get_value_type(floats), None)
+
+
+@intrinsic
+def narrow_product(typing: Any, left: Any, right: Any) -> Any:
+    """`left * right`, for lanes from 0 to 2**32 - 1: AVX2 has no full 64-bit product."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        value, lane = (_spread(builder, argument) for argument in arguments)
-        here = builder.icmp_signed("==", lane, ir.Constant(lane.type, list(range(LANES))))
-        return builder.select(here, value, ir.Constant(value.type, None))
+        low_half = ir.Constant(arguments[0].type, [2**32 - 1] * LANES)
+        return builder.mul(*(builder.and_(argument, low_half) for argument in arguments))
 
-    return _Lanes(types.float64)(types.float64, types.int64), generate
+    whole = _Lanes(types.int64)
+    return whole(whole, whole), generate
 
 
 @intrinsic

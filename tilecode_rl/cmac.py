@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._jit import Floats, Ints, inline, kernel
-from tilecode_rl._lanes import LANES, in_lane, load, padded, rolled, store
+from tilecode_rl._lanes import LANES, load, padded, rolled, store, zeros
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 
@@ -31,7 +31,7 @@ def values_of(table: Floats, active: Ints, values: Floats) -> None:
     """Every output at once. `values` has room behind it for the rest of its last vector."""
     first = 0
     while True:
-        total = in_lane(0.0, 0)
+        total = zeros()
         for t in range(len(active)):
             total = total + load(table, active[t] + first)
         store(values, first, total)
@@ -43,12 +43,9 @@ def values_of(table: Floats, active: Ints, values: Floats) -> None:
 @inline
 def albus_update(table: Floats, active: Ints, output: int, error: float, alpha: float) -> None:
     """Share `alpha * error` equally among the active tiles (Albus, 1975)."""
-    # Whole vectors, as `values_of` reads them: a vector load stalls on a recent scalar store.
-    lane = output & (LANES - 1)
-    step = in_lane(alpha / len(active) * error, lane)
+    step = alpha / len(active) * error
     for t in range(len(active)):
-        at = active[t] + output - lane
-        store(table, at, load(table, at) + step)
+        table[np.uint64(active[t] + output)] += step
 
 
 @kernel

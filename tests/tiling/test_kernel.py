@@ -115,6 +115,15 @@ def test_thirty_hashed_dimensions_give_right_and_well_spread_indices(hashing):
     assert 130 < counts.min() <= counts.max() < 270
 
 
+@pytest.mark.parametrize("n_tiles", [(1020, 1020, 1020), (1, 100, 200, 200, 125)])
+def test_the_largest_unhashed_tables_match_the_reference(n_tiles):
+    coder = TileCoder([0] * len(n_tiles), 1, n_tilings=2, n_tiles=n_tiles)
+    x = np.random.default_rng(0).uniform(0.9, 1, (5, len(n_tiles)))
+    indices = coder.indices(x)
+    assert indices.tolist() == [reference(coder.to_dict(), point)[0] for point in x]
+    assert indices.max() > 2**30
+
+
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_one_point_gets_the_indices_of_its_row_in_a_batch(coder, points, dtype):
     points = points.astype(dtype)

@@ -33,6 +33,7 @@ class Outlook(NamedTuple):
     found: int  # the tiling's status
     action: int
     output: int
+    value: float  # q(S, A), of the step just taken
     worth: float  # what the update bootstraps from
     explored: bool  # whether the action that led here cuts the traces
 
@@ -58,16 +59,15 @@ def look_ahead(learner: Learner, terminated: bool, given: int) -> Outlook:
     rule, path, place = learner.rule[0], learner.path, learner.path.place[0]
     # Watkins's Q(λ): credit does not flow back through an exploratory action.
     explored = rule.target == GREEDY and path.values[place.output] < place.best_value
-    if terminated:
-        return Outlook(INSIDE, 0, 0, 0.0, explored)
-    found = find_tiles(learner.grid, learner.point, path.next_tiles)
-    if found == REFUSED:
-        return Outlook(found, 0, 0, 0.0, explored)
+    found = INSIDE if terminated else find_tiles(learner.grid, learner.point, path.next_tiles)
+    value = value_of(learner.table, path.tiles, place.output)  # Summed while the tiling waits.
+    if terminated or found == REFUSED:
+        return Outlook(found, 0, 0, value, 0.0, explored)
     epsilon = scheduled(rule.epsilon, learner.tally[0].steps)
     action, output, best = _decide(learner, given, epsilon)
     place.best_value = best
     worth = bootstrap(rule, path.values, output, best, epsilon)
-    return Outlook(found, action, output, worth, explored)
+    return Outlook(found, action, output, value, worth, explored)
 
 
 @inline
@@ -76,10 +76,9 @@ def learn(
 ) -> int:
     """Update by δ = R − R̄ + γ worth(S′) − q(S, A), and move on to S′. Return 0, or an error."""
     rule, tally, path = learner.rule[0], learner.tally[0], learner.path
-    place, active = path.place[0], path.tiles
+    place, active, value = path.place[0], path.tiles, outlook.value
     if outlook.found == REFUSED:
         return BAD_POINT
-    value = value_of(learner.table, active, place.output)
     place.error = error = (reward - tally.average_reward - value) + rule.gamma * outlook.worth
     tally.scale = max(tally.scale, abs(reward))
     if not is_sound(tally, error):

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilecode_rl._jit import Floats, Ints, inline, kernel, outline
-from tilecode_rl._lanes import LANES, load, rolled, store, where_at_least
+from tilecode_rl._lanes import LANES, load, narrow_product, rolled, store, where_at_least
 
 # Statuses. `tiling.errors` turns REFUSED into a message.
 INSIDE, CLIPPED, REFUSED = 0, 1, -1
@@ -71,6 +71,7 @@ def spaced(grid: Grid, step: int) -> Grid:
 def find_tiles(grid: Grid, point: Floats, tiles: Ints) -> int:
     """Write each tiling's active index to `tiles`, which has room for whole vectors."""
     status, stride, partial = INSIDE, len(grid.origins), grid.origins
+    hashing = len(grid.hashed) > 0
     for j in range(len(grid.axes)):
         found, cell, following, fraction = locate(grid, j, point)
         status |= found
@@ -80,12 +81,15 @@ def find_tiles(grid: Grid, point: Floats, tiles: Ints) -> int:
         while True:
             at = j * stride + t
             coordinates = where_at_least(fraction, load(grid.thresholds, at), following, cell)
-            store(tiles, t, load(partial, t) + coordinates * load(grid.strides, at))
+            strides = load(grid.strides, at)
+            # Without hashing, both factors are below the table's size.
+            terms = coordinates * strides if hashing else narrow_product(coordinates, strides)
+            store(tiles, t, load(partial, t) + terms)
             t = rolled(t + LANES)
             if t >= stride:
                 break
         partial = tiles
-    if len(grid.hashed):
+    if hashing:
         _hash_tiles(grid.hashed, tiles)
     return status
 
