@@ -69,7 +69,7 @@ def main() -> None:
         repeats = 1 if quick else 5
         report.table("start-up", ["`tilecode-rl`", "Wall time"], start_up(scratch, repeats, quick))
         header = ["One-step Sarsa", "Tiles", "Steps", "Steps a second", "Peak memory"]
-        report.table("scaling", header, scaling(int(10_000_000 * scale), quick))
+        report.table("scaling", header, scaling(int(10_000_000 * scale), repeats, quick))
         report.table(
             "race", ["Learner", *TASKS[: 1 if quick else 2]], race(scratch, repeats, quick)
         )

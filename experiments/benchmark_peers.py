@@ -60,6 +60,7 @@ class NotebookSarsa:
         epsilon: float = 0.0,
         initial_value: float = 0.0,
         size: int = 4096,
+        seed: int = 0,
     ) -> None:
         self.env = gym.make(env_id)
         self.actions = range(self.env.action_space.n)
@@ -68,9 +69,9 @@ class NotebookSarsa:
         self.gamma, self.lam, self.epsilon = gamma, lam, epsilon
         self.numbers: dict[tuple[int, ...], int] = {}
         self.weights, self.traces = np.full(size, initial_value / n_tilings), np.zeros(size)
-        self.random = random.Random(0)
+        self.random = random.Random(seed)
         self.episode_returns: list[float] = []
-        self.env.reset(seed=0)
+        self.env.reset(seed=seed)
         self._reset()
 
     def tiles(self, observation: Any, action: int) -> list[int]:

@@ -10,12 +10,14 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 COMMAND = Path(sys.executable).with_name("tilecode-rl")
 RACE = Path(__file__).with_name("benchmark_race.py")
 TASKS = "MountainCar-v0", "CartPole-v1"
 CAP_SECONDS = 60
+FIRST_SEED = 101  # The presets were tuned on others.
 
 # The peak is read from /proc: `ru_maxrss` starts from that of the parent process.
 _PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
@@ -72,25 +74,31 @@ def start_up(scratch: Path, rounds: int, quick: bool) -> Iterator[tuple[str, str
 
 
 def race(scratch: Path, rounds: int, quick: bool) -> Iterator[list[str]]:
-    def result(contestant: str, task: str, repeats: int = 1, cache: Path | None = None) -> str:
-        commands = ([RACE, contestant, task, time.time(), CAP_SECONDS] for _ in range(repeats))
-        runs = [json.loads(run(sys.executable, *each, cache=cache)[1]) for each in commands]
-        seconds = spread([each["seconds"] for each in runs], ".1f")
-        outcome = "" if runs[0]["solved"] else "not reached in "
-        return f"{outcome}{seconds} s, {runs[0]['steps']:,} steps"
+    def attempt(contestant: str, task: str, seed: int, cold: bool) -> dict[str, float]:
+        command = sys.executable, RACE, contestant, task, seed, time.time(), CAP_SECONDS
+        return json.loads(run(*command, cache=scratch / f"{task}-{seed}" if cold else None)[1])
+
+    def result(contestant: str, task: str, cold: bool = False) -> str:
+        runs = [attempt(contestant, task, FIRST_SEED + i, cold) for i in range(rounds)]
+        solved = [each for each in runs if each["solved"]]
+        if not solved:
+            return f"0 of {rounds}"
+        seconds = spread([each["seconds"] for each in solved], ".1f")
+        steps = statistics.median(each["steps"] for each in solved)
+        return f"{len(solved)} of {rounds}: {seconds} s, {steps / 1000:.0f} k steps"
 
     tasks = TASKS[:1] if quick else TASKS
-    yield ["`Sarsa` with its preset, warm", *(result("ours", task, rounds) for task in tasks)]
+    yield ["`Sarsa` with its preset, warm", *(result("ours", task) for task in tasks)]
     if quick:
         return
-    yield ["The same, cold cache", *(result("ours", task, 1, scratch / task) for task in tasks)]
+    yield ["The same, cold cache", *(result("ours", task, cold=True) for task in tasks)]
     yield ["The `tiles3`-style loop", *(result("notebook", task) for task in tasks)]
     for name in ("PPO", "DQN") if importlib.util.find_spec("stable_baselines3") else ():
         yield [f"SB3 {name}, the zoo's settings", *(result(name, task) for task in tasks)]
 
 
-def scaling(steps: int, quick: bool) -> Iterator[list[str]]:
-    cases = [
+def scaling(steps: int, rounds: int, quick: bool) -> Iterator[list[str]]:
+    cases: list[tuple[str, int, dict[str, float]]] = [
         ("8 tilings of 8 × 8", steps, {}),
         ("10 times the tilings", steps, {"n_tilings": 80}),
         ("10 times the table", steps, {"n_tiles": 27}),
@@ -99,14 +107,13 @@ def scaling(steps: int, quick: bool) -> Iterator[list[str]]:
         ("λ = 0.9", steps, {"lam": 0.9}),
         ("λ = 0.9, 10,000 times the table", steps, {"lam": 0.9, "n_tiles": 880}),
     ]
-    for name, count, options in cases[:1] if quick else cases:
-        speed, size, peak = run(sys.executable, "-c", _SCALING, count, json.dumps(options))[
-            1
-        ].split()
-        yield [
-            name,
-            f"{int(size):,}",
-            f"{count:,}",
-            f"{float(speed) / 1e6:.1f} M",
-            f"{int(peak) / 1024:.0f} MB",
-        ]
+
+    def measure(count: int, options: dict[str, float]) -> list[float]:
+        printed = run(sys.executable, "-c", _SCALING, count, json.dumps(options))[1]
+        return [float(word) for word in printed.split()]
+
+    cases = cases[:1] if quick else cases
+    measured = [[measure(count, options) for _, count, options in cases] for _ in range(rounds)]
+    for (name, count, _), medians in zip(cases, np.median(measured, axis=0), strict=True):
+        speed, size, peak = medians
+        yield [name, f"{size:,.0f}", f"{count:,}", f"{speed / 1e6:.1f} M", f"{peak / 1024:.0f} MB"]

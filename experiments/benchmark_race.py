@@ -15,34 +15,36 @@ import numpy as np
 Policy = Callable[[Any], Any]
 Check = Callable[[Policy, int], bool]
 
+CHECK_STEPS = 2048
+CHECK_GROWTH = 1.05  # Scoring a network costs more than training it, so late checks are thinned.
 CART_POLE_RANGE = np.array([2.4, 3.0, 0.21, 3.5])
 
 
-def ours(env_id: str, go_on: Check) -> None:
+def ours(env_id: str, seed: int, go_on: Check) -> None:
     from tilecode_rl import Sarsa
 
     def check(agent: Sarsa) -> bool:
         return go_on(lambda observation: agent.predict(observation)[0], agent.num_timesteps)
 
-    Sarsa(env_id, seed=0).learn(callback=check, callback_steps=50_000)
+    Sarsa(env_id, seed=seed).learn(callback=check, callback_steps=CHECK_STEPS)
 
 
-def notebook(env_id: str, go_on: Check) -> None:
+def notebook(env_id: str, seed: int, go_on: Check) -> None:
     from benchmark_peers import NotebookSarsa
 
     if env_id == "MountainCar-v0":
-        agent = NotebookSarsa(env_id, [-1.2, -0.07], [0.6, 0.07], alpha=0.5)
+        agent = NotebookSarsa(env_id, [-1.2, -0.07], [0.6, 0.07], alpha=0.5, seed=seed)
     else:
         options: dict[str, Any] = {"n_tilings": 16, "n_tiles": 4, "size": 16_384, "lam": 0.8}
-        options |= {"gamma": 0.99, "epsilon": 0.02, "initial_value": 100.0}
+        options |= {"gamma": 0.99, "epsilon": 0.02, "initial_value": 100.0, "seed": seed}
         agent = NotebookSarsa(env_id, list(-CART_POLE_RANGE), list(CART_POLE_RANGE), **options)
     steps = 0
     while go_on(lambda observation: agent.act(observation)[0], steps):
-        agent.learn(5000)
-        steps += 5000
+        agent.learn(CHECK_STEPS)
+        steps += CHECK_STEPS
 
 
-def deep(name: str, env_id: str, go_on: Check) -> None:
+def deep(name: str, env_id: str, seed: int, go_on: Check) -> None:
     import stable_baselines3
     import torch
     from benchmark_peers import ZOO
@@ -51,22 +53,23 @@ def deep(name: str, env_id: str, go_on: Check) -> None:
 
     torch.set_num_threads(1)
     n_envs, steps, normalise, arguments = ZOO[name, env_id]
-    env: Any = make_vec_env(env_id, n_envs, seed=0)
+    env: Any = make_vec_env(env_id, n_envs, seed=seed)
     env = VecNormalize(env) if normalise else env
-    model = getattr(stable_baselines3, name)("MlpPolicy", env, seed=0, **arguments)
+    model = getattr(stable_baselines3, name)("MlpPolicy", env, seed=seed, **arguments)
 
     def act(observation: Any) -> int:
         seen = env.normalize_obs(observation) if normalise else observation
         return int(model.predict(seen, deterministic=True)[0])
 
     def check(*_: Any) -> bool:
-        return model.num_timesteps % 2048 > 0 or go_on(act, model.num_timesteps)
+        return model.num_timesteps % CHECK_STEPS > 0 or go_on(act, model.num_timesteps)
 
     model.learn(steps, callback=check)
 
 
-def race(contestant: str, env_id: str, launched: float, cap: float) -> dict[str, Any]:
-    env, result, scoring = gym.make(env_id), {}, 0.0
+def race(contestant: str, env_id: str, seed: int, launched: float, cap: float) -> dict[str, Any]:
+    env, scoring = gym.make(env_id), 0.0
+    result: dict[str, Any] = {"steps": 0}
     threshold = gym.spec(env_id).reward_threshold or 0.0
 
     def mean_return(policy: Policy, n_episodes: int) -> float:
@@ -80,6 +83,8 @@ def race(contestant: str, env_id: str, launched: float, cap: float) -> dict[str,
 
     def go_on(policy: Policy, steps: int) -> bool:
         nonlocal scoring
+        if steps < CHECK_GROWTH * result["steps"]:
+            return True
         began = time.time()
         solved = mean_return(policy, 5) >= threshold and mean_return(policy, 100) >= threshold
         result.update(seconds=began - launched - scoring, steps=steps, solved=solved)
@@ -87,13 +92,14 @@ def race(contestant: str, env_id: str, launched: float, cap: float) -> dict[str,
         return not solved and result["seconds"] < cap
 
     if contestant in ("PPO", "DQN"):
-        deep(contestant, env_id, go_on)
+        deep(contestant, env_id, seed, go_on)
     else:
-        {"ours": ours, "notebook": notebook}[contestant](env_id, go_on)
+        {"ours": ours, "notebook": notebook}[contestant](env_id, seed, go_on)
     return result
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 5:
-        sys.exit("benchmark.py runs this as: CONTESTANT ENV LAUNCH_TIME CAP_SECONDS")
-    print(json.dumps(race(sys.argv[1], sys.argv[2], float(sys.argv[3]), float(sys.argv[4]))))
+    if len(sys.argv) != 6:
+        sys.exit("benchmark.py runs this as: CONTESTANT ENV SEED LAUNCH_TIME CAP_SECONDS")
+    name, task, seed, launched, cap = sys.argv[1:]
+    print(json.dumps(race(name, task, int(seed), float(launched), float(cap))))
