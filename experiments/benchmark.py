@@ -1,7 +1,7 @@
 """Time tilecode-rl beside its peers, and write the tables and the chart of docs/results.md.
 
 It needs Linux and a C compiler, and `pip install ".[sb3,peers]"`; a missing peer is left out.
-Run it on an idle machine: it takes about eight minutes.
+Run it on an idle machine: it takes about half an hour.
 """
 
 import statistics

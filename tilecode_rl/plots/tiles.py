@@ -79,7 +79,8 @@ def tilings(
     style.legend(ax, [mark, *handles[:keyed]], ["the point", *numbers])
     shown = f"{count} of {coder.n_active}" if count < coder.n_active else count
     up = labels[dims[1]] if len(dims) > 1 else "tiling"
-    return style.finish(ax, labels[dims[0]], up, f"A point's active tiles in {shown} tiling(s)")
+    title = f"A point's active tiles in {shown} tiling{'s' * (coder.n_active > 1)}"
+    return style.finish(ax, labels[dims[0]], up, title)
 
 
 class _Side:
