@@ -82,10 +82,11 @@ PRESETS: dict[str, dict[str, Any]] = {
     "MountainCarContinuous-v0": {
         "n_tilings": 16,
         "n_tiles": 16,
-        "actions": [-0.2, -0.1, 0.0, 0.1, 0.2],
+        # Weak forces cost least, but with none above 0.15 the agent never finds the goal.
+        "actions": [-0.3, -0.1, 0.0, 0.1, 0.3],
         "alpha": Schedule(0.2, 0.01, 16_000_000),
         "gamma": 0.99999,
-        "lam": 0.9,
+        "lam": 0.6,
         "epsilon": 0.0,
         "initial_value": 100.0,
         "keep_best": True,
