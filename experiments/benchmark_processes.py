@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from report import HELD_OUT_SEEDS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 COMMAND = Path(sys.executable).with_name("tilecode-rl")
 RACE = Path(__file__).with_name("benchmark_race.py")
 TASKS = "MountainCar-v0", "CartPole-v1"
 CAP_SECONDS = 60
-FIRST_SEED = 101  # The presets were tuned on others.
 
 # The peak is read from /proc: `ru_maxrss` starts from that of the parent process.
 _PEAK = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
@@ -79,13 +79,13 @@ def race(scratch: Path, rounds: int, quick: bool) -> Iterator[list[str]]:
         return json.loads(run(*command, cache=scratch / f"{task}-{seed}" if cold else None)[1])
 
     def result(contestant: str, task: str, cold: bool = False) -> str:
-        runs = [attempt(contestant, task, FIRST_SEED + i, cold) for i in range(rounds)]
+        runs = [attempt(contestant, task, seed, cold) for seed in HELD_OUT_SEEDS[:rounds]]
         solved = [each for each in runs if each["solved"]]
         if not solved:
-            return f"0 of {rounds}"
+            return f"0 of {len(runs)}"
         seconds = spread([each["seconds"] for each in solved], ".1f")
         steps = statistics.median(each["steps"] for each in solved)
-        return f"{len(solved)} of {rounds}: {seconds} s, {steps / 1000:.0f} k steps"
+        return f"{len(solved)} of {len(runs)}: {seconds} s, {steps / 1000:.0f} k steps"
 
     tasks = TASKS[:1] if quick else TASKS
     yield ["`Sarsa` with its preset, warm", *(result("ours", task) for task in tasks)]

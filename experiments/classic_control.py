@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from report import Report
+from report import HELD_OUT_SEEDS, Report
 
 from tilecode_rl import ExpectedSarsa, QLearning, Sarsa, evaluate
 
-SEEDS = range(101, 106)  # The presets were tuned on seeds below 10.
 # The best mean return in RL Baselines3 Zoo's benchmark table, and the episodes that we score.
 TASKS = {
     "MountainCar-v0": (-100.8, 1000),
@@ -38,7 +37,7 @@ def measure(kind: Any, env: str, n_episodes: int, quick: bool) -> list[str]:
     """The median and the worst seed's mean return, the steps, and the seconds of training."""
     kind(env).learn(1)  # Compiling is not training.
     scores, seconds = [], []
-    for seed in SEEDS[:1] if quick else SEEDS:
+    for seed in HELD_OUT_SEEDS[:1] if quick else HELD_OUT_SEEDS:
         began = time.process_time()
         agent = kind(env, seed=seed).learn(1000 if quick else None)
         seconds.append(time.process_time() - began)

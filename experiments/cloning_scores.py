@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from report import Report
+from report import HELD_OUT_SEEDS, Report
 
 from tilecode_rl import Sarsa, clone_behaviour, evaluate, load_demonstrations, record
 
-SEEDS = range(101, 106)
 CAR = "MountainCar-v0"
 # A row's name, its files, their reading options, the environment, and the demonstrations' return.
 PUBLIC: list[tuple[str, list[str], dict[str, Any], str, str]] = [
@@ -83,7 +82,7 @@ def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--data", type=Path, help="a folder of the files in docs/cloning.md")
     report = Report(__doc__, parser)
-    seeds = SEEDS[:1] if report.quick else SEEDS
+    seeds = HELD_OUT_SEEDS[:1] if report.quick else HELD_OUT_SEEDS
     header = ["Seed", "Pairs", "Sarsa", "Its clone", "Difference", "Agreement"]
     report.table("cloning-own", header, own_rows(seeds, report.quick))
     if report.args.data:

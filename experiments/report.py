@@ -1,4 +1,4 @@
-"""What every experiment shares: its two flags, and writing its results into the docs."""
+"""What every experiment shares: its two flags, held-out seeds, and writing into the docs."""
 
 import argparse
 import re
@@ -9,6 +9,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
+HELD_OUT_SEEDS = range(101, 106)  # The presets were tuned on seeds below 10.
 
 
 class Report:
