@@ -18,9 +18,13 @@ LAYERS = [
     ["storage"],
     ["logs"],
     ["tiling", "simulators"],
-    ["cmac", "evaluation"],
+    ["cmac", "environments"],
+    ["policy", "translation"],
+    ["evaluation"],
+    ["bounds", "demonstrations"],
     ["td", "estimators", "wrappers", "sb3"],
     ["cloning", "plots"],
+    ["exporting", "sweeps"],
     ["workflows"],
     ["cli"],
 ]
@@ -37,7 +41,7 @@ def imported_rooms(path):
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
             names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (name[1] for name in names if name[0] == "tilecode_rl")
+            yield from (name[1] for name in names if name[0] == "tilecode_rl" and name[1:])
 
 
 def test_imports_point_down_the_layers():
@@ -61,7 +65,8 @@ def test_every_kernel_has_a_disk_cache():
 
 
 def test_every_public_name_resolves():
-    assert [getattr(tilecode_rl, name).__name__ for name in tilecode_rl.__all__] == dir(tilecode_rl)
+    found = [getattr(tilecode_rl, name).__name__ for name in tilecode_rl.__all__]
+    assert [name.removeprefix("tilecode_rl.") for name in found] == dir(tilecode_rl)
 
 
 @pytest.mark.parametrize(

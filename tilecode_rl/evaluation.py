@@ -9,7 +9,7 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
-from tilecode_rl.simulators.registry import make_env
+from tilecode_rl.environments.registry import make_env
 
 MAX_EPISODES = 10**8
 MAX_EPISODE_STEPS = 1_000_000

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from tilecode_rl import load_demonstrations
-from tilecode_rl.cloning import limits
+from tilecode_rl.demonstrations import limits
 
 
 class Tripwire:

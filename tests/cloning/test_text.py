@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tilecode_rl import load_demonstrations
-from tilecode_rl.cloning import limits, text
+from tilecode_rl.demonstrations import limits, text
 
 
 def european(lines):

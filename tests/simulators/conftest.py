@@ -2,7 +2,7 @@ import numba
 import numpy as np
 import pytest
 
-from tilecode_rl.simulators.recognition import find_simulator
+from tilecode_rl.environments.recognition import find_simulator
 from tilecode_rl.simulators.simulator import GENERATOR, RESET, STEP
 
 

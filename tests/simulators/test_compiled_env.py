@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 from gymnasium.utils.env_checker import check_env
 
 from tilecode_rl import CompiledEnv
-from tilecode_rl.simulators.recognition import find_simulator, why_not_compiled
+from tilecode_rl.environments.recognition import find_simulator, why_not_compiled
 
 PLANE = Box(-100, 100, (2,))
 PRICES = np.array([1.0, 2.0, 3.0])

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from tilecode_rl.simulators.recognition import find_simulator
-from tilecode_rl.simulators.registry import make_env
+from tilecode_rl.environments.recognition import find_simulator
+from tilecode_rl.environments.registry import make_env
 
 PUDDLES = "puddle_world:PuddleWorld-v0"
 WALK = "random_walk:RandomWalk-v0"

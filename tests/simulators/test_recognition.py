@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from gymnasium.envs.classic_control import AcrobotEnv, MountainCarEnv, acrobot, pendulum
 
-from tilecode_rl.simulators.recognition import find_simulator, why_not_compiled
+from tilecode_rl.environments.recognition import find_simulator, why_not_compiled
 
 
 @pytest.mark.filterwarnings("ignore:.*out of date")

@@ -6,8 +6,8 @@ import numba
 import numpy as np
 import pytest
 
+from tilecode_rl.environments.recognition import find_simulator
 from tilecode_rl.simulators.intrinsics import square
-from tilecode_rl.simulators.recognition import find_simulator
 
 
 def push_with_the_motion(velocity, low, high):
@@ -121,7 +121,7 @@ def test_a_second_process_compiles_nothing_and_loads_one_replica():
     program = """
 import sys, gymnasium as gym
 from numba.core import event
-from tilecode_rl.simulators.recognition import find_simulator
+from tilecode_rl.environments.recognition import find_simulator
 with event.install_recorder("numba:compile") as compilations:
     assert find_simulator(gym.make("MountainCar-v0"))
 assert not compilations.buffer

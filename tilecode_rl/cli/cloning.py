@@ -25,7 +25,7 @@ def record(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a policy's episodes to a file that `clone` reads."""
-    from tilecode_rl.cloning import recording
+    from tilecode_rl.demonstrations import recording
     from tilecode_rl.workflows.loading import load_policy, model_file
 
     _check_out(out, [model_file(model)])
@@ -72,7 +72,7 @@ def clone(
 ) -> None:
     """Fit a policy to demonstrations, and score it on the real environment."""
     from tilecode_rl.cloning.clone import clone_behaviour
-    from tilecode_rl.cloning.demonstrations import load_demonstrations
+    from tilecode_rl.demonstrations.loading import load_demonstrations
 
     _check_out(out, [file, actions_file or file])
     counts: dict[str, Any] = {
@@ -151,7 +151,7 @@ def _check_out(out: Path, sources: Sequence[Path]) -> None:
 
 
 def _understood(demos: Any) -> str:
-    from tilecode_rl.cloning.names import listed
+    from tilecode_rl.demonstrations.names import listed
 
     count = demos.n_episodes
     episodes = "; episodes are not marked" if count is None else f" in {count:,} episode"
@@ -181,7 +181,7 @@ def _outcome(policy: Any) -> str:
 def _read_observation(text: str, space: Any) -> Any:
     import numpy as np
 
-    from tilecode_rl.cloning.cells import parse_cell
+    from tilecode_rl.demonstrations.cells import parse_cell
     from tilecode_rl.tiling.spaces import FlatSpace
 
     numbers, width = parse_cell(f"[{text}]"), FlatSpace(space).width

@@ -11,15 +11,15 @@ import numpy as np
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.cloning import search
-from tilecode_rl.cloning.demonstrations import load_demonstrations
 from tilecode_rl.cloning.fitting import Pairs
 from tilecode_rl.cloning.inputs import Ladder, fit_inputs, tile_width
-from tilecode_rl.cloning.pairing import Demonstrations
 from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
 from tilecode_rl.cloning.targets import read_targets
+from tilecode_rl.demonstrations.loading import load_demonstrations
+from tilecode_rl.demonstrations.pairing import Demonstrations
+from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.environments.registry import make_env
 from tilecode_rl.evaluation import evaluate
-from tilecode_rl.simulators.limits import time_limit
-from tilecode_rl.simulators.registry import make_env
 from tilecode_rl.storage import PathLike
 from tilecode_rl.td.habitat import Habitat
 from tilecode_rl.td.reports import new_run_folder

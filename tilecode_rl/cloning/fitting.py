@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl.cloning.inputs import Ladder
-from tilecode_rl.cloning.pairing import Array
 from tilecode_rl.cloning.targets import Targets
+from tilecode_rl.demonstrations.pairing import Array
 from tilecode_rl.estimators.delta import DeltaTable, Gain
 from tilecode_rl.estimators.evidence import EvidenceTable
 

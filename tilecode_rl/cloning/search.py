@@ -9,7 +9,7 @@ from tilecode_rl._jit import Floats
 from tilecode_rl.cloning.fitting import Pairs, Table, fit_table
 from tilecode_rl.cloning.inputs import N_RUNGS, Ladder, tile_width
 from tilecode_rl.cloning.levels import Levels, knows, level_rungs
-from tilecode_rl.cloning.pairing import Array, Demonstrations
+from tilecode_rl.demonstrations.pairing import Array, Demonstrations
 
 Key = tuple[Ladder, int]  # a candidate: its inputs, and its rung
 

@@ -8,8 +8,8 @@ import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.cloning.names import listed
-from tilecode_rl.cloning.pairing import Array, Demonstrations
+from tilecode_rl.demonstrations.names import listed
+from tilecode_rl.demonstrations.pairing import Array, Demonstrations
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _COUNTABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)

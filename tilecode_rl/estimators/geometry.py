@@ -53,9 +53,9 @@ def build_geometry(
     coder: TileCoder, *, linear: bool, averaged: bool, hashed: bool
 ) -> tuple[Geometry, list[int]]:
     """Return the kernels' view of a coder, and how many values each word of a key can take."""
-    if coder._memory["out_of_range"] == "extend" and not hashed:
+    if coder.memory["out_of_range"] == "extend" and not hashed:
         raise ValueError("Extended tilings have no exact keys. Pass out_of_range='clip'.")
-    layout, terms, spans, first = coder._layout, [], [1], 0
+    layout, terms, spans, first = coder.layout, [], [1], 0
     for group, count in zip(layout.groups, layout.n_tilings, strict=True):
         n_shifted = sum(not layout.axes[j].discrete for j in group)
         word, stride = 0, coder.n_active
@@ -73,7 +73,7 @@ def build_geometry(
     records = np.array(terms, _TERM)
     if hashed:
         records["word"], spans = 0, [coder.n_features]
-    return Geometry(coder._grid, records, linear, averaged, hashed), spans
+    return Geometry(coder.grid, records, linear, averaged, hashed), spans
 
 
 def new_active(n_points: int, n_active: int, n_words: int) -> Active:

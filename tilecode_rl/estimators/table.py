@@ -102,11 +102,11 @@ class TileTable:
 
     def read(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """Map points (..., d) to sums (..., n_outputs), and counts of visited tiles (...)."""
-        points = self.coder._points(x)
+        points = self.coder.read_points(x)
         if points.ndim == 1:  # A policy asks about one point at every step.
             sums = np.empty((1, self.n_outputs + 1))
             if self._visit(self._active(1), points[None], False, sums) < 0:
-                raise self.coder._refusal(points, -1)
+                raise self.coder.refusal(points, -1)
             return sums[0, :-1], sums[0, -1]
         rows = points.reshape(-1, points.shape[-1])
         sums = np.empty((len(rows), self.n_outputs + 1))
@@ -114,29 +114,29 @@ class TileTable:
         for start in range(0, len(rows), len(active.rows)):
             block = slice(start, start + len(active.rows))
             if (result := self._visit(active, rows[block], False, sums[block])) < 0:
-                raise self.coder._refusal(points, result - start)
+                raise self.coder.refusal(points, result - start)
         sums = sums.reshape(*points.shape[:-1], self.n_outputs + 1)
         return sums[..., :-1], sums[..., -1]
 
     def read_tiles(self, x: ArrayLike) -> tuple[Floats, NDArray[np.bool_]]:
         """Each active tile's part of the sums (..., n_active, n_outputs), and if it was visited."""
-        points = self.coder._points(x)
+        points = self.coder.read_points(x)
         rows = points.reshape(-1, points.shape[-1])
         active = self._active(len(rows))
         if (result := self._visit(active, rows, False, _NO_SUMS)) < 0:
-            raise self.coder._refusal(points, result)
+            raise self.coder.refusal(points, result)
         places = active.rows.reshape(*points.shape[:-1], self.coder.n_active)
         strengths = np.where(places >= 0, active.strengths.reshape(places.shape), 0.0)
         return strengths[..., None] * self._store.weights[places, : self.n_outputs], places >= 0
 
     def count_clipped(self, x: ArrayLike) -> int:
         """How many of these points lie outside the bounds. One that has no tile is refused."""
-        points = self.coder._points(x)
+        points = self.coder.read_points(x)
         clipped = bind(survey, self._geometry.grid, rest=(_NO_SUMS,))(
             points.reshape(-1, points.shape[-1])
         )
         if clipped < 0:
-            raise self.coder._refusal(points, clipped)
+            raise self.coder.refusal(points, clipped)
         return clipped
 
     def to_saved(self, name: str) -> Parts:
@@ -198,7 +198,7 @@ class TileTable:
 
     def _training_points(self, x: ArrayLike, *columns: NDArray[Any]) -> Floats:
         """Check the points before anything is written, and that each column has one entry each."""
-        points = self.coder._points(x)
+        points = self.coder.read_points(x)
         if (
             points.ndim != 2
             or not len(points)

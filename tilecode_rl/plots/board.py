@@ -37,7 +37,7 @@ class TensorBoardMaps:
 
     def write(self, agent: Any) -> None:
         """Log the maps now, as after the last step."""
-        log, step, began = agent._open_log(), agent.num_timesteps, time.monotonic()
+        log, step, began = agent.open_log(), agent.num_timesteps, time.monotonic()
         if log is None:
             raise ValueError("The maps have nowhere to go. Give the agent tensorboard_log=.")
         if self._drawn == (log, step):

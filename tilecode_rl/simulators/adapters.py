@@ -70,9 +70,11 @@ def adapters(
 def actor(step_row: Any) -> Callable[..., Any]:
     """Close over a jitted STEP. The result is yet to be compiled as ACT."""
 
-    def act(pointer: Any, number: int) -> tuple[float, bool]:
+    def act(pointer: Any, number: int) -> tuple[float, bool, bool]:
         world = pointee(pointer)
-        return step_row(world.state, world.actions[np.uint64(number)], world.rng, world.observation)
+        action = world.actions[np.uint64(number)]
+        reward, terminated = step_row(world.state, action, world.rng, world.observation)
+        return reward, terminated, False
 
     return act
 

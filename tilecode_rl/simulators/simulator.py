@@ -1,5 +1,6 @@
 """What the compiled training loop needs of an environment."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,7 +29,10 @@ RESET = types.void(_ROW, GENERATOR, _ROW)
 STEP = _OUTCOME(_ROW, _ROW, GENERATOR, _ROW)
 # act(pointer_to(world), number) is `step` with one of the world's actions. numba passes an array
 # as seven words, and copying a step's thirty would add a sixth to the time of a training step.
-ACT = _OUTCOME(types.CPointer(_WORLD), types.int64)
+# It returns (reward, terminated, truncated). A continuous policy writes the row that it names.
+ACT = types.Tuple((types.float64, types.boolean, types.boolean))(
+    types.CPointer(_WORLD), types.int64
+)
 
 
 class Simulator(NamedTuple):
@@ -42,3 +46,5 @@ class Simulator(NamedTuple):
     act: Any
     state_size: int
     time_limit: int | None
+    mask_size: int = 0  # An action mask of this many 0s and 1s follows the observation in its row.
+    check: Callable[[World], None] | None = None  # Called between chunks; raises ValueError.

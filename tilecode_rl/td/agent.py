@@ -13,8 +13,8 @@ import numpy as np
 from tilecode_rl._checks import one_of, real_number, whole_number
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.cmac import CMAC
-from tilecode_rl.simulators.recognition import find_simulator
-from tilecode_rl.simulators.registry import make_env
+from tilecode_rl.environments.recognition import find_simulator
+from tilecode_rl.environments.registry import make_env
 from tilecode_rl.storage import PathLike, Saved, write_model
 from tilecode_rl.td import reports, snapshot
 from tilecode_rl.td.actions import action_set
@@ -108,7 +108,7 @@ class Agent:
 
         watchers: list[Watcher] = [self._keeper] if engine.settings.get("keep_best") else []
         with contextlib.ExitStack() as stack:
-            if log := self._open_log():
+            if log := self.open_log():
                 watchers.append(curves := reports.Curves(engine, log))
                 stack.callback(curves.write)
             if progress_bar:
@@ -236,18 +236,18 @@ class Agent:
         sequence = np.random.SeedSequence(self._root_seed, spawn_key=stream)
         return int(sequence.generate_state(1, np.uint64)[0])
 
-    def _score(self, n_episodes: int, seed: int) -> Floats | None:
+    def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
         """Greedy returns on the simulator, or None where there is none."""
         return _scorer(self._habitat, self._action_rows, seed)(self._values, n_episodes)
 
-    def _log_into(self, folder: PathLike) -> "EventLog":
+    def log_to(self, folder: PathLike) -> "EventLog":
         """Log to TensorBoard in this very folder, continuing whatever curve it holds."""
         named = {"agent": type(self).__name__, "env": self.env_id}
         return self._board.open(Path(folder), self.num_timesteps, named | self.settings)
 
-    def _open_log(self) -> "EventLog | None":
+    def open_log(self) -> "EventLog | None":
         folder = self._board.folder_to_open(type(self).__name__)
-        return self._log_into(folder) if folder else self._board.log
+        return self.log_to(folder) if folder else self._board.log
 
     def _capture(self) -> Saved:
         header, arrays = snapshot.capture(self._engine)

@@ -53,8 +53,8 @@ def _train(
                 return status
         outcome = act(pointer, place.action)
         while left:
-            reward, terminated = outcome
-            truncated = place.length + 1 >= limit
+            reward, terminated, truncated = outcome
+            truncated |= place.length + 1 >= limit
             outlook = look_ahead(learner, terminated, CHOOSE)
             left = 0 if terminated or truncated or outlook.found == REFUSED else left - 1
             # The next step needs only the action, so the update runs while its physics waits.
@@ -76,9 +76,9 @@ def _play(reset: Any, act: Any, world: World, policy: Policy, limit: int, return
             if find_tiles(policy.grid, world.observation, policy.tiles) == REFUSED:
                 return BAD_POINT
             values_of(policy.table, policy.tiles, values)
-            reward, terminated = act(pointer, maximiser(values, largest(values)[0], 0))
+            reward, terminated, truncated = act(pointer, maximiser(values, largest(values)[0], 0))
             returns[episode] += reward
-            if terminated:
+            if terminated or truncated:
                 break
     return 0
 
@@ -100,7 +100,7 @@ class CompiledLoop:
             while True:
                 result = _call(_train, simulator, self.world, engine.live.learner, *stops)
                 if engine.checked(result) != NEEDS_ROOM:
-                    return
+                    return simulator.check(self.world) if simulator.check else None
                 engine.live = engine.with_room(engine.live)
         except Exception:
             engine.place["running"] = False  # The simulator took a step that was not learned.
@@ -110,14 +110,14 @@ class CompiledLoop:
 def play(simulator: Simulator, actions: Floats, values: CMAC, n_episodes: int, seed: int) -> Floats:
     """The greedy policy's returns on a simulator."""
     coder, limit = values.coder, min(simulator.time_limit or SCORING_LIMIT, NO_LIMIT)
-    world = _world(simulator, np.zeros(coder._grid.width), actions, seed)
+    world = _world(simulator, np.zeros(coder.grid.width), actions, seed)
     scratch = vector_view(coder.n_active, np.int64), vector_view(len(actions), np.float64)
-    policy = Policy(spaced(coder._grid, len(actions)), values._table, *scratch)
+    policy = Policy(spaced(coder.grid, len(actions)), values._table, *scratch)
     returns = np.zeros(n_episodes)
     batch = max(1, _SCORING_WORK // (limit * coder.n_active))
     for first in range(0, n_episodes, batch):
         if _call(_play, simulator, world, policy, limit, returns[first : first + batch]):
-            raise refusal(coder._grid, world.observation, "the observation")
+            raise refusal(coder.grid, world.observation, "the observation")
     return returns
 
 

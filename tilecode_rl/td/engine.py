@@ -54,7 +54,7 @@ class Engine:
         self.values, self.settings = values, settings
         self.diverged = False
         self.n_outputs = values.weights.shape[1]
-        grid = spaced(values.coder._grid, self.n_outputs)
+        grid = spaced(values.coder.grid, self.n_outputs)
         rule = _rule(settings, target, n_actions)
         tally = np.zeros(1, layout.TALLY)
         tally["random"], tally["scale"] = seed, max(1.0, abs(settings["initial_value"]))
@@ -154,7 +154,7 @@ class Engine:
     def checked(self, result: int) -> int:
         """Pass on a kernel's result, or raise the error that it stands for."""
         if result == layout.BAD_POINT:
-            raise refusal(self.values.coder._grid, self.point, "the observation")
+            raise refusal(self.values.coder.grid, self.point, "the observation")
         if result == layout.BAD_REWARD:
             raise ValueError("The reward is NaN or infinite. Fix what produced it.")
         self.diverged |= result == layout.DIVERGED

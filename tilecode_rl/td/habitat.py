@@ -8,8 +8,8 @@ import numpy as np
 
 from tilecode_rl._checks import one_of
 from tilecode_rl._jit import Floats
-from tilecode_rl.simulators.recognition import find_simulator, why_not_compiled
-from tilecode_rl.simulators.registry import describe_stock, make_env, rebuild_stock
+from tilecode_rl.environments.recognition import find_simulator, why_not_compiled
+from tilecode_rl.environments.registry import describe_stock, make_env, rebuild_stock
 from tilecode_rl.simulators.simulator import Simulator
 from tilecode_rl.storage import Saved
 from tilecode_rl.td.compiled_loop import CompiledLoop

@@ -76,13 +76,13 @@ class TileCoder:
         axes = read_axes(low, high, wrap=wrap, angles=angles, discrete=discrete, edges=edges)
         low[~np.isfinite(low)], high[~np.isfinite(high)] = -1.0, 1.0  # An angle's go unchecked.
         members = read_groups(groups, axes, width)
-        self._layout = lay_out(
+        self.layout = lay_out(
             axes, members, width, n_tilings=n_tilings, n_tiles=n_tiles, offsets=offsets
         )
-        self._memory = _read_memory(hash_size, hashing, out_of_range, len(self._layout.offsets))
-        self._grid, self._n_features = build_grid(self._layout, width, **self._memory)
+        self.memory = _read_memory(hash_size, hashing, out_of_range, len(self.layout.offsets))
+        self.grid, self._n_features = build_grid(self.layout, width, **self.memory)
         self._shape = (width,)
-        self._room = len(self._grid.origins)
+        self._room = len(self.grid.origins)
         self._spare = self._room - self.n_active
         self._fill = functools.partial(self._first_fill, "_fill")
         self._fill32 = functools.partial(self._first_fill, "_fill32")
@@ -108,7 +108,7 @@ class TileCoder:
     @property
     def n_active(self) -> int:
         """The number of tilings, and so of a point's active tiles."""
-        return self._grid.n_active
+        return self.grid.n_active
 
     @property
     def low(self) -> Floats:
@@ -122,7 +122,7 @@ class TileCoder:
 
     def indices(self, x: ArrayLike) -> Ints:
         """Map points (..., d) to their active tiles (..., n_active); column t is tiling t."""
-        return self._find(x)[0]
+        return self.find(x)[0]
 
     def encode(self, x: ArrayLike, *, sparse: bool = False) -> "NDArray[np.float32] | csr_matrix":
         """Map points to float32 multi-hot rows (..., n_features), or to a SciPy CSR matrix."""
@@ -147,24 +147,24 @@ class TileCoder:
         An edge tile may reach past the range. A dimension outside a tiling's group spans the
         whole range. Both positions of an angle hold the angle, in radians.
         """
-        points = self._points(x)
+        points = self.read_points(x)
         rows = points.reshape(-1, *self._shape)
-        shape = len(rows), len(self._layout.axes)
+        shape = len(rows), len(self.layout.axes)
         cells, fractions = np.empty(shape, np.int64), np.empty(shape)
-        if (result := fill_positions(self._grid, rows.copy(), cells, fractions)) < 0:
-            raise self._refusal(points, result)
-        corners = tile_corners(self._layout, self._grid.width, cells, fractions)
+        if (result := fill_positions(self.grid, rows.copy(), cells, fractions)) < 0:
+            raise self.refusal(points, result)
+        corners = tile_corners(self.layout, self.grid.width, cells, fractions)
         lower, upper = corners.reshape(2, *points.shape[:-1], self.n_active, *self._shape)
         return lower, upper
 
     def clipped_share(self, x: ArrayLike) -> float:
         """The share of these points that lie outside the range, and are clipped into it."""
-        indices, clipped = self._find(x)
+        indices, clipped = self.find(x)
         return clipped / max(indices.size // self.n_active, 1)
 
     def to_dict(self) -> dict[str, Any]:
         """The resolved settings, offsets included, as plain values that JSON can hold."""
-        layout = self._layout
+        layout = self.layout
         axes = layout.axes
         owner = {position: j for j, axis in enumerate(axes) for position in axis.positions}
         columns = [owner[position] for position in sorted(owner)]
@@ -179,7 +179,7 @@ class TileCoder:
             "discrete": [axis.source for axis in axes if axis.discrete],
             "edges": {str(axis.source): list(axis.edges) for axis in axes if axis.edges},
             "groups": [[p for j in group for p in axes[j].positions] for group in layout.groups],
-            **self._memory,
+            **self.memory,
         }
 
     @classmethod
@@ -201,17 +201,17 @@ class TileCoder:
 
     def __repr__(self) -> str:
         return (
-            f"<TileCoder: {self._grid.width} dimension(s), {self.n_active} tiling(s), "
-            f"{self.n_features:,} features{', hashed' if len(self._grid.hashed) else ''}>"
+            f"<TileCoder: {self.grid.width} dimension(s), {self.n_active} tiling(s), "
+            f"{self.n_features:,} features{', hashed' if len(self.grid.hashed) else ''}>"
         )
 
     def _first_fill(self, name: str, points: Any, indices: Ints) -> int:
         """Load a kernel on first use. A cached_property would slow every attribute's look-up."""
-        fill = bind(fill_indices, self._grid, rest=(_empty(0, points.dtype), _empty(0, _INT)))
+        fill = bind(fill_indices, self.grid, rest=(_empty(0, points.dtype), _empty(0, _INT)))
         setattr(self, name, fill)
         return fill(points, indices)
 
-    def _find(self, x: Any) -> tuple[Ints, int]:
+    def find(self, x: Any) -> tuple[Ints, int]:
         """The indices, and how many of the points were clipped."""
         # One good point is the hot case. A Python call, or widening Gymnasium's float32, would
         # each cost as much as its kernel.
@@ -227,14 +227,14 @@ class TileCoder:
         return self._find_any(point)
 
     def _find_any(self, x: ArrayLike) -> tuple[Ints, int]:
-        points = self._points(x)
-        size = points.size // self._grid.width * self.n_active
+        points = self.read_points(x)
+        size = points.size // self.grid.width * self.n_active
         indices = _empty(size + self._spare, _INT)
         if (clipped := self._fill(points.ravel(), indices)) < 0:
-            raise self._refusal(points, clipped)
+            raise self.refusal(points, clipped)
         return indices[:size].reshape(*points.shape[:-1], self.n_active), clipped
 
-    def _points(self, x: ArrayLike) -> Floats:
+    def read_points(self, x: ArrayLike) -> Floats:
         try:
             points = _contiguous(x, _FLOAT)
         except (TypeError, ValueError, OverflowError) as error:
@@ -242,14 +242,14 @@ class TileCoder:
         if points.shape != self._shape and points.shape[-1:] != self._shape:
             raise ValueError(
                 f"The input has shape {points.shape}, but this coder takes points of shape "
-                f"{self._shape}. Pass one such point, or a batch (n, {self._grid.width})."
+                f"{self._shape}. Pass one such point, or a batch (n, {self.grid.width})."
             )
         return points
 
-    def _refusal(self, points: Floats, result: int) -> ValueError:
+    def refusal(self, points: Floats, result: int) -> ValueError:
         row = -1 - result
         point = points.reshape(-1, *self._shape)[row]
-        return refusal(self._grid, point, "the point" if points.ndim == 1 else f"row {row}")
+        return refusal(self.grid, point, "the point" if points.ndim == 1 else f"row {row}")
 
 
 CODER_OPTIONS = tuple(inspect.signature(TileCoder).parameters)
@@ -281,8 +281,8 @@ def coder_for(space: Space[Any], coder: TileCoder | None, options: Mapping[str, 
             f"The coder takes {len(coder.low)} number(s), but the observation has {flat.width}. "
             "Make one that fits with TileCoder.from_space(env.observation_space)."
         )
-    if coder._memory["out_of_range"] != "extend":
-        flat.check_covered(coder._layout.axes)
+    if coder.memory["out_of_range"] != "extend":
+        flat.check_covered(coder.layout.axes)
     return coder
 
 

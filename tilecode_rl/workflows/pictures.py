@@ -12,9 +12,9 @@ from tilecode_rl._checks import one_of
 from tilecode_rl.plots.maps import has_policy, state_region
 from tilecode_rl.plots.style import MAX_LINES, as_png
 from tilecode_rl.storage import atomic_write
+from tilecode_rl.sweeps.folder import is_sweep, option_columns, read_sweep
+from tilecode_rl.sweeps.summary import default_metric, summarise
 from tilecode_rl.workflows.loading import load
-from tilecode_rl.workflows.sweep_folder import is_sweep, option_columns, read_sweep
-from tilecode_rl.workflows.sweep_summary import default_metric, summarise
 
 KINDS = ("curve", "sensitivity", "value", "surface", "policy", "tilings", "regions")
 _FORMATS = (".png", ".svg", ".pdf")

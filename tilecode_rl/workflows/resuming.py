@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tilecode_rl.simulators.limits import time_limit
-from tilecode_rl.simulators.registry import make_env
+from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.environments.registry import make_env
 from tilecode_rl.td.actions import action_set
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.presets import TEXTBOOK

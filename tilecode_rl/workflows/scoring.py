@@ -7,8 +7,8 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats, Ints
+from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.evaluation import MAX_EPISODES, rollout
-from tilecode_rl.simulators.limits import time_limit
 
 UNLIMITED_STEPS = 1000  # Where nothing else would end the episodes of a policy that is stuck.
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from tilecode_rl._checks import one_of
-from tilecode_rl.simulators.limits import time_limit
-from tilecode_rl.simulators.registry import make_env
+from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.environments.registry import make_env
 from tilecode_rl.storage import atomic_write
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.errors import DivergenceError
@@ -51,7 +51,7 @@ class Run:
         # These writes also find out, before any training, whether the folder takes them.
         folder.write_plan(plan)
         folder.write_episodes(agent)
-        self._log = agent._log_into(folder.path)
+        self._log = agent.log_to(folder.path)
 
     @property
     def steps_left(self) -> int | None:

@@ -44,7 +44,7 @@ class TileFeatures:
     def _tile(self, observation: Any) -> NDArray[Any]:
         """Tile one raw observation, or a batch, into a new array."""
         points = self._flatten(observation) if self._flatten else observation
-        indices, clipped = self._coder._find(points)
+        indices, clipped = self._coder.find(points)
         self._n_indices += indices.size
         self._n_clipped += clipped
         return multi_hot(indices, self._coder.n_features) if self._dense else indices

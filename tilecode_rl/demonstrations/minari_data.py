@@ -8,11 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl._checks import import_extra, missing_extra
-from tilecode_rl.cloning.arrays import array_track
-from tilecode_rl.cloning.limits import check_numbers
-from tilecode_rl.cloning.names import Choice, Role, choose
-from tilecode_rl.cloning.pairing import Array, Track
-from tilecode_rl.cloning.tables import Wanted
+from tilecode_rl.demonstrations.arrays import array_track
+from tilecode_rl.demonstrations.limits import check_numbers
+from tilecode_rl.demonstrations.names import Choice, Role, choose
+from tilecode_rl.demonstrations.pairing import Array, Track
+from tilecode_rl.demonstrations.tables import Wanted
 from tilecode_rl.storage import DAMAGE
 
 

@@ -9,10 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.cloning.cells import holds_numbers, read_column
-from tilecode_rl.cloning.limits import check_columns, check_numbers
-from tilecode_rl.cloning.names import Choice, Role, ambiguous, choose, listed, one_vector, roles_of
-from tilecode_rl.cloning.pairing import Array, Mask, Track, find_starts
+from tilecode_rl.demonstrations.cells import holds_numbers, read_column
+from tilecode_rl.demonstrations.limits import check_columns, check_numbers
+from tilecode_rl.demonstrations.names import (
+    Choice,
+    Role,
+    ambiguous,
+    choose,
+    listed,
+    one_vector,
+    roles_of,
+)
+from tilecode_rl.demonstrations.pairing import Array, Mask, Track, find_starts
 
 Wanted = dict[Role, Choice]
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.cloning.limits import check_bytes, check_columns, check_numbers
-from tilecode_rl.cloning.names import Role, ambiguous, choose, listed, roles_of
-from tilecode_rl.cloning.pairing import Array, Track, find_starts, starts_of
-from tilecode_rl.cloning.tables import Table, Wanted, frame_table, read_table
+from tilecode_rl.demonstrations.limits import check_bytes, check_columns, check_numbers
+from tilecode_rl.demonstrations.names import Role, ambiguous, choose, listed, roles_of
+from tilecode_rl.demonstrations.pairing import Array, Track, find_starts, starts_of
+from tilecode_rl.demonstrations.tables import Table, Wanted, frame_table, read_table
 from tilecode_rl.storage import DAMAGE, read_array, read_member
 
 _MARKS = (Role.EPISODE, Role.START, Role.STEP, Role.DONE, Role.NEXT)

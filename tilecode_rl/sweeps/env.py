@@ -13,8 +13,8 @@ import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.vector.utils import CloudpickleWrapper
 
-from tilecode_rl.simulators.limits import layers_of, time_limit
-from tilecode_rl.simulators.registry import describe_stock, make_env
+from tilecode_rl.environments.limits import layers_of, time_limit
+from tilecode_rl.environments.registry import describe_stock, make_env
 
 Env = gym.Env[Any, Any]
 Factory = Callable[[], Env]

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from tilecode_rl.storage import PathLike, Saved, atomic_write, naming, write_model
-from tilecode_rl.workflows.sweep_folder import (
+from tilecode_rl.sweeps.folder import (
     CURVES,
     FORMAT_VERSION,
     PLAN,
@@ -21,8 +21,8 @@ from tilecode_rl.workflows.sweep_folder import (
     read_run,
     run_file,
 )
-from tilecode_rl.workflows.sweep_logs import log_run, log_summary
-from tilecode_rl.workflows.sweep_summary import summarise
+from tilecode_rl.sweeps.logs import log_run, log_summary
+from tilecode_rl.sweeps.summary import summarise
 
 
 class SweepWriter:

@@ -10,9 +10,9 @@ import pandas as pd
 from tilecode_rl._checks import whole_number
 from tilecode_rl.evaluation import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.storage import PathLike
-from tilecode_rl.workflows.sweep_env import Env, Factory, describe_env, env_factory
-from tilecode_rl.workflows.sweep_folder import CURVES, SCORES, Outcome, Plan
-from tilecode_rl.workflows.sweep_grid import (
+from tilecode_rl.sweeps.env import Env, Factory, describe_env, env_factory
+from tilecode_rl.sweeps.folder import CURVES, SCORES, Outcome, Plan
+from tilecode_rl.sweeps.grid import (
     DEFAULTS,
     Grid,
     Setting,
@@ -22,8 +22,8 @@ from tilecode_rl.workflows.sweep_grid import (
     require_distinct,
     spell,
 )
-from tilecode_rl.workflows.sweep_pool import as_finished, open_pool, read_n_jobs
-from tilecode_rl.workflows.sweep_run import (
+from tilecode_rl.sweeps.pool import as_finished, open_pool, read_n_jobs
+from tilecode_rl.sweeps.run import (
     Budget,
     Job,
     agent_name,
@@ -98,7 +98,7 @@ def sweep(
     plan = Plan(plain(settings), seeds)
     folder, outcomes = None, dict[int, Outcome]()
     if out is not None:
-        from tilecode_rl.workflows.sweep_writer import SweepWriter  # SciPy and TensorBoard
+        from tilecode_rl.sweeps.writer import SweepWriter  # SciPy and TensorBoard
 
         identity = {
             "environment": describe_env(make_env),

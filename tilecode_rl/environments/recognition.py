@@ -4,9 +4,9 @@ from typing import Any
 
 import gymnasium as gym
 
+from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.simulators.compiled_env import CompiledEnv
 from tilecode_rl.simulators.layout import layout_of
-from tilecode_rl.simulators.limits import time_limit
 from tilecode_rl.simulators.replicas import load_replica, replica_of
 from tilecode_rl.simulators.simulator import Simulator
 from tilecode_rl.simulators.stock import first_change, unwrap

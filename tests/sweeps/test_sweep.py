@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from tilecode_rl import CompiledEnv, QLearning, Sarsa, Schedule, TileCoder, summarise, sweep
-from tilecode_rl.workflows import sweep_run
+from tilecode_rl.sweeps import run as sweep_run
 
 CAR = "MountainCar-v0"
 SMALL = {"seeds": 2, "episodes": 3, "n_eval_episodes": 2, "preset": None}

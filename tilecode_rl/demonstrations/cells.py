@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.cloning.limits import check_columns
-from tilecode_rl.cloning.pairing import Array
+from tilecode_rl.demonstrations.limits import check_columns
+from tilecode_rl.demonstrations.pairing import Array
 
 DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+(?:[eE][-+]?\d+)?\s*")
 # What NumPy, torch and Python print around numbers: array([1., 2.], dtype=float32), ([1], {}).

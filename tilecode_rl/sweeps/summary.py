@@ -9,7 +9,7 @@ from scipy.stats import bootstrap
 from tilecode_rl._checks import one_of, real_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.storage import PathLike
-from tilecode_rl.workflows.sweep_folder import option_columns, read_sweep
+from tilecode_rl.sweeps.folder import option_columns, read_sweep
 
 _RESAMPLES = 2000
 _VALUES_AT_ONCE = 2**20

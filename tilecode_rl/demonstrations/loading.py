@@ -9,19 +9,19 @@ from typing import Any
 
 import pandas as pd
 
-from tilecode_rl.cloning.arrays import (
+from tilecode_rl.demonstrations.arrays import (
     array_table,
     array_tracks,
     read_mapping,
     read_npy,
     read_npz,
 )
-from tilecode_rl.cloning.limits import check_bytes
-from tilecode_rl.cloning.minari_data import open_minari, read_minari
-from tilecode_rl.cloning.names import Choice, Role
-from tilecode_rl.cloning.pairing import Demonstrations, Track, pair
-from tilecode_rl.cloning.tables import Table, Wanted, frame_table, read_table
-from tilecode_rl.cloning.text import read_text
+from tilecode_rl.demonstrations.limits import check_bytes
+from tilecode_rl.demonstrations.minari_data import open_minari, read_minari
+from tilecode_rl.demonstrations.names import Choice, Role
+from tilecode_rl.demonstrations.pairing import Demonstrations, Track, pair
+from tilecode_rl.demonstrations.tables import Table, Wanted, frame_table, read_table
+from tilecode_rl.demonstrations.text import read_text
 
 _LFS_POINTER = b"version https://git-lfs"
 _NPY, _ZIP = b"\x93NUMPY", b"PK\x03\x04"

@@ -20,7 +20,7 @@ import numpy as np
 import pandas as pd
 
 from tilecode_rl.storage import PathLike, read_model
-from tilecode_rl.workflows.sweep_grid import cell, digest
+from tilecode_rl.sweeps.grid import cell, digest
 
 PLAN = "sweep.json"
 FORMAT_VERSION = 1

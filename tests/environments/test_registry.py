@@ -7,7 +7,7 @@ import pytest
 from gymnasium.envs.classic_control import AcrobotEnv, CartPoleEnv
 from gymnasium.envs.registration import EnvSpec
 
-from tilecode_rl.simulators.registry import describe_stock, make_env, rebuild_stock
+from tilecode_rl.environments.registry import describe_stock, make_env, rebuild_stock
 
 
 def test_an_environment_passes_through_and_an_id_is_made():

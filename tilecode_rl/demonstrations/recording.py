@@ -9,9 +9,9 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
-from tilecode_rl.cloning.limits import check_numbers
+from tilecode_rl.demonstrations.limits import check_numbers
+from tilecode_rl.environments.registry import make_env
 from tilecode_rl.evaluation import rollout
-from tilecode_rl.simulators.registry import make_env
 from tilecode_rl.storage import PathLike, atomic_write
 from tilecode_rl.tiling.spaces import FlatSpace
 

@@ -10,16 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._checks import known_options, one_of
+from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.environments.registry import describe_stock
 from tilecode_rl.evaluation import as_function, evaluate
-from tilecode_rl.simulators.limits import time_limit
-from tilecode_rl.simulators.registry import describe_stock
+from tilecode_rl.sweeps.env import Env, Factory
+from tilecode_rl.sweeps.grid import digest, plain
 from tilecode_rl.td.compiled_loop import SCORING_LIMIT
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.errors import DivergenceError
 from tilecode_rl.td.settings import AGENT_OPTIONS
 from tilecode_rl.tiling.coder import CODER_OPTIONS
-from tilecode_rl.workflows.sweep_env import Env, Factory
-from tilecode_rl.workflows.sweep_grid import digest, plain
 
 _STOP_SECONDS = 0.1
 _LEAST_STEPS_BETWEEN_CHECKS = 100_000
@@ -149,7 +149,7 @@ def _score(agent: Any, job: Job) -> float:
         _check_wanted(job)
         return greedy(observation)
 
-    if (returns := agent._score(n_episodes, seed)) is None:
+    if (returns := agent.simulated_returns(n_episodes, seed)) is None:
         greedy, limit = as_function(agent), time_limit(agent.env) or SCORING_LIMIT
         returns = evaluate(act, agent.env, n_episodes=n_episodes, seed=seed, max_steps=limit)
     return float(returns.mean())

@@ -12,10 +12,10 @@ from typing import IO, NamedTuple
 
 import pandas as pd
 
-from tilecode_rl.cloning.cells import DECIMAL_COMMA, parse_cell
-from tilecode_rl.cloning.limits import check_columns
-from tilecode_rl.cloning.names import Role, roles_of
-from tilecode_rl.cloning.tables import Table
+from tilecode_rl.demonstrations.cells import DECIMAL_COMMA, parse_cell
+from tilecode_rl.demonstrations.limits import check_columns
+from tilecode_rl.demonstrations.names import Role, roles_of
+from tilecode_rl.demonstrations.tables import Table
 
 # A comma may be a decimal sign, and a space may stand inside a vector, so they come last.
 _SEPARATORS = "\t;|, "

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl.cloning.names import Role, listed
+from tilecode_rl.demonstrations.names import Role, listed
 
 Array = NDArray[Any]
 Mask = NDArray[np.bool_]

@@ -1,0 +1,1 @@
+"""Making, describing and rebuilding environments."""
