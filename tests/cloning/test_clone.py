@@ -83,7 +83,7 @@ def test_a_clone_counts_evidence_as_the_kata_classifier_does():
     x = states(400)
     y = (np.abs(x).sum(axis=1) > 1).astype(int)
     policy = clone_behaviour((x, y), Quiz(spaces.Discrete(2)), **QUICK)
-    inputs, coder = policy._levels.inputs, policy._levels.tables[0].coder.to_dict()
+    inputs, coder = policy.levels.inputs, policy.levels.tables[0].coder.to_dict()
     tiling = {name: coder[name] for name in ("n_tiles", "n_tilings")}
     kata = KATAClassifier(bounds=(coder["low"], coder["high"]), **tiling).fit(inputs.apply(x), y)
     ours = [policy.explain(point).probabilities for point in x[:20]]
@@ -181,7 +181,7 @@ def test_the_winner_learns_the_pairs_that_the_sample_left_out(monkeypatch):
     monkeypatch.setattr(search, "SAMPLE", 200)
     x = states(1000)
     policy = clone_behaviour((x, x[:, 0] > 0), Quiz(spaces.Discrete(2)), **QUICK)
-    assert {table.counts.sum() for table in policy._levels.tables} == {1000}
+    assert {table.counts.sum() for table in policy.levels.tables} == {1000}
 
 
 def test_whole_episodes_are_held_out():

@@ -10,7 +10,7 @@ import pytest
 
 from tilecode_rl import CMAC, TileCoder
 from tilecode_rl.estimators import store
-from tilecode_rl.estimators.delta import DeltaTable, Gain
+from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 from tilecode_rl.estimators.evidence import EvidenceTable
 
 TILINGS = {
@@ -58,7 +58,8 @@ def test_evidence_is_the_sum_of_kernels_in_shared_tiles(tiling, kernel, slow_til
 
 
 @pytest.mark.parametrize(
-    "gain", [Gain(0.7, 0.0, True), Gain(1.0, 0.5, True), Gain(1.0, 0.1, False)]
+    "gain",
+    [LearningRate(0.7, 0.0, True), LearningRate(1.0, 0.5, True), LearningRate(1.0, 0.1, False)],
 )
 def test_the_delta_rule_matches_its_equations(gain, slow_tiles):
     coder, rng = coder_of(3, n_tiles=6, n_tilings=8), np.random.default_rng(0)
@@ -97,7 +98,7 @@ def test_with_the_step_kernel_the_delta_rule_is_the_plain_cmac(options):
     X, y = rng.uniform(-0.3, 1.3, (200, 3)), rng.normal(size=(200, 1))
     X[:, 2] = X[:, 2].round()
     table = DeltaTable(coder, 1, kernel="step", hashed=options["hash_size"] is not None)
-    table.train(X, y, np.arange(200), Gain(0.4, 0.0, True))
+    table.train(X, y, np.arange(200), LearningRate(0.4, 0.0, True))
     plain = CMAC(coder)
     for point, target in zip(X, y, strict=True):
         plain.update(point, target - plain.value(point), alpha=0.4)

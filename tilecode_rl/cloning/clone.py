@@ -12,7 +12,7 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.cloning import search
 from tilecode_rl.cloning.fitting import Pairs
-from tilecode_rl.cloning.inputs import Ladder, fit_inputs, tile_width
+from tilecode_rl.cloning.inputs import Resolutions, fit_inputs, tile_width
 from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
 from tilecode_rl.cloning.targets import read_targets
 from tilecode_rl.demonstrations.loading import load_demonstrations
@@ -46,7 +46,7 @@ def clone_behaviour(
         demos: What `load_demonstrations` returned, or any source that it reads.
         env: An environment, or its id.
         seed: Fixes the result. The fresh episodes are those of `evaluate` with this seed.
-        trial_episodes: Episodes for each candidate in the first round; the race plays up to 38
+        trial_episodes: Episodes for each candidate in the first round; the rounds play up to 38
             times as many in all. By default about 5,000 steps' worth. With 0, agreement chooses.
         n_eval_episodes: How many fresh episodes to play. May be 0.
         tensorboard_log: A folder in which to make one for this clone's results.
@@ -97,7 +97,7 @@ class _Cloning:
         fitter, winner = self.fitter(rows), field[0]
         trials: dict[search.Key, Floats] = {}
         if trial_episodes:
-            winner, trials = search.race(
+            winner, trials = search.successive_halving(
                 field, functools.partial(self.play, fitter), trial_episodes
             )
 
@@ -120,7 +120,7 @@ class _Cloning:
         agreement: dict[search.Key, float] = {}
         for index, inputs in enumerate(fit_inputs(points)):
             self.tell(0.1 * index, f"measuring agreement with {inputs.kind} inputs")
-            agreement.update(search.screen(Ladder(inputs, points), pairs, held, self.seed))
+            agreement.update(search.screen(Resolutions(inputs, points), pairs, held, self.seed))
         return agreement
 
     def play(self, fitter: search.Fitter, key: search.Key, stage: int, n_episodes: int) -> Floats:
@@ -156,8 +156,8 @@ def _log(policy: ClonedPolicy, demos: Demonstrations, folder: Path) -> None:
     settings = {"inputs": chosen.inputs, "tile_width": chosen.tile_width, "pairs": len(demos)}
     log.hyperparameters({"agent": "Clone", "env": policy.env_id} | settings)
     for kind in sorted({candidate.inputs for candidate in candidates}):
-        for rung, each in enumerate(c for c in candidates if c.inputs == kind):
+        for depth, each in enumerate(c for c in candidates if c.inputs == kind):
             curves = {"agreement": each.agreement, "trial_return": each.trial_return}
-            log.scalars(rung, {f"{kind}/{k}": v for k, v in curves.items() if v is not None})
+            log.scalars(depth, {f"{kind}/{k}": v for k, v in curves.items() if v is not None})
     scores = {"eval/mean_reward": returns.mean()} if len(returns) else {}
     log.scalars(len(demos), {"clone/agreement": chosen.agreement} | scores)

@@ -5,16 +5,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilecode_rl.cloning.inputs import Ladder
+from tilecode_rl.cloning.inputs import Resolutions
 from tilecode_rl.cloning.targets import Targets
 from tilecode_rl.demonstrations.pairing import Array
-from tilecode_rl.estimators.delta import DeltaTable, Gain
+from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 from tilecode_rl.estimators.evidence import EvidenceTable
 
 Table = EvidenceTable | DeltaTable
 
 _CHUNK = 2**13  # Only this many rows are ever copied at once.
-_GAIN = Gain(1.0, 0.05, normalised=True)
+_LEARNING_RATE = LearningRate(1.0, 0.05, normalised=True)
 _PASSES = 8
 _ENOUGH_UPDATES = 300_000
 
@@ -27,23 +27,25 @@ class Pairs(NamedTuple):
     rows: Array
 
 
-def fit_table(ladder: Ladder, rung: int, pairs: Pairs, seed: int, max_bytes: float) -> Table:
+def fit_table(
+    resolutions: Resolutions, depth: int, pairs: Pairs, seed: int, max_bytes: float
+) -> Table:
     """Learn the pairs, but give up on a table that outgrows `max_bytes`."""
     observations, (values, choices), rows = pairs
     table: Table
     if choices is None:
-        table = DeltaTable(ladder.coder(rung), values.shape[1], kernel="linear")
+        table = DeltaTable(resolutions.coder(depth), values.shape[1], kernel="linear")
         table.baseline[:] = values[rows].mean(axis=0, dtype=np.float64)
         rng, n_passes = np.random.default_rng(seed), math.ceil(_ENOUGH_UPDATES / len(rows))
         rows = np.concatenate([rng.permutation(rows) for _ in range(min(n_passes, _PASSES))])
     else:
-        table = EvidenceTable(ladder.coder(rung), len(choices), kernel="linear")
+        table = EvidenceTable(resolutions.coder(depth), len(choices), kernel="linear")
     for chunk in np.array_split(rows, math.ceil(len(rows) / _CHUNK)):
-        points = ladder.inputs.apply(observations[chunk])
+        points = resolutions.inputs.apply(observations[chunk])
         if isinstance(table, EvidenceTable):
             table.add(points, values[chunk])
         else:
-            table.train(points, values[chunk], np.arange(len(chunk)), _GAIN)
+            table.train(points, values[chunk], np.arange(len(chunk)), _LEARNING_RATE)
         if table.nbytes > max_bytes:
             break
     return table

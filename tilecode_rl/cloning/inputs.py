@@ -1,4 +1,4 @@
-"""The axes along which a clone cuts its tiles, and the ladder of tile widths."""
+"""The axes along which a clone cuts its tiles, and the resolutions at which it may cut them."""
 
 from typing import Any, NamedTuple
 
@@ -10,16 +10,16 @@ from tilecode_rl.estimators.tilings import KATA_FINENESS, choose_coder
 from tilecode_rl.tiling.coder import TileCoder
 
 KINDS = ("scaled", "decorrelated")
-N_RUNGS = 28
+N_DEPTHS = 28
 _WIDEST = 8.0  # standard deviations
 _FARTHEST = 100.0
 _TAIL = 0.005
 _LEAST_VARIANCE = 1e-6
 
 
-def tile_width(rung: int) -> float:
-    """Each rung's tiles are √2 times as fine as those of the rung before."""
-    return _WIDEST * 2 ** (-rung / 2)
+def tile_width(depth: int) -> float:
+    """Tiles are √2 times as fine at each greater depth."""
+    return _WIDEST * 2 ** (-depth / 2)
 
 
 class Inputs(NamedTuple):
@@ -57,7 +57,7 @@ def fit_inputs(points: Array) -> list[Inputs]:
     return [scaled, Inputs("decorrelated", centre, matrix)]
 
 
-class Ladder:
+class Resolutions:
     """Tilings of one set of inputs, from a single tile or so down to very fine ones."""
 
     def __init__(self, inputs: Inputs, points: Array) -> None:
@@ -67,10 +67,10 @@ class Ladder:
         usual = choose_coder(self._span, len(z), KATA_FINENESS).to_dict()
         self._options: dict[str, Any] = {name: usual[name] for name in ("groups", "n_tilings")}
 
-    def coder(self, rung: int) -> TileCoder:
-        width = tile_width(rung)
+    def coder(self, depth: int) -> TileCoder:
+        width = tile_width(depth)
         # A margin of empty tiles keeps a far state from being clipped in among the demonstrated.
-        margin = width if rung else 0.0
+        margin = width if depth else 0.0
         low = self._span[0] - margin
         n_tiles = np.floor((self._span[1] + margin - low) / width).astype(int) + 1
         tiles = {"bounds": (low, low + n_tiles * width), "n_tiles": n_tiles.tolist()}

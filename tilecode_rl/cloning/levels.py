@@ -10,12 +10,12 @@ from tilecode_rl.cloning.fitting import Table
 from tilecode_rl.cloning.inputs import Inputs
 from tilecode_rl.estimators.evidence import EvidenceTable
 
-_RUNGS_A_LEVEL = 3
+_DEPTHS_A_LEVEL = 3
 
 
-def level_rungs(rung: int) -> list[int]:
-    """A rung, and those that it falls back to, down to the coarsest."""
-    return [*range(rung, 0, -_RUNGS_A_LEVEL), 0]
+def level_depths(depth: int) -> list[int]:
+    """A depth, and those that it falls back to, down to the coarsest."""
+    return [*range(depth, 0, -_DEPTHS_A_LEVEL), 0]
 
 
 class Levels(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from tilecode_rl._checks import one_of, real_number, whole_number
 from tilecode_rl._jit import Floats
-from tilecode_rl.cloning.inputs import KINDS, N_RUNGS, Inputs
+from tilecode_rl.cloning.inputs import KINDS, N_DEPTHS, Inputs
 from tilecode_rl.cloning.levels import Levels
 from tilecode_rl.cloning.targets import check_action_space, within
 from tilecode_rl.demonstrations.pairing import Array
@@ -61,15 +61,25 @@ class Explanation(NamedTuple):
 
 
 class ClonedPolicy:
-    """Acts as the demonstrations did in nearby states. `clone_behaviour` makes one."""
+    """Acts as the demonstrations did in nearby states. `clone_behaviour` makes one.
+
+    Attributes:
+        report: How its tiling was chosen, and how it scored.
+        levels: Its inputs, and its tables from the finest tiles to the coarsest.
+        choices: The demonstrated actions, flat, one for each column of evidence. None for a Box.
+    """
 
     report: CloneReport
 
     def __init__(self, habitat: Habitat, levels: Levels, choices: Floats | None, seed: int) -> None:
-        self._habitat, self._levels, self._choices, self._seed = habitat, levels, choices, seed
+        self._habitat, self.levels, self.choices, self._seed = habitat, levels, choices, seed
         space = habitat.action_space
         if choices is not None:
             self._actions = choices.reshape(-1, *space.shape).astype(space.dtype)
+
+    @property
+    def _levels(self) -> Levels:
+        return self.levels
 
     @property
     def env(self) -> gym.Env[Any, Any]:
@@ -99,8 +109,8 @@ class ClonedPolicy:
 
         With `deterministic=False`, a discrete action is drawn in proportion to its evidence.
         """
-        outputs = self._levels.read(self._habitat.flat.flatten(obs))
-        if self._choices is None:
+        outputs = self.levels.read(self._habitat.flat.flatten(obs))
+        if self.choices is None:
             space = self._habitat.action_space
             values = outputs.reshape((*outputs.shape[:-1], *space.shape))
             values = values if space.dtype.kind == "f" else values.round()
@@ -112,7 +122,7 @@ class ClonedPolicy:
     def explain(self, obs: Any) -> Explanation:
         """The action for one observation, and the evidence in each tile that decided it."""
         point = single_point(self._habitat.flat, obs)
-        action, levels = self.predict(obs)[0], self._levels
+        action, levels = self.predict(obs)[0], self.levels
         z = levels.inputs.apply(point)
         level, outputs = levels.answer(z)
         table = levels.tables[level]
@@ -136,7 +146,7 @@ class ClonedPolicy:
     def __repr__(self) -> str:
         return (
             f"<ClonedPolicy for {self.env_id or 'an environment with no id'}: "
-            f"{self._levels.inputs.kind} inputs, tiles {self._levels.widths[0]:.2g} sd wide>"
+            f"{self.levels.inputs.kind} inputs, tiles {self.levels.widths[0]:.2g} sd wide>"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -147,19 +157,19 @@ class ClonedPolicy:
         return np.random.default_rng(self._seed)
 
     def _capture(self) -> Saved:
-        inputs, report = self._levels.inputs, self.report
+        inputs, report = self.levels.inputs, self.report
         header = {
             "environment": self._habitat.capture()[0],
             "inputs": inputs.kind,
-            "tile_widths": self._levels.widths,
+            "tile_widths": self.levels.widths,
             "seed": self._seed,
             "chosen": report.chosen._asdict(),
             "candidates": [candidate._asdict() for candidate in report.candidates],
         }
         arrays = {"centre": inputs.centre, "matrix": inputs.matrix, "returns": report.returns}
-        if self._choices is not None:
-            arrays["choices"] = self._choices
-        for level, table in enumerate(self._levels.tables):
+        if self.choices is not None:
+            arrays["choices"] = self.choices
+        for level, table in enumerate(self.levels.tables):
             table_header, table_arrays = table.to_saved(f"level_{level}")
             header, arrays = header | table_header, arrays | table_arrays
         return Saved("ClonedPolicy", header, arrays)
@@ -181,7 +191,7 @@ class ClonedPolicy:
             if not within(space, choices).all():
                 raise ValueError("an action lies outside its space")
         widths = [real_number("A tile width", each, 0.0) for each in header["tile_widths"]]
-        whole_number("The count of levels", len(widths), 1, N_RUNGS)
+        whole_number("The count of levels", len(widths), 1, N_DEPTHS)
         kind = DeltaTable if choices is None else EvidenceTable
         tables = [kind.from_saved(saved, f"level_{level}") for level in range(len(widths))]
         for table in tables:

@@ -1,4 +1,4 @@
-"""Choose a tiling: shortlist by agreement on held-out episodes, then race the rest by return."""
+"""Choose a tiling: shortlist by agreement on held-out episodes, then let rollouts decide."""
 
 import math
 from collections.abc import Callable, Iterator, Mapping
@@ -7,11 +7,11 @@ import numpy as np
 
 from tilecode_rl._jit import Floats
 from tilecode_rl.cloning.fitting import Pairs, Table, fit_table
-from tilecode_rl.cloning.inputs import N_RUNGS, Ladder, tile_width
-from tilecode_rl.cloning.levels import Levels, knows, level_rungs
+from tilecode_rl.cloning.inputs import N_DEPTHS, Resolutions, tile_width
+from tilecode_rl.cloning.levels import Levels, knows, level_depths
 from tilecode_rl.demonstrations.pairing import Array, Demonstrations
 
-Key = tuple[Ladder, int]  # a candidate: its inputs, and its rung
+Key = tuple[Resolutions, int]  # a candidate: its inputs, and its depth
 
 SAMPLE = 100_000  # Candidates learn at most this many pairs. The winner learns all.
 _MAX_CANDIDATE_BYTES = 96 * 2**20
@@ -19,7 +19,7 @@ _FOLDS = 5
 _BLOCKS = 20
 _PLATEAU = 0.015
 _LEAST_ANSWERED = 0.2
-_FEWEST_RUNGS = 8  # Held-out pairs say little when there are few, so these are always tried.
+_FEWEST_DEPTHS = 8  # Held-out pairs say little when there are few, so these are always tried.
 # How many candidates play in each round, and how many times `trial_episodes`.
 ROUNDS = ((10, 1), (5, 2), (3, 6))
 
@@ -46,57 +46,64 @@ class Fitter:
         self._pairs, self._seed, self._max_bytes = pairs, seed, max_bytes
         self._tables: dict[Key, Table] = {}
 
-    def levels(self, ladder: Ladder, rung: int) -> Levels:
-        rungs = level_rungs(rung)
-        for each in rungs:
-            if (ladder, each) not in self._tables:
+    def levels(self, resolutions: Resolutions, depth: int) -> Levels:
+        depths = level_depths(depth)
+        for each in depths:
+            if (resolutions, each) not in self._tables:
                 limit = self._max_bytes if each else math.inf
-                self._tables[ladder, each] = fit_table(ladder, each, self._pairs, self._seed, limit)
-        tables = [self._tables[ladder, each] for each in rungs]
-        return Levels(ladder.inputs, tables, [tile_width(each) for each in rungs])
+                self._tables[resolutions, each] = fit_table(
+                    resolutions, each, self._pairs, self._seed, limit
+                )
+        tables = [self._tables[resolutions, each] for each in depths]
+        return Levels(resolutions.inputs, tables, [tile_width(each) for each in depths])
 
 
-def screen(ladder: Ladder, pairs: Pairs, held: Array, seed: int) -> Iterator[tuple[Key, float]]:
-    """Each rung's agreement, until the tiles are too fine to be of use or to fit in memory."""
+def screen(
+    resolutions: Resolutions, pairs: Pairs, held: Array, seed: int
+) -> Iterator[tuple[Key, float]]:
+    """Each depth's agreement, until the tiles are too fine to be of use or to fit in memory."""
     observations, (values, choices), rows = pairs
     # The winner's tables grow again when it learns the pairs that the sample left out.
     max_bytes = _MAX_CANDIDATE_BYTES * min(1.0, math.sqrt(SAMPLE / len(observations)))
     fitter, n_states = Fitter(pairs, seed, max_bytes), len(np.unique(observations[rows], axis=0))
     points, truth = observations[held], values[held]
-    for rung in range(N_RUNGS):
-        levels = fitter.levels(ladder, rung)
+    for depth in range(N_DEPTHS):
+        levels = fitter.levels(resolutions, depth)
         table = levels.tables[0]
-        if rung and table.nbytes > max_bytes:
+        if depth and table.nbytes > max_bytes:
             return
         outputs = levels.read(points)
         if choices is not None:
-            yield (ladder, rung), float(np.mean(outputs.argmax(axis=1) == truth))
+            yield (resolutions, depth), float(np.mean(outputs.argmax(axis=1) == truth))
         else:
             variance = float(truth.var(axis=0, dtype=np.float64).sum()) or 1.0
-            yield (ladder, rung), 1 - float(((outputs - truth) ** 2).mean(axis=0).sum()) / variance
-        answered = knows(table, table.read(ladder.inputs.apply(points))[1]).mean()
+            yield (
+                (resolutions, depth),
+                1 - float(((outputs - truth) ** 2).mean(axis=0).sum()) / variance,
+            )
+        answered = knows(table, table.read(resolutions.inputs.apply(points))[1]).mean()
         all_apart = table.n_visited == n_states * table.coder.n_active
-        if all_apart or (answered < _LEAST_ANSWERED and rung >= _FEWEST_RUNGS):
+        if all_apart or (answered < _LEAST_ANSWERED and depth >= _FEWEST_DEPTHS):
             return
 
 
 def shortlist(agreement: Mapping[Key, float]) -> list[Key]:
-    """Five rungs of each ladder, by falling agreement.
+    """Five depths for each set of inputs, by falling agreement.
 
     They are the best, its neighbours, and the coarsest and finest that agree nearly as well:
     return varies widely along that plateau.
     """
     ranked = sorted(agreement, key=lambda key: -agreement[key])
     wanted = set()
-    for ladder, best in dict(reversed(ranked)).items():
-        enough = agreement[ladder, best] - _PLATEAU
-        close = [key[1] for key in ranked if key[0] is ladder and agreement[key] >= enough]
-        rungs = min(best - 2, *close), best - 1, best, best + 1, max(best + 2, *close)
-        wanted |= {(ladder, rung) for rung in rungs}
+    for resolutions, best in dict(reversed(ranked)).items():
+        enough = agreement[resolutions, best] - _PLATEAU
+        close = [key[1] for key in ranked if key[0] is resolutions and agreement[key] >= enough]
+        depths = min(best - 2, *close), best - 1, best, best + 1, max(best + 2, *close)
+        wanted |= {(resolutions, depth) for depth in depths}
     return [key for key in ranked if key in wanted]
 
 
-def race(
+def successive_halving(
     field: list[Key], play: Callable[[Key, int, int], Floats], trial_episodes: int
 ) -> tuple[Key, dict[Key, Floats]]:
     """Drop the worse candidates round by round. A tie goes to the one that was listed first.

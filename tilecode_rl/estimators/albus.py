@@ -5,10 +5,11 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
 
 from tilecode_rl._checks import one_of, real_number
 from tilecode_rl._jit import Floats, Ints
-from tilecode_rl.estimators.delta import DeltaTable, Gain
+from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 from tilecode_rl.estimators.labels import (
     Labels,
     classes_from_saved,
@@ -83,6 +84,12 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         self.learning_rate, self.decay, self.random_state = learning_rate, decay, random_state
         self.max_iter, self.tol, self.shuffle = max_iter, tol, shuffle
 
+    @property
+    def mapping_(self) -> str:
+        """The mapping that was fitted, whatever `mapping` has been set to since."""
+        check_is_fitted(self)
+        return "scalar" if self._scalar else "vector"
+
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and train until an epoch no longer helps."""
         with self._all_or_nothing(afresh=True):
@@ -118,9 +125,9 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         column = labels[:, None]
         return (column if self._scalar else column == np.arange(len(self.classes_))).astype(float)
 
-    def _gain(self) -> Gain:
+    def _learning_rate(self) -> LearningRate:
         normalised = one_of("update", self.update, ("normalised", "paper")) == "normalised"
-        return super()._gain()._replace(normalised=normalised)
+        return super()._learning_rate()._replace(normalised=normalised)
 
     def _pass_while_improving(self, X: Floats, labels: Ints, n_held: int) -> None:
         max_iter, tol = self._limits()
@@ -132,7 +139,7 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
             scores.append(float(np.mean(self._decide(*self._table.read(X[held])) == labels[held])))
             if len(scores) > 1 and scores[-1] - scores[-2] < tol:
                 break
-        self._table.train(X, targets, held, self._gain())
+        self._table.train(X, targets, held, self._learning_rate())
 
     def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Floats, Ints]:
         """Check a batch, and set the model up if it is the first. Return it with class numbers."""

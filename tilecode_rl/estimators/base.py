@@ -29,27 +29,33 @@ class TileEstimator(BaseEstimator):
     _table: Any
 
     @property
+    def table_(self) -> TileTable:
+        """The visited tiles and their weights."""
+        check_is_fitted(self)
+        return self._table
+
+    @property
     def coder_(self) -> TileCoder:
         """The tilings, with every setting resolved."""
-        return self._fitted().coder
+        return self.table_.coder
 
     @property
     def n_visited_(self) -> int:
         """How many tiles the training data have visited."""
-        return self._fitted().n_visited
+        return self.table_.n_visited
 
     @property
     def nbytes_(self) -> int:
         """The table's memory, with its room to grow."""
-        return self._fitted().nbytes
+        return self.table_.nbytes
 
     def visited(self, X: ArrayLike) -> NDArray[np.bool_]:
         """Whether each row meets a visited tile. One that does not gets the default answer."""
-        return self._fitted().read(self._rows(X))[1] > 0
+        return self.table_.read(self._rows(X))[1] > 0
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, with no pickle. `tilecode_rl.load` opens it."""
-        header, arrays = self._fitted().to_saved("table")
+        header, arrays = self.table_.to_saved("table")
         names = getattr(self, "feature_names_in_", None)
         header |= {"params": self.get_params(), "feature_names": names}
         own_header, own_arrays = self._own_parts(header["params"])
@@ -78,10 +84,6 @@ class TileEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_table")
-
-    def _fitted(self) -> TileTable:
-        check_is_fitted(self)
-        return self._table
 
     @contextlib.contextmanager
     def _all_or_nothing(self, *, afresh: bool = False) -> Iterator[None]:
@@ -118,7 +120,7 @@ class TileEstimator(BaseEstimator):
 
     def _read(self, X: Any) -> tuple[Floats, NDArray[np.bool_]]:
         """Each row's sums, and whether it met a visited tile."""
-        sums, counts = self._fitted().read(self._rows(X))
+        sums, counts = self.table_.read(self._rows(X))
         visited = counts > 0
         if len(visited) >= _ENOUGH_TO_JUDGE and (share := 1 - visited.mean()) > _MOSTLY_UNVISITED:
             warnings.warn(

@@ -13,7 +13,7 @@ from tilecode_rl.estimators.table import TileTable, weighted_sum
 _LARGEST_TARGET = 1e100  # Squared errors must stay finite.
 
 
-class Gain(NamedTuple):
+class LearningRate(NamedTuple):
     """β = start / √(1 + decay · v), where v is how often the active tiles were trained before."""
 
     start: float
@@ -22,11 +22,11 @@ class Gain(NamedTuple):
 
 
 @kernel
-def _train(weights: Floats, active: Active, targets: Floats, gain: Gain) -> float:
+def _train(weights: Floats, active: Active, targets: Floats, rate: LearningRate) -> float:
     """w += β·e·φ / Σ φ², which removes β of the error e. Return the sum of the squared errors."""
     total = 0.0
     for p in range(len(targets)):
-        step = _next_gain(weights, active, p, gain)
+        step = _next_step(weights, active, p, rate)
         for k in range(targets.shape[1]):
             error = targets[p, k] - weighted_sum(weights, active, p, k)
             for t in range(active.rows.shape[1]):
@@ -36,7 +36,7 @@ def _train(weights: Floats, active: Active, targets: Floats, gain: Gain) -> floa
 
 
 @inline
-def _next_gain(weights: Floats, active: Active, p: int, gain: Gain) -> float:
+def _next_step(weights: Floats, active: Active, p: int, rate: LearningRate) -> float:
     """What multiplies e·φ for point `p`. Counts the visit, in each active tile's last column."""
     last = np.uint64(weights.shape[1] - 1)
     visits, squares = 0.0, 0.0
@@ -45,8 +45,8 @@ def _next_gain(weights: Floats, active: Active, p: int, gain: Gain) -> float:
         visits += strength * weights[row, last]
         squares += strength * strength
         weights[row, last] += 1.0
-    beta = gain.start / math.sqrt(1.0 + gain.decay * visits)
-    return beta / squares if gain.normalised else beta
+    beta = rate.start / math.sqrt(1.0 + rate.decay * visits)
+    return beta / squares if rate.normalised else beta
 
 
 class DeltaTable(TileTable):
@@ -62,7 +62,9 @@ class DeltaTable(TileTable):
         sums, visited = super().read(x)
         return sums + self.baseline, visited
 
-    def train(self, x: ArrayLike, targets: ArrayLike, order: ArrayLike, gain: Gain) -> float:
+    def train(
+        self, x: ArrayLike, targets: ArrayLike, order: ArrayLike, rate: LearningRate
+    ) -> float:
         """Make one pass over the rows in `order`. Return its mean squared error."""
         targets, order = np.ascontiguousarray(targets, np.float64), np.asarray(order, np.int64)
         points = self._training_points(x, targets)
@@ -78,9 +80,9 @@ class DeltaTable(TileTable):
         total = 0.0
         for rows, active in self._blocks(points, order):
             wanted = targets.take(rows, axis=0) - self.baseline
-            total += _train(self._store.weights, active, wanted, gain)
+            total += _train(self._store.weights, active, wanted, rate)
         return total / (len(order) * self.n_outputs)
 
     def _check_loaded(self) -> None:
-        if np.any(self._filled()[1][:, -1] < 0):
+        if np.any(self.visited_rows()[1][:, -1] < 0):
             raise ValueError("a count of visits is negative")

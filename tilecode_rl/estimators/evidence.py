@@ -77,13 +77,13 @@ class EvidenceTable(TileTable):
         result = cls(tables[0].coder, n_classes, kernel=tables[0].kernel, hashed=tables[0].hashed)
         for table, places in zip(tables, columns, strict=True):
             if result.n_visited + table.n_visited > len(result._store.keys):
-                result._hold(*result._filled(), table.n_visited)
-            add_rows(result._store, *table._filled(), places)
+                result._hold(*result.visited_rows(), table.n_visited)
+            add_rows(result._store, *table.visited_rows(), places)
             result.counts[places] += table.counts
         return result
 
     def _check_loaded(self) -> None:
-        if np.any(self._filled()[1] < 0) or np.any(self.counts < 0):
+        if np.any(self.visited_rows()[1] < 0) or np.any(self.counts < 0):
             raise ValueError("its evidence is negative")
         if self.n_visited and not self.counts.any():
             raise ValueError("it has evidence, but no samples")

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import _check_sample_weight
+from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
 from tilecode_rl._jit import Floats
 from tilecode_rl.estimators.base import TileEstimator
@@ -84,7 +84,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
     @property
     def class_count_(self) -> Floats:
         """Each class's total sample weight."""
-        self._fitted()
+        check_is_fitted(self)
         return self._table.counts.copy()
 
     @property
@@ -92,6 +92,12 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         """The priors in use."""
         counts = self.class_count_
         return counts / counts.sum() if self._priors is None else self._priors.copy()
+
+    @property
+    def class_factors_(self) -> Floats:
+        """What multiplies each class's evidence, to turn its frequency into its prior."""
+        check_is_fitted(self)
+        return self._table.factors(self._priors)
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Start afresh, and learn these rows. A weight of 2 counts a row twice."""
@@ -152,7 +158,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         The tilings and kernels must be equal. This model keeps its priors, and gains any class
         that it lacked. The others are unchanged.
         """
-        self._fitted()
+        check_is_fitted(self)
         for other in others:
             self._check_like(other)
         models: list[KATAClassifier] = [self, *others]
@@ -166,7 +172,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
     def _check_like(self, other: Any) -> None:
         if not isinstance(other, KATAClassifier):
             raise ValueError(f"Only a KATAClassifier can be merged, not a {type(other).__name__}.")
-        self._table.check_like(other._fitted())
+        self._table.check_like(other.table_)
         names = [list(getattr(model, "feature_names_in_", ())) for model in (self, other)]
         if all(names) and names[0] != names[1]:
             raise ValueError(

@@ -4,11 +4,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
+from sklearn.utils.validation import check_is_fitted
 
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.estimators.base import TileEstimator
-from tilecode_rl.estimators.delta import DeltaTable, Gain
+from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 
 
 class DeltaEstimator(TileEstimator):
@@ -27,14 +28,14 @@ class DeltaEstimator(TileEstimator):
     @property
     def n_iter_(self) -> int:
         """How many passes were made. A call of `partial_fit` is one."""
-        self._fitted()
+        check_is_fitted(self)
         return len(self.loss_curve_)
 
-    def _gain(self) -> Gain:
+    def _learning_rate(self) -> LearningRate:
         start = real_number("learning_rate", self.learning_rate, 0.0, 1.0)
         if not start:
             raise ValueError("learning_rate is 0, so nothing would be learned. Try 0.5.")
-        return Gain(start, real_number("decay", self.decay, 0.0), normalised=True)
+        return LearningRate(start, real_number("decay", self.decay, 0.0), normalised=True)
 
     def _limits(self) -> tuple[int, float]:
         """The most passes, and the least progress that earns another."""
@@ -49,7 +50,7 @@ class DeltaEstimator(TileEstimator):
         order = np.arange(len(X)) if rows is None else rows
         if self.shuffle:
             order = self._generator().permutation(order)
-        self.loss_curve_.append(self._table.train(X, targets, order, self._gain()))
+        self.loss_curve_.append(self._table.train(X, targets, order, self._learning_rate()))
 
     def _pass_until_settled(self, X: Floats, targets: Floats, goal: float = 0.0) -> None:
         """Stop at an error of `goal`, or once two passes lower it by less than `tol` of itself."""

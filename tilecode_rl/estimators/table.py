@@ -85,10 +85,10 @@ class TileTable:
         self.coder, self.kernel, self.hashed = coder, one_of("kernel", kernel, KERNELS), hashed
         self.n_outputs = whole_number("The count of classes or targets", n_outputs, 1, MAX_COLUMNS)
         setattr(self, self._PER_OUTPUT, np.zeros(self.n_outputs))
-        self._geometry, self._spans = build_geometry(
+        self.geometry, self.spans = build_geometry(
             coder, linear=kernel == "linear", averaged=self._AVERAGED, hashed=hashed
         )
-        keys = np.empty((0, len(self._spans)), np.int64)
+        keys = np.empty((0, len(self.spans)), np.int64)
         self._hold(keys, np.empty((0, self.n_outputs + self._SPARE_COLUMNS)))
 
     @property
@@ -99,6 +99,10 @@ class TileTable:
     def nbytes(self) -> int:
         """The table's memory, with its room to grow."""
         return self._store.slots.nbytes + self._store.keys.nbytes + self._store.weights.nbytes
+
+    def visited_rows(self) -> tuple[Ints, Floats]:
+        """Each visited tile's key (n, n_words) and weights, whose first `n_outputs` are summed."""
+        return self._store.keys[: self.n_visited], self._store.weights[: self.n_visited]
 
     def read(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """Map points (..., d) to sums (..., n_outputs), and counts of visited tiles (...)."""
@@ -132,7 +136,7 @@ class TileTable:
     def count_clipped(self, x: ArrayLike) -> int:
         """How many of these points lie outside the bounds. One that has no tile is refused."""
         points = self.coder.read_points(x)
-        clipped = bind(survey, self._geometry.grid, rest=(_NO_SUMS,))(
+        clipped = bind(survey, self.geometry.grid, rest=(_NO_SUMS,))(
             points.reshape(-1, points.shape[-1])
         )
         if clipped < 0:
@@ -147,7 +151,7 @@ class TileTable:
             "kernel": self.kernel,
             "hashed": self.hashed,
         }
-        keys, weights = self._filled()
+        keys, weights = self.visited_rows()
         arrays = {"keys": keys, "weights": weights}
         arrays[self._PER_OUTPUT] = getattr(self, self._PER_OUTPUT)
         return {name: header}, {f"{name}.{part}": array for part, array in arrays.items()}
@@ -158,8 +162,8 @@ class TileTable:
         header = saved.header[name]
         coder, hashed = TileCoder.from_dict(header["coder"]), bool(header["hashed"])
         table = cls(coder, header["n_outputs"], kernel=header["kernel"], hashed=hashed)
-        keys = saved.array(f"{name}.keys", np.int64, (None, len(table._spans)))
-        if np.any((keys < 0) | (keys >= table._spans)):
+        keys = saved.array(f"{name}.keys", np.int64, (None, len(table.spans)))
+        if np.any((keys < 0) | (keys >= table.spans)):
             raise ValueError("a tile lies outside the tilings")
         shape = len(keys), table._store.weights.shape[1]
         table._hold(keys, saved.array(f"{name}.weights", np.float64, shape))
@@ -178,21 +182,18 @@ class TileTable:
     @functools.cached_property
     def _visit(self) -> Callable[[Active, Floats, bool, Floats], int]:
         rest = self._active(1), _NO_SUMS, False, _NO_SUMS
-        return bind(_visit, self._geometry, self._store, rest=rest)
+        return bind(_visit, self.geometry, self._store, rest=rest)
 
     def _active(self, n_points: int) -> Active:
-        return new_active(n_points, self.coder.n_active, len(self._spans))
+        return new_active(n_points, self.coder.n_active, len(self.spans))
 
     def _block(self, n_points: int) -> Active:
         return self._active(max(min(n_points, _TILES_A_BLOCK // self.coder.n_active), 1))
 
-    def _filled(self) -> tuple[Ints, Floats]:
-        return self._store.keys[: self.n_visited], self._store.weights[: self.n_visited]
-
     def _hold(self, keys: Ints, weights: Floats, spare: int = 0) -> None:
         """Replace the store by one with these rows, and room for `spare` more and one point."""
         capacity = len(keys) + spare + self.coder.n_active
-        store = new_store(self._spans, keys, weights, capacity)
+        store = new_store(self.spans, keys, weights, capacity)
         vars(self).pop("_visit", None)
         self._store = store
 
@@ -220,5 +221,5 @@ class TileTable:
             yield slice(start, start + done) if order is None else order[start:][:done], active
             start += done
             if done < len(block):
-                possible = self._spans[0] - self.n_visited if len(self._spans) == 1 else np.inf
-                self._hold(*self._filled(), int(min(max(self.n_visited, 1024), possible)))
+                possible = self.spans[0] - self.n_visited if len(self.spans) == 1 else np.inf
+                self._hold(*self.visited_rows(), int(min(max(self.n_visited, 1024), possible)))

@@ -79,7 +79,7 @@ def choose_coder(
     # With the largest hash_size, a coder accepts tilings of any size: it serves as geometry alone.
     options |= {"groups": groups, "hash_size": MAX_FEATURES if hash_size is None else hash_size}
     draft = TileCoder(low - margin, high + margin, n_tilings=n_tilings, n_tiles=1, **options)
-    layout = draft._layout
+    layout = draft.layout
     if n_tilings is None and isinstance(options.get("offsets", ""), str):
         n_tilings = [
             max(count, _FEWEST_TILINGS // len(layout.groups)) for count in layout.n_tilings
