@@ -1,6 +1,7 @@
 """Ranges for observations whose space does not give them."""
 
 import copy
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,8 @@ import numpy as np
 
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._jit import Floats
+from tilecode_rl.environments.registry import make_env
+from tilecode_rl.evaluation import as_function, rollout
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -48,7 +51,7 @@ def estimate_bounds(
         raise ValueError("This is a vector environment. Pass a single gymnasium.Env, or its id.")
     if not isinstance(env_or_array, str | gym.Env):
         return _measure(read_numbers("The observations", env_or_array), quantile, margin)
-    env = _make(env_or_array) if isinstance(env_or_array, str) else env_or_array
+    env = make_env(env_or_array)
     try:
         flat = FlatSpace(env.observation_space)
         low, high = _measure(_play(env, flat, policy, n_steps, seed), quantile, margin)
@@ -62,36 +65,35 @@ def estimate_bounds(
     return _widened(low, high, (low >= high) & ~np.isfinite(own_high - own_low))
 
 
-def _make(env_id: str) -> gym.Env[Any, Any]:
-    try:
-        return gym.make(env_id)
-    except (gym.error.Error, ModuleNotFoundError) as error:
-        raise ValueError(f"Cannot make the environment {env_id!r}: {error}") from error
+class _Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Keeps every observation, an episode's last included."""
+
+    def __init__(self, env: gym.Env[Any, Any], flat: FlatSpace) -> None:
+        super().__init__(env)
+        self.flat, self.points = flat, list[Floats]()
+
+    def reset(self, **options: Any) -> Any:
+        return self._kept(self.env.reset(**options))
+
+    def step(self, action: Any) -> Any:
+        return self._kept(self.env.step(action))
+
+    def _kept(self, result: Any) -> Any:
+        self.points.append(self.flat.flatten(result[0]))
+        return result
 
 
 def _play(env: gym.Env[Any, Any], flat: FlatSpace, policy: Any, n_steps: int, seed: Any) -> Floats:
-    act = _actor(policy, env.action_space, seed)
-    observation, _ = env.reset(seed=seed)
-    points = [flat.flatten(observation)]
-    for _ in range(n_steps):
-        observation, _, terminated, truncated, _ = env.step(act(observation))
-        points.append(flat.flatten(observation))
-        if terminated or truncated:
-            observation, _ = env.reset()
-            points.append(flat.flatten(observation))
-    return np.array(points)
+    recorder = _Recorder(env, flat)
+    act = _random_actions(env.action_space, seed) if policy is None else as_function(policy)
+    steps = rollout(act, recorder, n_episodes=n_steps, seed=seed, max_steps=n_steps + 1)
+    (last,) = itertools.islice(steps, n_steps - 1, n_steps)
+    if last.terminated or last.truncated:
+        recorder.reset()
+    return np.array(recorder.points)
 
 
-def _actor(policy: Any, space: gym.Space[Any], seed: int | None) -> Callable[[Any], Any]:
-    if hasattr(policy, "predict"):
-        return lambda observation: np.asarray(policy.predict(observation)[0])[()]
-    if callable(policy):
-        return policy
-    if policy is not None:
-        raise ValueError(
-            f"A {type(policy).__name__} is not a policy. Pass an agent, or a function from an "
-            "observation to an action."
-        )
+def _random_actions(space: gym.Space[Any], seed: int | None) -> Callable[[Any], Any]:
     actions = copy.deepcopy(space)  # The user's own space keeps its random stream.
     actions.seed(seed)
     return lambda _: actions.sample()

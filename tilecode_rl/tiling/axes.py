@@ -32,6 +32,14 @@ class Axis:
     def positions(self) -> tuple[int, ...]:
         return (self.source,) if self.sine is None else (self.source, self.sine)
 
+    @property
+    def cuts(self) -> tuple[float, ...]:
+        """The edges of its `n_tiles` tiles, each as large a part of `edges`. Empty if even."""
+        if self.edges is None or len(self.edges) == self.n_tiles + 1:
+            return self.edges or ()
+        steps = np.linspace(0, len(self.edges) - 1, self.n_tiles + 1)
+        return tuple(np.interp(steps, np.arange(len(self.edges)), self.edges).tolist())
+
 
 def read_numbers(name: str, values: Any) -> Floats:
     """Copy a user's numbers into a float64 array."""
@@ -113,6 +121,34 @@ def with_tile_counts(axes: Sequence[Axis], n_tiles: Any, width: int) -> list[Axi
         replace(axis, n_tiles=axis.n_tiles or whole_number("n_tiles", count, 1, MAX_TILES))
         for axis, count in zip(axes, counts, strict=True)
     ]
+
+
+def with_group_counts(
+    axes: Sequence[Axis], groups: Sequence[tuple[int, ...]], n_tiles: Any, width: int
+) -> tuple[list[Axis], list[tuple[int, ...]]]:
+    """Give each group its own tiles: a dimension becomes one axis for each count that it has.
+
+    The first axes stay one to a dimension, in order, so that one in no group is still checked.
+    """
+    if np.shape(n_tiles) != (len(groups), width):
+        raise ValueError(
+            f"n_tiles has shape {np.shape(n_tiles)}. Give one number, one per dimension, or a row "
+            f"per group and a column per dimension, {(len(groups), width)}."
+        )
+    counts = [
+        [
+            (j, axes[j].n_tiles)
+            if axes[j].discrete
+            else (j, whole_number("n_tiles", row[axes[j].source], 1, MAX_TILES))
+            for j in group
+        ]
+        for group, row in zip(groups, n_tiles, strict=True)
+    ]
+    used = sorted(set().union(*counts))
+    first = {j: axis.n_tiles or 1 for j, axis in enumerate(axes)} | dict(reversed(used))
+    numbers = {pair: k for k, pair in enumerate(dict.fromkeys([*first.items(), *used]))}
+    repeated = [replace(axes[j], n_tiles=count) for j, count in numbers]
+    return repeated, [tuple(numbers[pair] for pair in group) for group in counts]
 
 
 def _checked(axis: Axis) -> Axis:

@@ -13,7 +13,9 @@ from tilecode_rl._checks import known_options, one_of, whole_number
 from tilecode_rl._jit import Floats, Ints, bind
 from tilecode_rl.tiling.axes import read_axes, read_bounds, read_groups
 from tilecode_rl.tiling.corners import tile_corners
+from tilecode_rl.tiling.defaults import FITTED_HASH_SIZE, FITTED_TILINGS
 from tilecode_rl.tiling.errors import refusal
+from tilecode_rl.tiling.fitting import fitted_options
 from tilecode_rl.tiling.kernel import fill_indices, fill_positions
 from tilecode_rl.tiling.layout import MAX_FEATURES, build_grid, lay_out
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -41,8 +43,8 @@ class TileCoder:
         low, high: The range of each dimension.
         n_tilings: One number, or one per group. By default, the least power of two that is at
             least four times the group's continuous dimensions.
-        n_tiles: Tiles across the range: one number, or one per dimension. By default 8, and
-            fewer for wide inputs.
+        n_tiles: Tiles across the range: one number, one per dimension, or a row of those per
+            group. By default 8, and fewer for wide inputs.
         offsets: "asymmetric", "uniform", "spread", or fractions of a tile, (n_active, d).
         wrap: Periodic dimensions, whose period is `high - low`.
         angles: (cosine, sine) positions. Each pair is tiled as one periodic dimension.
@@ -60,7 +62,7 @@ class TileCoder:
         high: ArrayLike,
         *,
         n_tilings: int | Sequence[int] | None = None,
-        n_tiles: int | Sequence[int] | None = None,
+        n_tiles: int | Sequence[int] | Sequence[Sequence[int]] | None = None,
         offsets: str | ArrayLike = "asymmetric",
         wrap: Sequence[int] = (),
         angles: Sequence[Sequence[int]] = (),
@@ -99,6 +101,33 @@ class TileCoder:
         """Tile a Gymnasium space, flattened. `low` and `high` override its bounds."""
         known_options(options, CODER_OPTIONS)
         return cls(**FlatSpace(space).coder_options(low, high, options))
+
+    @classmethod
+    def from_data(
+        cls,
+        points: ArrayLike,
+        *,
+        space: Space[Any] | None = None,
+        n_tilings: int = FITTED_TILINGS,
+        hash_size: int = FITTED_HASH_SIZE,
+        seed: int | None = 0,
+    ) -> Self:
+        """Fit tilings of many sizes to observations (n, d), whatever their units.
+
+        Tiles are finest where the points are densest. Rows that are not finite are left out.
+
+        >>> points = np.random.default_rng(0).normal([0, 500], [0.01, 100], (1000, 2))
+        >>> TileCoder.from_data(points, n_tilings=16).n_active
+        16
+
+        Args:
+            points: Observations, flattened unless `space` is given.
+            space: Their space. Its discrete parts get one tile a value, seen or not.
+            n_tilings: The most tilings, in all. Discrete dimensions alone may need fewer.
+            hash_size: The most cells that the table may have.
+            seed: Draws each tiling's dimensions and offsets.
+        """
+        return cls(**fitted_options(points, space, n_tilings, seed), hash_size=hash_size)
 
     @property
     def n_features(self) -> int:
@@ -164,23 +193,8 @@ class TileCoder:
 
     def to_dict(self) -> dict[str, Any]:
         """The resolved settings, offsets included, as plain values that JSON can hold."""
-        layout = self.layout
-        axes = layout.axes
-        owner = {position: j for j, axis in enumerate(axes) for position in axis.positions}
-        columns = [owner[position] for position in sorted(owner)]
-        return {
-            "low": self._low.tolist(),
-            "high": self._high.tolist(),
-            "n_tilings": list(layout.n_tilings),
-            "n_tiles": [axes[j].n_tiles for j in columns],
-            "offsets": layout.offsets[:, columns].tolist(),
-            "wrap": [axis.source for axis in axes if axis.periodic and axis.sine is None],
-            "angles": [list(axis.positions) for axis in axes if axis.sine is not None],
-            "discrete": [axis.source for axis in axes if axis.discrete],
-            "edges": {str(axis.source): list(axis.edges) for axis in axes if axis.edges},
-            "groups": [[p for j in group for p in axes[j].positions] for group in layout.groups],
-            **self.memory,
-        }
+        bounds = {"low": self._low.tolist(), "high": self._high.tolist()}
+        return bounds | self.layout.to_dict() | self.memory
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Self:

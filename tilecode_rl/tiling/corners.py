@@ -11,13 +11,14 @@ def tile_corners(layout: Layout, width: int, cells: Ints, fractions: Floats) -> 
     """From positions (point, axis) to corners (lower or upper, point, tiling, dimension)."""
     corners = np.empty((2, len(cells), len(layout.offsets), width))
     members = layout.members
+    for axis in layout.axes:
+        corners[..., list(axis.positions)] = np.reshape([axis.low, axis.high], (2, 1, 1, 1))
     for j, axis in enumerate(layout.axes):
-        offsets = layout.offsets[:, j]
+        tiled = np.flatnonzero([j in group for group in members])
+        offsets = layout.offsets[tiled, j]
         start = cells[:, j, None] + (fractions[:, j, None] >= 1.0 - offsets) - offsets
         ends = _in_units(axis, np.stack([start, start if axis.discrete else start + 1]))
-        tiled = np.array([j in group for group in members])
-        whole_range = np.reshape([axis.low, axis.high], (2, 1, 1))
-        corners[..., list(axis.positions)] = np.where(tiled, ends, whole_range)[..., None]
+        corners[:, :, tiled[:, None], axis.positions] = ends[..., None]
     return corners
 
 
@@ -28,7 +29,7 @@ def _in_units(axis: Axis, positions: Floats) -> Floats:
         return axis.low + positions / axis.n_tiles * (axis.high - axis.low)
     turns = positions // axis.n_tiles if axis.periodic else np.zeros_like(positions)
     positions = positions - turns * axis.n_tiles
-    edges = np.array(axis.edges)
+    edges = np.array(axis.cuts)
     tile = np.clip(positions, 0, axis.n_tiles - 1).astype(np.int64)
     inside = edges[tile] + (positions - tile) * np.diff(edges)[tile]
     return inside + turns * (axis.high - axis.low)

@@ -6,11 +6,8 @@ from typing import Any
 from gymnasium.spaces import Space
 
 from tilecode_rl.tiling.coder import TileCoder, coder_for
-from tilecode_rl.tiling.layout import DEFAULT_TILES, MAX_FEATURES
-
-# A network saved by Stable-Baselines3 is rebuilt from these two, so they must never change.
-DEFAULT_FEATURES = 8192
-HASHED_TILES = 3
+from tilecode_rl.tiling.defaults import DEFAULT_FEATURES, DEFAULT_TILES, HASHED_TILES
+from tilecode_rl.tiling.layout import MAX_FEATURES
 
 MAX_DENSE_FEATURES = 2**24
 MAX_DENSE_BATCH = 2**27

@@ -10,7 +10,8 @@ import numpy as np
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl._lanes import padded
-from tilecode_rl.tiling.axes import Axis, read_numbers, with_tile_counts
+from tilecode_rl.tiling.axes import Axis, read_numbers, with_group_counts, with_tile_counts
+from tilecode_rl.tiling.defaults import default_tiles, default_tilings
 from tilecode_rl.tiling.kernel import (
     AXIS,
     CLIP,
@@ -26,8 +27,6 @@ from tilecode_rl.tiling.offsets import SCHEMES, scheme_offsets
 
 MAX_ACTIVE = 8192
 MAX_FEATURES = 2**31 - 1
-DEFAULT_TILES = 8
-DEFAULT_TABLE = 2**21  # The default number of tiles falls until the table is no larger.
 
 Groups = Sequence[tuple[int, ...]]
 
@@ -36,7 +35,7 @@ Groups = Sequence[tuple[int, ...]]
 class Layout:
     """Every tiling of a coder, before any of them has an address."""
 
-    axes: Sequence[Axis]
+    axes: Sequence[Axis]  # A dimension has one for each count of tiles that groups give it.
     groups: Groups
     n_tilings: Sequence[int]  # one per group
     offsets: Floats  # (tiling, axis)
@@ -52,6 +51,35 @@ class Layout:
         cells = [axis.n_tiles for axis in self.axes] + (open_ended & (1.0 - self.offsets < 1.0))
         return [row[list(group)].tolist() for row, group in zip(cells, self.members, strict=True)]
 
+    def to_dict(self) -> dict[str, Any]:
+        """The options of a `TileCoder` that give this layout."""
+        axes, owner = self.axes, dict[int, int]()
+        for j, axis in reversed(list(enumerate(axes))):
+            owner |= dict.fromkeys(axis.positions, j)
+        columns = [owner[position] for position in sorted(owner)]
+        first = axes[: max(columns) + 1]
+        n_tiles, offsets = np.array([axes[j].n_tiles for j in columns]), self.offsets[:, columns]
+        if len(first) < len(axes) or any(axis.cuts != (axis.edges or ()) for axis in axes):
+            n_tiles = np.tile(n_tiles, (len(self.groups), 1))
+            stops = np.cumsum(self.n_tilings)
+            for row, group, n, stop in zip(
+                n_tiles, self.groups, self.n_tilings, stops, strict=True
+            ):
+                for j in group:
+                    positions = list(axes[j].positions)
+                    row[positions] = axes[j].n_tiles
+                    offsets[stop - n : stop, positions] = self.offsets[stop - n : stop, j, None]
+        return {
+            "n_tilings": list(self.n_tilings),
+            "n_tiles": n_tiles.tolist(),
+            "offsets": offsets.tolist(),
+            "wrap": [axis.source for axis in first if axis.periodic and axis.sine is None],
+            "angles": [list(axis.positions) for axis in first if axis.sine is not None],
+            "discrete": [axis.source for axis in first if axis.discrete],
+            "edges": {str(axis.source): list(axis.edges) for axis in first if axis.edges},
+            "groups": [[p for j in group for p in axes[j].positions] for group in self.groups],
+        }
+
 
 def lay_out(
     axes: Sequence[Axis], groups: Groups, width: int, *, n_tilings: Any, n_tiles: Any, offsets: Any
@@ -64,16 +92,21 @@ def lay_out(
             n_tilings = len(offsets)
     counts = _tiling_counts(n_tilings, [len(group) for group in shifted])
     if n_tiles is None:
-        n_tiles = _default_tiles(axes, groups, counts)
-    axes = with_tile_counts(axes, n_tiles, width)
+        n_tiles = default_tiles(axes, groups, counts)
     if not isinstance(offsets, str):
         offsets = _explicit_offsets(offsets, axes, sum(counts), width)
+    columns = shifted
+    if np.ndim(n_tiles) == 2:
+        axes, groups = with_group_counts(axes, groups, n_tiles, width)
+        shifted = [[j for j in group if not axes[j].discrete] for group in groups]
+    else:
+        axes = with_tile_counts(axes, n_tiles, width)
     fractions = np.zeros((sum(counts), len(axes)))
-    for group, count, stop in zip(shifted, counts, np.cumsum(counts), strict=True):
+    for group, own, count, stop in zip(shifted, columns, counts, np.cumsum(counts), strict=True):
         fractions[stop - count : stop, group] = (
             scheme_offsets(one_of("offsets", offsets, SCHEMES), count, len(group))
             if isinstance(offsets, str)
-            else offsets[stop - count : stop, group]
+            else offsets[stop - count : stop, own]
         )
     return Layout(axes, groups, counts, fractions)
 
@@ -116,7 +149,7 @@ def build_grid(
 
 def _tiling_counts(n_tilings: Any, widths: Sequence[int]) -> list[int]:
     if n_tilings is None:
-        n_tilings = [1 << (4 * width - 1).bit_length() if width else 1 for width in widths]
+        n_tilings = [default_tilings(width) for width in widths]
     counts = list(n_tilings) if np.ndim(n_tilings) else [n_tilings] * len(widths)
     if len(counts) != len(widths):
         raise ValueError(
@@ -130,15 +163,6 @@ def _tiling_counts(n_tilings: Any, widths: Sequence[int]) -> list[int]:
             "Lower n_tilings, or use fewer groups."
         )
     return counts
-
-
-def _default_tiles(axes: Sequence[Axis], groups: Groups, counts: Sequence[int]) -> int:
-    def table_size(n: int) -> int:
-        cells = [axis.n_tiles or n + (not axis.periodic) for axis in axes]
-        sizes = (math.prod(cells[j] for j in group) for group in groups)
-        return sum(count * size for count, size in zip(counts, sizes, strict=True))
-
-    return next((n for n in range(DEFAULT_TILES, 2, -1) if table_size(n) <= DEFAULT_TABLE), 2)
 
 
 def _explicit_offsets(offsets: Floats, axes: Sequence[Axis], n_active: int, width: int) -> Floats:
@@ -181,5 +205,5 @@ def _axis_records(axes: Sequence[Axis], out_of_range: str) -> tuple[Any, Floats]
         record["first_edge"] = len(edges) if axis.edges else -1
         record["discrete"] = axis.discrete
         record["plain"] = axis.sine is None and not axis.edges and not axis.discrete
-        edges.extend(axis.edges or ())
+        edges.extend(axis.cuts)
     return records, np.array(edges)

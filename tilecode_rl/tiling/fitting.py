@@ -1,0 +1,117 @@
+"""Tilings fitted to data: many small, varied ones, that depend on no dimension's units."""
+
+import itertools
+from typing import Any
+
+import numpy as np
+from gymnasium.spaces import Space
+
+from tilecode_rl._checks import whole_number
+from tilecode_rl._jit import Floats
+from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
+from tilecode_rl.tiling.defaults import FITTED_GROUP, FITTED_TILES
+from tilecode_rl.tiling.layout import MAX_ACTIVE
+from tilecode_rl.tiling.spaces import FlatSpace
+
+_MOST_POINTS = 20_000  # More would hardly move a quantile.
+_KNOTS = 16
+_OUTLIERS = 0.001  # The share of the points at either end that sets no bound.
+_MARGIN = 0.15
+_EVENNESS = 0.5  # The share of an axis's tiles that are spread evenly, not by the data's density.
+
+
+def fitted_options(points: Any, space: Space[Any] | None, n_tilings: int, seed: Any) -> Any:
+    """The arguments of a `TileCoder` that fits these points."""
+    n_tilings = whole_number("n_tilings", n_tilings, 1, MAX_ACTIVE)
+    rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
+    flat = None if space is None else FlatSpace(space)
+    points = _sample(flat.flatten(points) if flat else read_numbers("points", points))
+    width = points.shape[1]
+    low, high = flat.declared_bounds() if flat else np.repeat([[-np.inf], [np.inf]], width, axis=1)
+    discrete, angles = flat.discrete if flat else [], find_angles(points)
+    angles = [pair for pair in angles if not set(pair) & set(discrete)]
+    edges, constant = {}, []
+    for j in range(width):
+        if any(j in pair for pair in angles):
+            low[j], high[j] = -1.0, 1.0
+        elif j not in discrete:
+            edges[j] = _edges(points[:, j], low[j], high[j])
+            low[j], high[j] = edges[j][[0, -1]]
+            constant += [j] * bool(np.ptp(points[:, j]) == 0 and flat is None)
+    left_out = {sine for _, sine in angles}.union(constant)
+    tiled = [j for j in range(width) if j not in left_out] or [0]
+    groups, counts = _draw_tilings(tiled, discrete, n_tilings, rng)
+    return {
+        "low": low,
+        "high": high,
+        "n_tilings": 1,
+        "n_tiles": np.repeat(counts, width).reshape(-1, width),
+        "offsets": rng.random((len(groups), width)),
+        "angles": angles,
+        "discrete": discrete,
+        "edges": edges,
+        "groups": groups,
+    }
+
+
+def find_angles(points: Floats) -> list[tuple[int, int]]:
+    """The pairs of dimensions that lie on the unit circle, and go far enough round it to wrap."""
+    wide = (np.abs(points).max(axis=0) <= 1 + 1e-6) & (np.ptp(points, axis=0) > 1.5)
+    squares = {j: points[:, j] ** 2 for j in np.flatnonzero(wide).tolist()}
+    pairs: list[tuple[int, int]] = []
+    for a, b in itertools.combinations(squares, 2):
+        near = abs(squares[a][0] + squares[b][0] - 1) < 1e-4
+        if near and np.allclose(squares[a] + squares[b], 1, atol=1e-4):
+            pairs += [(a, b)] * all({a, b}.isdisjoint(pair) for pair in pairs)
+    return pairs
+
+
+def _sample(points: Floats) -> Floats:
+    if points.ndim != 2 or not 1 <= points.shape[1] <= MAX_DIMENSIONS:
+        raise ValueError(
+            f"points has shape {points.shape}. Pass observations (n, d), with d from 1 to "
+            f"{MAX_DIMENSIONS:,}."
+        )
+    points = points[np.all(np.abs(points) < UNBOUNDED / 2, axis=1)]
+    if not len(points):
+        raise ValueError("points has no row of finite numbers. Pass observations (n, d).")
+    if len(points) > _MOST_POINTS:  # At random, since a stride might fall in step with episodes.
+        return points[np.random.default_rng(0).choice(len(points), _MOST_POINTS, replace=False)]
+    return points
+
+
+def _edges(values: Floats, lowest: float, highest: float) -> Floats:
+    """Edges that are closer where the values are denser, with room beyond the values seen."""
+    low, high = np.quantile(values, [_OUTLIERS, 1 - _OUTLIERS])
+    if low == high:
+        low, high = values.min(), values.max()
+    room = _MARGIN * (high - low) if low < high else 0.5 * max(abs(low), 1.0)
+    if low == high and np.isfinite(highest - lowest) and lowest <= low <= highest:
+        return np.array([lowest, highest])  # What has not moved yet may: a leg touches the ground.
+    room = max(room, 1e-9 * abs(low))
+    low, high = max(low - room, min(lowest, low)), min(high + room, max(highest, high))
+    inside = np.sort(values[(low < values) & (values < high)])
+    places = np.concatenate([[low], inside, [high]])
+    # Equal values share a rank, so that a value that recurs takes no more tiles than one.
+    places = np.unique(places)
+    share = (1 - _EVENNESS) * np.linspace(0, 1, len(places))
+    share += _EVENNESS * (places - low) / (high - low)
+    return np.unique(np.interp(np.linspace(0, 1, _KNOTS + 1), share, places))
+
+
+def _draw_tilings(
+    tiled: list[int], discrete: list[int], n_tilings: int, rng: np.random.Generator
+) -> tuple[list[list[int]], list[int]]:
+    """Each tiling's dimensions, and its tiles along each. More dimensions get wider tiles."""
+    sizes = rng.integers(min(2, len(tiled)), min(FITTED_GROUP, len(tiled)) + 1, n_tilings)
+    groups, uses = [], np.zeros(len(tiled))
+    for size in sizes:  # The least used are favoured, so that none is left out by chance.
+        chosen = np.sort(np.argsort(uses + 3 * rng.random(len(tiled)))[:size])
+        uses[chosen] += 1
+        groups.append([tiled[k] for k in chosen])
+    if set(tiled) <= set(discrete):  # Tilings that cannot be shifted would only repeat each other.
+        groups = list(map(list, dict.fromkeys(map(tuple, [tiled, *groups[1:]]))))
+    wanted = rng.uniform(np.log(2.4), np.log(12), len(groups))
+    wanted += 0.5 * np.log([4 / len(group) for group in groups])
+    nearest = np.abs(wanted[:, None] - np.log(FITTED_TILES)).argmin(axis=1)
+    return groups, [FITTED_TILES[k] for k in nearest]
