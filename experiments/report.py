@@ -1,4 +1,7 @@
-"""What every experiment shares: its two flags, held-out seeds, and writing into the docs."""
+"""What every experiment shares: its two flags, held-out seeds, and writing into the docs.
+
+Each sub-folder links to this file, so that a script at any depth imports it by name.
+"""
 
 import argparse
 import re

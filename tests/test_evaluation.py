@@ -82,3 +82,21 @@ def test_a_policy_for_another_number_of_states_is_refused():
 def test_a_reward_may_be_an_array_of_one_number():
     env = gym.wrappers.TransformReward(gym.make("MountainCar-v0"), np.atleast_1d)
     assert evaluate(lambda _: 1, env, n_episodes=1).tolist() == [-200]
+
+
+def test_neither_side_can_edit_what_a_rollout_reports():
+    class Scaling(gym.Wrapper):
+        def step(self, action):
+            action *= 0.1
+            return self.env.step(action)
+
+    push = np.ones(1, np.float32)
+
+    def policy(observation):
+        observation[:] = 9
+        return push
+
+    env = Scaling(gym.make("MountainCarContinuous-v0"))
+    steps = list(evaluation.rollout(policy, env, n_episodes=1, seed=0, max_steps=3))
+    assert [step.action.item() for step in steps] == [1, 1, 1]
+    assert all(step.observation[0] < 0 for step in steps)

@@ -9,7 +9,7 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 SCRIPTS = sorted(
-    path for folder in ("agents", "envs", "experiments") for path in ROOT.glob(f"{folder}/*.py")
+    path for folder in ("agents", "envs", "experiments") for path in ROOT.glob(f"{folder}/**/*.py")
 )
 
 
@@ -26,9 +26,7 @@ def is_part_of_another(path):
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_script_runs_and_prints_numbers(script, tmp_path, monkeypatch, capsys):
-    flags = (
-        ["--quick", "--out", str(tmp_path)] if script.parent.name == "experiments" else ["--quick"]
-    )
+    flags = ["--quick", *["--out", str(tmp_path)] * script.is_relative_to(ROOT / "experiments")]
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(script), *flags])
     monkeypatch.syspath_prepend(script.parent)

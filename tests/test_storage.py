@@ -114,3 +114,14 @@ def test_a_model_past_the_size_limit_is_neither_read_nor_written(file, monkeypat
 def test_an_array_of_the_wrong_kind_is_refused(array):
     with pytest.raises(ValueError, match="array 'x'"):
         Saved("Thing", {}, {"x": array}).array("x", np.float64, (2,))
+
+
+def test_an_output_replaces_only_a_file_of_its_own_kind(file, tmp_path):
+    (other := tmp_path / "log.csv").write_text("a,b\n")
+    (empty := tmp_path / "empty").touch()
+    for path, kind in ((file, "Thing"), (other, None), (empty, "Thing"), (tmp_path / "new", "A")):
+        storage.check_replaceable(path, kind)
+    for path, kind, held in ((file, None, "Thing"), (file, "A", "Thing"), (other, "A", "other")):
+        with pytest.raises(ValueError, match=f"{held}.*--overwrite"):
+            storage.check_replaceable(path, kind)
+        storage.check_replaceable(path, kind, overwrite=True)

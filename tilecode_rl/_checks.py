@@ -1,4 +1,4 @@
-"""Checks of users' options, and of optional extras, worded once."""
+"""Checks of users' options, and of optional extras, and the printing of numbers."""
 
 import difflib
 import math
@@ -45,6 +45,17 @@ def known_options(given: Iterable[str], known: Iterable[str]) -> None:
             near = difflib.get_close_matches(str(name), known, n=1)
             cure = f"Did you mean {near[0]!r}?" if near else f"The options: {', '.join(known)}."
             raise ValueError(f"There is no option {name!r}. {cure}")
+
+
+def significant(value: float, decimals: int = 2, digits: int = 3) -> str:
+    """A number with `decimals` places, or with `digits` significant ones if that shows more.
+
+    >>> [significant(x) for x in (-98.765, 0.5, -0.00012345, 3e-9, 0.0)]
+    ['-98.77', '0.500', '-0.000123', '3.00e-09', '0.00']
+    """
+    if 0 < abs(value) < 10.0 ** (digits - decimals - 1):
+        return f"{value:#.{digits}g}"
+    return f"{value + 0.0:.{decimals}f}" if abs(value) < 1e15 else f"{value:.{digits}g}"
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

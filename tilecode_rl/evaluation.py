@@ -67,12 +67,10 @@ def rollout(
         for episode in range(n_episodes):
             observation, _ = real.reset(seed=None if episode else seed)
             for length in range(1, limit + 1):
-                action = act(observation)
-                # A step may write the next observation into the same array.
-                seen = (
-                    observation.copy() if type(observation) is np.ndarray else deepcopy(observation)
-                )
-                observation, reward, terminated, truncated, _ = real.step(action)
+                # The policy and the environment may each edit an array, or use it again.
+                seen = _own(observation)
+                action = _own(act(_own(observation)))
+                observation, reward, terminated, truncated, _ = real.step(_own(action))
                 reward = reward if type(reward) is float else float(np.asarray(reward).item())
                 cut = length == max_steps and not (terminated or truncated)
                 yield Step(episode, seen, action, reward, terminated, truncated or cut, cut)
@@ -104,6 +102,13 @@ def as_function(policy: Any) -> Callable[[Any], Any]:
         return action[()] if isinstance(action, np.ndarray) and not action.ndim else action
 
     return act
+
+
+def _own(value: Any) -> Any:
+    """A copy that nobody else can change."""
+    if isinstance(value, int | float | np.generic):
+        return value
+    return value.copy() if type(value) is np.ndarray else deepcopy(value)
 
 
 def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:

@@ -94,6 +94,31 @@ def naming(path: PathLike) -> Iterator[None]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from error
 
 
+def check_replaceable(path: PathLike, kind: str | None = None, *, overwrite: bool = False) -> None:
+    """Refuse to write over a file of another kind, unless the user asked for that.
+
+    `kind` is that of the model to be written. `None` is any other output, such as a picture or a
+    recording, which may replace any file but a model.
+    """
+    path = Path(path)
+    if overwrite or not path.is_file() or not path.stat().st_size:
+        return
+    if (found := saved_kind(path)) != kind:
+        held = f"a saved {found:.60}" if found else f"something other than a {kind}"
+        raise ValueError(
+            f"{path} holds {held}, which would be lost. Give another name, or pass --overwrite "
+            "(overwrite=True) to replace it."
+        )
+
+
+def saved_kind(path: PathLike) -> str | None:
+    """The kind of model that a file holds, or None if it holds none. No array is read."""
+    with contextlib.suppress(*DAMAGE), zipfile.ZipFile(path) as archive:
+        limit = min(max(Path(path).stat().st_size, _REPACKED_BYTES), MAX_HEADER_BYTES)
+        return str(_read_header(archive, limit)["kind"])
+    return None
+
+
 def write_model(path: PathLike, model: Saved) -> None:
     """Save a model at exactly `path`."""
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": model.kind}

@@ -10,6 +10,8 @@ from typing import Any
 
 import typer
 
+from tilecode_rl._checks import significant
+
 _SECONDS_BETWEEN_LINES = 5.0
 
 
@@ -45,7 +47,8 @@ def score(returns: Any) -> dict[str, Any]:
 def score_text(returns: Any) -> str:
     """The sentence for an array of episodes' returns."""
     return (
-        f"Mean return {returns.mean():.2f} (standard deviation {returns.std():.2f}) "
+        f"Mean return {significant(returns.mean())} "
+        f"(standard deviation {significant(returns.std())}) "
         f"over {len(returns):,} episode{'s' * (len(returns) != 1)}."
     )
 

@@ -88,7 +88,7 @@ def learning_contests(scale: float, scratch: Path) -> Iterator[Contest]:
     rates = training(logged, many), training(quiet, many)
     yield Contest("With TensorBoard logging / without", *rates, (logged, quiet))
 
-    sys.path.append(str(HERE.parent / "envs"))
+    sys.path.append(str(HERE.parents[1] / "envs"))
     puddle, car = Sarsa("puddle_world:PuddleWorld-v0", **PLAIN), Sarsa(CAR, **PLAIN)
     rates = training(puddle, many), training(car, many)
     yield Contest("A user's Puddle World / the MountainCar replica", *rates, (car,))

@@ -11,7 +11,7 @@ from scipy.stats import sem
 
 from tilecode_rl import Sarsa, plots, sweep
 
-sys.path.append(str(Path(__file__).parents[1] / "envs"))
+sys.path.append(str(Path(__file__).parents[2] / "envs"))
 ENV = "puddle_world:PuddleWorld-v0"
 GRID = {"lam": [0, 0.5, 0.8, 0.9, 0.99, 1], "alpha": [0.1, 0.2, 0.4, 0.7, 1, 1.3, 1.6]}
 OPTIONS = {"preset": None, "epsilon": 0, "trace": "replacing", "n_tilings": 5, "n_tiles": 5}

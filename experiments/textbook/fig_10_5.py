@@ -10,7 +10,7 @@ from report import Report
 
 from tilecode_rl import DifferentialSarsa, plots
 
-sys.path.append(str(Path(__file__).parents[1] / "envs"))
+sys.path.append(str(Path(__file__).parents[2] / "envs"))
 PAYMENTS = 1, 2, 4, 8
 OPTIONS = {"preset": None, "alpha": 0.01, "beta": 0.01, "epsilon": 0.1}
 
