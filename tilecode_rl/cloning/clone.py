@@ -14,9 +14,10 @@ from tilecode_rl.cloning import search
 from tilecode_rl.cloning.fitting import Pairs
 from tilecode_rl.cloning.inputs import Resolutions, fit_inputs, tile_width
 from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
-from tilecode_rl.cloning.targets import read_targets
+from tilecode_rl.cloning.targets import check_action_space, read_targets
 from tilecode_rl.demonstrations.loading import load_demonstrations
 from tilecode_rl.demonstrations.pairing import Demonstrations
+from tilecode_rl.demonstrations.spaces import fit_to_spaces
 from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.environments.registry import make_env
 from tilecode_rl.evaluation import evaluate
@@ -60,6 +61,8 @@ def clone_behaviour(
     demos = demos if isinstance(demos, Demonstrations) else load_demonstrations(demos)
     if len(demos) < 2:
         raise ValueError("A clone needs at least two pairs: one to fit, and one to hold out.")
+    check_action_space(real.action_space)
+    demos = fit_to_spaces(demos, real.observation_space, real.action_space, outcomes=False)
     cloning = _Cloning(demos, real, seed, callback or (lambda share, note: None))
     folder = None if tensorboard_log is None else new_run_folder(Path(tensorboard_log), "Clone")
     policy = cloning.run(trial_episodes, n_eval_episodes)
@@ -79,7 +82,7 @@ class _Cloning:
         tell: Callable[[float, str], None],
     ) -> None:
         self.demos, self.env, self.seed, self.tell = demos, env, seed, tell
-        self.targets = read_targets(demos, env)
+        self.targets = read_targets(demos.actions, env.action_space)
         self.habitat = Habitat(env.observation_space, env.action_space, "gymnasium")
         self.habitat.attach(env)
         self.rng = np.random.default_rng(seed)

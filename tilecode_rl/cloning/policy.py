@@ -11,8 +11,9 @@ from tilecode_rl._checks import one_of, real_number, whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.cloning.inputs import KINDS, N_DEPTHS, Inputs
 from tilecode_rl.cloning.levels import Levels
-from tilecode_rl.cloning.targets import check_action_space, within
-from tilecode_rl.demonstrations.pairing import Array
+from tilecode_rl.cloning.targets import check_action_space
+from tilecode_rl.demonstrations.episodes import Array
+from tilecode_rl.demonstrations.spaces import within
 from tilecode_rl.estimators.delta import DeltaTable
 from tilecode_rl.estimators.evidence import EvidenceTable
 from tilecode_rl.storage import PathLike, Saved, write_model

@@ -1,60 +1,34 @@
-"""Read NumPy files and arrays: a table, named arrays, or one array for each episode."""
+"""Read arrays: a table, named arrays, or one array for each episode."""
 
 import contextlib
-import zipfile
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.demonstrations.limits import check_bytes, check_columns, check_numbers
+from tilecode_rl.demonstrations.columns import Table, Wanted, frame_table, outcome_columns
+from tilecode_rl.demonstrations.episodes import Array, find_order, find_starts, starts_of
+from tilecode_rl.demonstrations.limits import check_columns, check_numbers
 from tilecode_rl.demonstrations.names import Role, ambiguous, choose, listed, roles_of
-from tilecode_rl.demonstrations.pairing import Array, Track, find_starts, starts_of
-from tilecode_rl.demonstrations.tables import Table, Wanted, frame_table, read_table
-from tilecode_rl.storage import DAMAGE, read_array, read_member
+from tilecode_rl.demonstrations.outcomes import Outcome
+from tilecode_rl.demonstrations.pairing import Track
+from tilecode_rl.demonstrations.tables import read_table
 
-_MARKS = (Role.EPISODE, Role.START, Role.STEP, Role.DONE, Role.NEXT)
+_MARKS = (Role.EPISODE, Role.STREAM, Role.START, Role.STEP, Role.DONE, Role.NEXT)
 _LENGTHS = ("episode_lengths", "ep_lens", "traj_lengths", "lengths")
 
 
-class _DamageError(ValueError):
+class DamageError(ValueError):
     """Unlike a key that is of no use, damage is never passed over."""
-
-
-def read_npy(path: Path) -> Array:
-    """Read one array, and never an object array."""
-    with path.open("rb") as file, _intact(str(path)):
-        return read_array(file, path.stat().st_size)
-
-
-def read_npz(path: Path, wanted: Wanted) -> list[Track]:
-    """Read the keys in use, once the archive's declared sizes for them are within the limit."""
-    with path.open("rb") as file:
-        with _intact(str(path)):
-            archive = zipfile.ZipFile(file)
-        members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
-        sizes = {member.filename.removesuffix(".npy"): member.file_size for member in members}
-        if not sizes:
-            raise ValueError(
-                f"{path} is an archive, but empty of NumPy arrays. "
-                "Unpack it, or if it is a spreadsheet, save it as CSV."
-            )
-        check_bytes(f"{path}, unpacked,", sum(sizes.values()))
-
-        def fetch(key: str) -> Array:
-            with _intact(f"Key {key!r} of {path}"):
-                return read_member(archive, key)
-
-        return _read_keys(str(path), list(sizes), fetch, wanted)
 
 
 def read_mapping(arrays: Mapping[Any, Any], wanted: Wanted) -> list[Track]:
     """Read a dict of arrays, or what `np.load` returns for an .npz."""
     keys = {str(key): key for key in arrays}
-    return _read_keys("the mapping", list(keys), lambda key: arrays[keys[key]], wanted)
+    return read_keys("the mapping", list(keys), lambda key: arrays[keys[key]], wanted)
 
 
 def array_table(data: Any, source: str) -> Table:
@@ -131,40 +105,79 @@ def _as_numbers(data: Any, name: str) -> Array | list[Array]:
     return episodes if len(episodes) > 1 else episodes[0]
 
 
-def _read_keys(
+def read_keys(
     source: str, keys: list[str], fetch: Callable[[str], Any], wanted: Wanted
 ) -> list[Track]:
+    """Read named arrays, fetching only those in use."""
     check_columns(source, len(keys))
-    roles = roles_of(keys)
+    roles, fetch = roles_of(keys), functools.cache(fetch)
     if len(keys) == 1 and roles[0] not in wanted:
         return read_table(array_table(fetch(keys[0]), source), wanted)
-    names, arrays = [], []
+    chosen = {}
     for role, choice in wanted.items():
-        option = role.name.lower()
         if choice is not None:
-            chosen = [keys[position] for position in choose(keys, option, choice, source)]
+            chosen[role] = choose(keys, role.name.lower(), choice, source)
         elif roles.count(role) == 1:
-            chosen = [keys[roles.index(role)]]
+            chosen[role] = [roles.index(role)]
         else:
-            raise ambiguous(source, option, "key", keys)
-        names.append(listed(chosen))
-        arrays.append(_side_by_side([fetch(key) for key in chosen], chosen))
+            raise ambiguous(source, role.name.lower(), "key", keys)
+    groups = [[keys[position] for position in positions] for positions in chosen.values()]
+    arrays, labels = zip(*(_side_by_side(group, fetch) for group in groups), strict=True)
+    names = list(map(listed, groups))
     if len(wanted) == 1:
         tracks = [array_track(arrays[0], names[0], per_episode=3)]
     else:
         tracks = array_tracks(arrays[0], arrays[1], names)
+    for track, each in zip(tracks, labels, strict=True):
+        track.labels = each
     if tracks[0].starts is None:
         _mark_episodes(tracks, dict(zip(keys, roles, strict=True)), fetch)
+    led_to, tracks[0].notes = outcome_columns(keys, roles, chosen)
+    for outcome, positions in led_to.items():
+        with _if_of_use():
+            _add_outcome(tracks, outcome, _side_by_side([keys[p] for p in positions], fetch)[0])
     return tracks
 
 
-def _side_by_side(arrays: list[Any], keys: list[str]) -> Any:
-    if len(arrays) == 1:
-        return arrays[0]
-    parts = [array_track(data, key, None).values for data, key in zip(arrays, keys, strict=True)]
+def _side_by_side(keys: list[str], fetch: Callable[[str], Any]) -> tuple[Any, list[str]]:
+    """These keys as one array, and where there are several, the key behind each column."""
+    if len(keys) == 1:
+        return fetch(keys[0]), []
+    tracks = [array_track(fetch(key), key, None) for key in keys]
+    parts = [track.values for track in tracks]
     if len({len(part) for part in parts}) > 1:
         raise ValueError(f"The lengths of {listed(keys)} do not pair: {list(map(len, parts))}.")
-    return np.hstack(parts)
+    labels = [key for key, part in zip(keys, parts, strict=True) for _ in range(part.shape[1])]
+    return np.hstack(parts), labels
+
+
+def _add_outcome(tracks: list[Track], outcome: Outcome, data: Any) -> None:
+    """Give an outcome to the track that is as long as it is. A flag may be one an episode."""
+    values = array_track(data, outcome.name, None).values
+    shape = (-1, tracks[0].values.shape[1]) if outcome is Outcome.NEXT else (-1,)
+    values = values.reshape(shape)
+    for track in reversed(tracks):
+        if len(values) == len(track.values):
+            track.outcomes[outcome] = values
+            return
+    starts = tracks[-1].starts
+    is_flag = outcome in (Outcome.DONE, Outcome.TERMINATED, Outcome.TRUNCATED)
+    if is_flag and starts is not None and len(values) == starts.sum():
+        tracks[-1].outcomes[outcome] = np.roll(starts, -1) * values[starts.cumsum() - 1]
+    elif outcome is Outcome.REWARD:
+        counts = f"{len(values):,} for {len(tracks[-1].values):,} actions"
+        tracks[0].notes.append(f"No rewards were read: there are {counts}.")
+
+
+@contextlib.contextmanager
+def _if_of_use() -> Iterator[None]:
+    """Pass over a key that holds no numbers, or not as many as it should."""
+    try:
+        yield
+    except DamageError:
+        raise
+    except ValueError:
+        pass
 
 
 def _mark_episodes(
@@ -178,7 +191,7 @@ def _mark_episodes(
             continue
         try:
             values = array_track(fetch(key), key, None).values
-        except _DamageError:
+        except DamageError:
             raise
         except ValueError:
             if key.lower() == "indices" and len(tracks[0].values) == total + 1:
@@ -195,18 +208,4 @@ def _mark_episodes(
     for track in tracks:
         if track.starts is None:
             track.starts = find_starts(marks[len(track.values)], tracks[0].values)
-
-
-@contextlib.contextmanager
-def _intact(source: str) -> Iterator[None]:
-    try:
-        yield
-    except DAMAGE as error:
-        if "allow_pickle" in str(error):
-            raise ValueError(
-                f"{source} is an object array. It stays unread, since its pickle could run any "
-                "code. Save plain arrays of numbers, joining the episodes with np.concatenate."
-            ) from None
-        raise _DamageError(
-            f"{source} is truncated, damaged or not NumPy data ({error}). Copy or save it again."
-        ) from error
+    tracks[0].order = find_order(marks[len(tracks[0].values)], tracks[0].starts)

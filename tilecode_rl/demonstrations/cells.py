@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from tilecode_rl.demonstrations.episodes import Array
 from tilecode_rl.demonstrations.limits import check_columns
-from tilecode_rl.demonstrations.pairing import Array
 
 DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+(?:[eE][-+]?\d+)?\s*")
 # What NumPy, torch and Python print around numbers: array([1., 2.], dtype=float32), ([1], {}).
@@ -37,8 +37,11 @@ def holds_numbers(column: pd.Series) -> bool:
     return any(_numbers(cell) for cell in column.dropna().head(100))
 
 
-def read_column(column: pd.Series, name: str, locate: Callable[[Any], str]) -> Array:
-    """A column as floats, (rows, width), with NaN for what is missing."""
+def read_column(column: pd.Series, name: str, locate: Callable[[Any], str] | None) -> Array:
+    """A column as floats, (rows, width), with NaN for what is missing.
+
+    A faulty cell is refused at the place that `locate` gives. With none, it counts as missing.
+    """
     if pd.api.types.is_any_real_numeric_dtype(column) or pd.api.types.is_bool_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan)[:, None]
     cells = column.to_numpy(object)
@@ -50,7 +53,7 @@ def read_column(column: pd.Series, name: str, locate: Callable[[Any], str]) -> A
     check_columns(f"Column {name!r}", width)
     texts = [cell for cell in cells if isinstance(cell, str)] if width == 1 else []
     points = any("." in text for text in texts)
-    for label, cell, row in zip(column.index, cells, rows, strict=True):
+    for at, (label, cell, row) in enumerate(zip(column.index, cells, rows, strict=True)):
         if row is None:
             fault = "is not a number or a whole vector. Correct it"
             fault += ", or put quotes around a vector with commas" * str(cell).startswith("[")
@@ -60,7 +63,9 @@ def read_column(column: pd.Series, name: str, locate: Callable[[Any], str]) -> A
             fault = "has a comma where other rows have a decimal point. Write them all one way"
         else:
             continue
-        raise ValueError(f"In {locate(label)}, column {name!r}, {str(cell)[:80]!r} {fault}.")
+        if locate:
+            raise ValueError(f"In {locate(label)}, column {name!r}, {str(cell)[:80]!r} {fault}.")
+        rows[at] = None
     gap = [np.nan] * width
     return np.array([row or gap for row in rows], np.float64).reshape(len(rows), width)
 
@@ -70,5 +75,11 @@ def _numbers(cell: Any) -> list[float] | None:
     if isinstance(cell, str):
         return parse_cell(cell)
     with contextlib.suppress(TypeError, ValueError, OverflowError):
-        return list(np.asarray(cell, np.float64).ravel())
+        return list(np.asarray(unnest(cell), np.float64).ravel())
     return None
+
+
+def unnest(cell: Any) -> Any:
+    """Arrow hands out a matrix as an array of arrays, which NumPy stacks only as a list."""
+    nested = isinstance(cell, np.ndarray) and cell.dtype.hasobject
+    return [unnest(each) for each in cell] if nested else cell

@@ -9,18 +9,16 @@ from typing import Any
 
 import pandas as pd
 
-from tilecode_rl.demonstrations.arrays import (
-    array_table,
-    array_tracks,
-    read_mapping,
-    read_npy,
-    read_npz,
-)
+from tilecode_rl.demonstrations import formats
+from tilecode_rl.demonstrations.arrays import array_table, array_tracks, read_mapping
+from tilecode_rl.demonstrations.columns import Table, Wanted
+from tilecode_rl.demonstrations.frames import open_frame
 from tilecode_rl.demonstrations.limits import check_bytes
 from tilecode_rl.demonstrations.minari_data import open_minari, read_minari
 from tilecode_rl.demonstrations.names import Choice, Role
+from tilecode_rl.demonstrations.numpy_files import read_npy, read_npz
 from tilecode_rl.demonstrations.pairing import Demonstrations, Track, pair
-from tilecode_rl.demonstrations.tables import Table, Wanted, frame_table, read_table
+from tilecode_rl.demonstrations.tables import read_table
 from tilecode_rl.demonstrations.text import read_text
 
 _LFS_POINTER = b"version https://git-lfs"
@@ -38,9 +36,10 @@ def load_demonstrations(
     """Read a recording, and pair each action with the observation that it answered.
 
     Args:
-        source: A CSV, TSV, .npz or .npy file; a pair `(observations, actions)` of files or
-            arrays; a DataFrame, a dict of arrays or one array; or a Minari dataset, its folder
-            or its id. A table without names has the action in its last column.
+        source: A CSV, TSV, JSON lines, Parquet, HDF5, .npz or .npy file; a pair
+            `(observations, actions)` of files or arrays; a DataFrame, a dict of arrays or one
+            array; a Minari dataset, its folder or its id; or a folder that `imitation` saved.
+            A table without names has the action in its last column.
         observation, action: The columns or keys to read, by name or position, where the usual
             names do not settle it.
         state_after_action: Each row holds the state that its action led to, so the action that
@@ -84,7 +83,8 @@ def _headed_by_zero(observations: Any, actions: Any, done: Track) -> bool:
 
 def _read(opened: Any, name: str, wanted: Wanted) -> list[Track]:
     if isinstance(opened, Path):
-        return read_npz(opened, wanted)
+        is_hdf5 = opened.suffix.lower() in formats.HDF5
+        return formats.read_hdf5(opened, wanted) if is_hdf5 else read_npz(opened, wanted)
     if isinstance(opened, Mapping):
         return read_mapping(opened, wanted)
     if hasattr(opened, "iterate_episodes") and len(wanted) == 2:
@@ -95,10 +95,12 @@ def _read(opened: Any, name: str, wanted: Wanted) -> list[Track]:
 def _open(source: Any, decimal_commas: bool = False) -> Any:
     """A table, an array or a dataset. An archive stays a path, since it is read key by key."""
     if isinstance(source, pd.DataFrame | pd.Series):
-        return frame_table(pd.DataFrame(source))
+        return open_frame(pd.DataFrame(source), "the DataFrame")
     if not isinstance(source, str | os.PathLike):
         return source
     path = Path(source).expanduser()
+    if (path / "state.json").is_file():
+        return open_frame(formats.read_datasets_folder(path), str(path))
     if path.is_dir() or (not path.exists() and re.search(r"-v\d+$", path.name)):
         return open_minari(path)
     check_bytes(str(path), path.stat().st_size)
@@ -120,8 +122,11 @@ def _open(source: Any, decimal_commas: bool = False) -> Any:
         )
     if start.startswith(_NPY) or (path.suffix.lower() == ".npy" and not start.startswith(_ZIP)):
         return read_npy(path)
-    if start.startswith(_ZIP) or path.suffix.lower() == ".npz":
+    if start.startswith(_ZIP) or path.suffix.lower() in (".npz", *formats.HDF5):
         return path
+    formats.check_unpacked(path)
+    if read_frame := formats.frame_reader(path):
+        return open_frame(read_frame(path), str(path))
     return read_text(path, decimal_commas)
 
 

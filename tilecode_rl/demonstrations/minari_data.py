@@ -1,6 +1,8 @@
 """Read Minari datasets."""
 
-from collections.abc import Mapping
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,25 +11,51 @@ from gymnasium import spaces
 
 from tilecode_rl._checks import import_extra, missing_extra
 from tilecode_rl.demonstrations.arrays import array_track
+from tilecode_rl.demonstrations.columns import Wanted
+from tilecode_rl.demonstrations.episodes import Array
 from tilecode_rl.demonstrations.limits import check_numbers
 from tilecode_rl.demonstrations.names import Choice, Role, choose
-from tilecode_rl.demonstrations.pairing import Array, Track
-from tilecode_rl.demonstrations.tables import Wanted
+from tilecode_rl.demonstrations.outcomes import Outcome
+from tilecode_rl.demonstrations.pairing import Track
 from tilecode_rl.storage import DAMAGE
+
+_OUTCOMES = {
+    Outcome.REWARD: "rewards",
+    Outcome.TERMINATED: "terminations",
+    Outcome.TRUNCATED: "truncations",
+}
 
 
 def open_minari(path: Path) -> Any:
     """Open a dataset by its folder, or by the id of one on this machine. Nothing is downloaded."""
     folders = [folder for folder in (path / "data", path) if (folder / "metadata.json").is_file()]
     if path.exists() and not folders:
-        raise ValueError(f"{path} is a folder, but no Minari dataset. Pass a file inside it.")
+        raise ValueError(
+            f"{path} is a folder, but no Minari dataset, nor one that imitation saved. "
+            "Pass a file inside it."
+        )
     minari = import_extra("minari", "minari")
     try:
-        return minari.MinariDataset(folders[0]) if folders else minari.load_dataset(path.as_posix())
+        folder = (
+            folders[0] if folders else minari.storage.get_dataset_path(path.as_posix()) / "data"
+        )
+        metadata = json.loads((folder / "metadata.json").read_bytes())
+        if not all(metadata[name] for name in ("observation_space", "action_space")):
+            raise KeyError
+    except KeyError:
+        raise ValueError(
+            f"The metadata of {path} lacks a space. It stays unread, since Minari would find the "
+            "space by running the entry point that the file names. If you trust it, open it with "
+            "minari.MinariDataset and pass load_demonstrations that."
+        ) from None
+    except DAMAGE as error:
+        raise _cannot_open(path, error) from error
+    try:
+        return minari.MinariDataset(folder)
     except ImportError as error:
         raise ImportError(missing_extra("Minari's storage", "minari")) from error
     except (*DAMAGE, AssertionError) as error:
-        raise ValueError(f"Cannot open {path} as a file or a Minari dataset: {error}") from error
+        raise _cannot_open(path, error) from error
 
 
 def read_minari(dataset: Any, wanted: Wanted) -> list[Track]:
@@ -39,16 +67,31 @@ def read_minari(dataset: Any, wanted: Wanted) -> list[Track]:
         for role, name in fields.items()
     }
     check_numbers(source, int(dataset.total_steps) * _width(dataset.observation_space))
-    episodes: dict[Role, list[Array]] = {role: [] for role in fields}
+    episodes: dict[Role | Outcome, list[Array]] = defaultdict(list)
+    labels: dict[Role, list[str]] = defaultdict(list)
     try:
         for episode in dataset.iterate_episodes():
             for role, name in fields.items():
                 values = getattr(episode, f"{name}s")
-                chosen = tuple(values[key] for key in keys[role]) if keys[role] else values
-                episodes[role].append(_flatten(chosen))
+                chosen = [(key, values[key]) for key in keys[role]] or [("", values)]
+                parts = [part for label, each in chosen for part in _parts(label, each)]
+                episodes[role].append(np.hstack([columns for _, columns in parts]))
+                labels[role] = [label for label, columns in parts for _ in columns.T]
+            for outcome, name in _OUTCOMES.items():
+                values = np.asarray(getattr(episode, name), np.float64)
+                if values.size == len(episodes[Role.ACTION][-1]):
+                    episodes[outcome].append(values.ravel())
     except (*DAMAGE, AssertionError) as error:
         raise ValueError(f"{source} is damaged ({error}). Download or save it again.") from error
-    return [array_track(episodes[role], f"{name}s", per_episode=2) for role, name in fields.items()]
+    seen, done = (array_track(episodes[role], f"{name}s", 2) for role, name in fields.items())
+    seen.labels, done.labels = labels[Role.OBSERVATION], labels[Role.ACTION]
+    whole = [each for each in _OUTCOMES if len(episodes[each]) == len(episodes[Role.ACTION])]
+    done.outcomes = {outcome: np.concatenate(episodes[outcome]) for outcome in whole}
+    return [seen, done]
+
+
+def _cannot_open(path: Path, error: BaseException) -> ValueError:
+    return ValueError(f"Cannot open {path} as a file or a Minari dataset: {error}")
 
 
 def _keys(space: spaces.Space[Any], option: str, choice: Choice, source: str) -> list[str]:
@@ -64,9 +107,13 @@ def _width(space: spaces.Space[Any]) -> int:
     return int(np.prod(space.shape or ()))
 
 
-def _flatten(values: Any) -> Array:
+def _parts(label: str, values: Any) -> Iterator[tuple[str, Array]]:
+    """An episode's arrays as (steps, width), each with the keys that lead to it."""
     if isinstance(values, Mapping):
-        values = tuple(values[key] for key in sorted(values))
-    if isinstance(values, tuple):
-        return np.hstack([_flatten(part) for part in values])
-    return np.reshape(values, (len(values), -1))
+        for key in sorted(values):
+            yield from _parts(f"{label}/{key}", values[key])
+    elif isinstance(values, tuple):
+        for part in values:
+            yield from _parts(label, part)
+    else:
+        yield label, np.reshape(values, (len(values), -1))

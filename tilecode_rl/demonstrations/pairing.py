@@ -1,16 +1,16 @@
-"""Find where episodes start, and pair each action with the observation that it answered."""
+"""Pair each action with the observation that it answered, and with what followed."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tilecode_rl.demonstrations.names import Role, listed
+from tilecode_rl.demonstrations.episodes import Array, Mask, Order, starts_of
+from tilecode_rl.demonstrations.names import listed
+from tilecode_rl.demonstrations.outcomes import Outcome, Outcomes, find_endings
 
-Array = NDArray[Any]
-Mask = NDArray[np.bool_]
+_FROM_THE_EPISODES: Any = None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +23,12 @@ class Demonstrations:
         episode_starts: Booleans, (n,), true at each episode's first pair. None where unknown.
         observation_names, action_names: The columns or keys that were read.
         notes: What was left out or assumed on the way.
+        rewards: Each action's reward, (n,), or None if the source has none. NaN where missing.
+        next_observations: What each action led to, (n, d). A row of NaN where the source does
+            not say, as after the last action of an episode with no final observation.
+        terminated: Booleans, (n,), true where the action ended its episode in a terminal state.
+        truncated: Booleans, (n,), true where a time limit or the recording's end cut it short.
+        observation_labels, action_labels: The column or key behind each of the d or k numbers.
     """
 
     observations: Array
@@ -31,6 +37,27 @@ class Demonstrations:
     observation_names: tuple[str, ...] = ()
     action_names: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    _: KW_ONLY
+    rewards: Array | None = None
+    next_observations: Array = _FROM_THE_EPISODES
+    terminated: Mask = _FROM_THE_EPISODES
+    truncated: Mask = _FROM_THE_EPISODES
+    observation_labels: tuple[str, ...] = ()
+    action_labels: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        """Left out, each pair leads to the one after it, and every episode was cut."""
+        if self.terminated is None:
+            object.__setattr__(self, "terminated", np.zeros(len(self), bool))
+        if self.truncated is None:
+            starts = (
+                np.arange(len(self)) == 0 if self.episode_starts is None else self.episode_starts
+            )
+            object.__setattr__(self, "truncated", np.roll(starts, -1) > self.terminated)
+        if self.next_observations is None:
+            following = np.roll(self.observations, -1, axis=0) * 1.0
+            following[-1:] = following[np.logical_or(self.terminated, self.truncated)] = np.nan
+            object.__setattr__(self, "next_observations", following)
 
     @property
     def n_episodes(self) -> int | None:
@@ -60,37 +87,9 @@ class Track:
     starts: Mask | None = None
     notes: list[str] = field(default_factory=list)
     gap: str | None = None  # the place of the first blank row that was skipped
-
-
-def find_starts(marks: Mapping[Role, Sequence[Array]], observations: Array) -> Mask | None:
-    """Mark each episode's first row, from the most direct evidence that the source has."""
-    if Role.EPISODE in marks:
-        return _after(ids[1:] != ids[:-1] for ids in marks[Role.EPISODE])
-    if Role.START in marks:
-        return _after(flags[1:] == 1 for flags in marks[Role.START])
-    restarts = [
-        (steps[1:] < steps[:-1]) | ((steps[1:] == 0) & (steps[:-1] == 0))
-        for steps in marks.get(Role.STEP, ())
-    ]
-    # Shuffled rows restart and break everywhere, which says nothing about episodes.
-    if restarts := [ends for ends in restarts if 0 < 3 * ends.sum() <= len(ends) + 1]:
-        return _after(restarts)
-    evidence = [flags[:-1] == 1 for flags in marks.get(Role.DONE, ())]
-    for following in marks.get(Role.NEXT, ()):
-        if following.shape == observations.shape:
-            pairs = zip(following[:-1].T, observations[1:].T, strict=True)
-            breaks = np.any([~np.isclose(led_to, seen) for led_to, seen in pairs], axis=0)
-            if not len(breaks) or breaks.mean() < 0.9:
-                evidence.append(breaks)
-    return _after(evidence) if evidence else None
-
-
-def starts_of(lengths: Sequence[int] | Array) -> Mask:
-    """Mark the first rows of consecutive episodes of these lengths."""
-    sizes = np.asarray(lengths, np.int64)
-    starts = np.zeros(sizes.sum(), bool)
-    starts[(sizes.cumsum() - sizes)[sizes > 0]] = True
-    return starts
+    labels: Sequence[str] = ()  # the name behind each column of `values`
+    outcomes: Outcomes = field(default_factory=dict)  # with the same rows as `values`
+    order: Order | None = None
 
 
 def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
@@ -99,10 +98,22 @@ def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
         raise ValueError("The demonstrations are empty: there is no observation with an action.")
     notes = list(dict.fromkeys(seen.notes + done.notes))
     marked = seen.starts is not None or done.starts is not None
-    n_seen, n_done = _episode_lengths(seen, done)
-    starts = starts_of(n_done)
+    n_seen = _episode_lengths(seen, done)
     use_seen, use_done = np.ones(len(seen.values), bool), np.ones(len(done.values), bool)
     last = n_seen.cumsum() - 1
+    successors, astray = seen.order or Order(np.arange(1, len(seen.values) + 1))
+    if astray is None:
+        successors[last] = -1
+    elif state_after_action:
+        raise ValueError(
+            f"The rows are not steps in order, from {seen.locate(astray)}, so a state cannot be "
+            "paired with the next row's action. Sort the rows by episode and step."
+        )
+    elif successors.max() < 0 and Outcome.NEXT not in seen.outcomes:
+        notes.append(
+            f"The rows are not steps in order, from {seen.locate(astray)}, so what each action "
+            "led to is unknown. To learn from rewards, sort the rows by episode and step."
+        )
     if len(seen.values) > len(done.values):
         if state_after_action:
             raise ValueError(
@@ -111,33 +122,94 @@ def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
             )
         use_seen[last] = False
         each = "Each episode's" if marked else "Read as one episode, whose"
-        notes.append(f"{each} final observation has no action, and was dropped.")
+        notes.append(f"{each} final observation has no action, and is only a next observation.")
     elif state_after_action:
-        use_seen[last] = use_done[starts] = False
+        use_seen = successors >= 0
+        use_done = np.roll(use_seen, 1)
         notes.append("Each state was paired with the next row's action.")
         if not marked:
             notes.append("Episodes are not marked, so one pair is wrong at each border of two.")
     elif len(last) > 1 and np.isnan(done.values[last]).all():
         use_seen[last] = use_done[last] = False
-        notes.append("Each episode's final observation has no action, and was dropped.")
+        notes.append(
+            "Each episode's final observation has no action, and is only a next observation."
+        )
     if not use_seen.any():
         raise ValueError("The demonstrations are empty: no episode is long enough to hold a pair.")
+    observations = _complete(seen, use_seen, "observation")
+    actions = _tidy_actions(_complete(done, use_done, "action"))
+    starts = starts_of(np.add.reduceat(use_seen, last + 1 - n_seen, dtype=np.int64))
+
+    outcomes = {}
+    for outcome, values in (seen.outcomes | done.outcomes).items():
+        if state_after_action:
+            outcomes[outcome] = values[use_done]
+        else:
+            use = use_done if len(values) == len(use_done) else use_seen
+            outcomes[outcome] = _by_pair(outcome, values, use)
+    ends = np.roll(starts, -1) & (astray is None)
+    terminated, truncated, inferred = find_endings(outcomes, ends, in_order=astray is None)
+    successors = successors[use_seen]
+    # After a flag, the next row begins another episode, unless it is a row with no pair.
+    if not state_after_action:
+        successors[(terminated | truncated) & use_seen[successors]] = -1
+    recorded = None if state_after_action else outcomes.get(Outcome.NEXT)
     return Demonstrations(
-        _complete(seen, use_seen, "observation"),
-        _tidy_actions(_complete(done, use_done, "action")),
-        starts_of(n_seen - ~use_seen[last]) if marked else None,
+        observations,
+        actions,
+        starts if marked else None,
         tuple(seen.names),
         tuple(done.names),
-        tuple(notes),
+        (*notes, *inferred, *_missing_rewards(outcomes, done, use_done)),
+        rewards=_rewards(outcomes),
+        next_observations=_next_observations(seen.values, successors, recorded),
+        terminated=terminated,
+        truncated=truncated,
+        observation_labels=tuple(seen.labels),
+        action_labels=tuple(done.labels),
     )
 
 
-def _after(ends: Iterable[Mask]) -> Mask:
-    return np.concatenate([[True], np.any(list(ends), axis=0)])
+def _by_pair(outcome: Outcome, values: Array, use: Mask) -> Array:
+    """Drop the rows of final observations, which may hold the last action's outcome."""
+    if use.all():
+        return values
+    if outcome is Outcome.NEXT:
+        return values[use]
+    firsts = np.roll(~use, 1)
+    if outcome is Outcome.REWARD:  # A reward may stand beside the state that came with it.
+        late = np.isnan(values[firsts]).all() and not np.isnan(values[~use]).all()
+        return values[~firsts if late else use]
+    raised = values == (outcome is not Outcome.NOT_DONE)
+    return np.where(np.roll(raised & ~use, -1), np.roll(values, -1), values)[use]
 
 
-def _episode_lengths(seen: Track, done: Track) -> tuple[Array, Array]:
-    """Count each episode's observations and actions: equal in all, or one more in all."""
+def _next_observations(seen: Array, successors: Array, recorded: Array | None) -> Array:
+    following = seen[successors]
+    following[successors < 0] = np.nan
+    if recorded is not None and recorded.shape == following.shape:
+        np.copyto(following, recorded, where=np.isfinite(recorded).all(axis=1, keepdims=True))
+    following[~np.isfinite(following).all(axis=1)] = np.nan
+    return following
+
+
+def _rewards(outcomes: Outcomes) -> Array | None:
+    rewards = outcomes.get(Outcome.REWARD)
+    if rewards is None or not np.isfinite(rewards).any():
+        return None
+    return np.where(np.isfinite(rewards), rewards, np.nan).astype(np.float64, copy=False)
+
+
+def _missing_rewards(outcomes: Outcomes, done: Track, use: Mask) -> list[str]:
+    missing = np.flatnonzero(~np.isfinite(outcomes.get(Outcome.REWARD, [])))
+    if not len(missing):
+        return []
+    place = done.locate(int(np.flatnonzero(use)[missing[0]]))
+    return [f"{len(missing):,} reward(s) are missing or not numbers, the first in {place}."]
+
+
+def _episode_lengths(seen: Track, done: Track) -> Array:
+    """Count each episode's observations: as many as its actions in all, or one more in all."""
     n_seen, n_done = (
         None
         if track.starts is None
@@ -159,7 +231,7 @@ def _episode_lengths(seen: Track, done: Track) -> tuple[Array, Array]:
         at = wrong[0]
         problem = f"episode {at} has {n_seen[at]:,} observations and {n_done[at]:,} actions"
     elif (n_seen.sum(), n_done.sum()) == (len(seen.values), len(done.values)):
-        return n_seen, n_done
+        return n_seen
     if gap := (done if len(seen.values) > len(done.values) else seen).gap:
         problem += f", and a value may be missing in {gap}"
     raise ValueError(

@@ -30,7 +30,7 @@ def record(
     """Play a policy as `evaluate` does, write every step to `path`, and return the returns.
 
     A .csv or .tsv file has the columns `episode, step, obs_0, ..., action, reward, terminated,
-    truncated`. An .npz file has the layout of Stable-Baselines, and the last two of those.
+    truncated, next_obs_0, ...`. An .npz has the layout of Stable-Baselines, and the last three.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in (*_SEPARATORS, ".npz"):
@@ -50,14 +50,36 @@ def record(
     return arrays["episode_returns"]
 
 
+class _Recorder(gym.Wrapper[Any, Any, Any, Any]):
+    """Copies each value as it crosses, before a policy or a step can write into its array."""
+
+    def __init__(self, env: gym.Env[Any, Any]) -> None:
+        super().__init__(env)
+        self.seen, self.done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
+        self.observations, self.actions, self.following = array("d"), array("d"), array("d")
+        self._latest = b""
+
+    def reset(self, **options: Any) -> Any:
+        result = self.env.reset(**options)
+        self._latest = self.seen.flatten(result[0]).tobytes()
+        return result
+
+    def step(self, action: Any) -> Any:
+        self.observations.frombytes(self._latest)
+        self.actions.frombytes(self.done.flatten(action).tobytes())
+        result = self.env.step(action)
+        self._latest = self.seen.flatten(result[0]).tobytes()
+        self.following.frombytes(self._latest)
+        return result
+
+
 def _play(policy: Any, env: gym.Env[Any, Any], **options: Any) -> dict[str, Any]:
-    seen, done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
-    observations, actions, outcomes = array("d"), array("d"), array("d")
-    for step in rollout(policy, env, **options):
-        observations.frombytes(seen.flatten(step.observation).tobytes())
-        actions.frombytes(done.flatten(step.action).tobytes())
+    recorder, outcomes = _Recorder(env), array("d")
+    seen, done = recorder.seen, recorder.done
+    observations, actions = recorder.observations, recorder.actions
+    for step in rollout(policy, recorder, **options):
         outcomes.extend((step.episode, step.reward, bool(step.terminated), bool(step.truncated)))
-        check_numbers("The recording", len(observations) + len(actions) + len(outcomes))
+        check_numbers("The recording", 2 * len(observations) + len(actions) + len(outcomes))
     episodes, rewards, terminated, truncated = np.reshape(outcomes, (-1, 4)).T
     whole = len(done.discrete) == done.width
     shape = (-1,) if isinstance(env.action_space, gym.spaces.Discrete) else (-1, done.width)
@@ -69,6 +91,7 @@ def _play(policy: Any, env: gym.Env[Any, Any], **options: Any) -> dict[str, Any]
         "episode_returns": np.bincount(episodes.astype(np.int64), rewards),
         "terminated": terminated == 1,
         "truncated": truncated == 1,
+        "next_obs": np.reshape(recorder.following, (-1, seen.width)),
     }
 
 
@@ -83,6 +106,7 @@ def _as_table(arrays: dict[str, Any]) -> Any:
         | {f"obs_{i}": column for i, column in enumerate(arrays["obs"].T)}
         | {f"action_{i}" if len(actions) > 1 else "action": a for i, a in enumerate(actions)}
         | {"reward": arrays["rewards"]}
-        | {flag: arrays[flag] for flag in ("terminated", "truncated")},
+        | {flag: arrays[flag] for flag in ("terminated", "truncated")}
+        | {f"next_obs_{i}": column for i, column in enumerate(arrays["next_obs"].T)},
         copy=False,
     )

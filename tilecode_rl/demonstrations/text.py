@@ -8,20 +8,24 @@ import statistics
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import NamedTuple
 
 import pandas as pd
 
 from tilecode_rl.demonstrations.cells import DECIMAL_COMMA, parse_cell
+from tilecode_rl.demonstrations.columns import Table
+from tilecode_rl.demonstrations.formats import open_text
 from tilecode_rl.demonstrations.limits import check_columns
-from tilecode_rl.demonstrations.names import Role, roles_of
-from tilecode_rl.demonstrations.tables import Table
+from tilecode_rl.demonstrations.names import Role, listed, roles_of, words_of
 
 # A comma may be a decimal sign, and a space may stand inside a vector, so they come last.
 _SEPARATORS = "\t;|, "
 _SAMPLE_ROWS = 100
 _SAMPLE_CHARACTERS = 2**20
 _CELLS_A_CHUNK = 2**19
+# From 3.1, pandas reads floats exactly by default, and warns of this option.
+_OLD_PANDAS = tuple(map(int, pd.__version__.split(".")[:2])) < (3, 1)
+_EXACT_FLOATS = {"float_precision": "round_trip"} if _OLD_PANDAS else {}
 
 
 class _Row(NamedTuple):
@@ -35,12 +39,14 @@ def read_text(path: Path, decimal_commas: bool = False) -> Table:
 
     `decimal_commas` settles whether a line such as `1,0` is one number or two.
     """
-    with _open(path) as file:
+    with open_text(path) as file:
         head = file.read(_SAMPLE_CHARACTERS)
     if "\0" in head:
         raise ValueError(
             f"{path} is neither UTF-8 text nor a NumPy file. Save it as CSV UTF-8, .npz or .npy."
         )
+    if head.lstrip("[ \r\n").startswith('{"'):
+        raise ValueError(f"{path} holds JSON, not CSV. Save it with an object a line, as .jsonl.")
     samples = {separator: _sample(head, separator) for separator in _SEPARATORS}
     separator = _find_separator(samples)
     if separator == "," and decimal_commas and _has_decimal_commas(samples[";"]):
@@ -67,10 +73,6 @@ def read_text(path: Path, decimal_commas: bool = False) -> Table:
     return Table(
         str(path), header, chunks, locate, counted=not header, decimal_commas=decimal == ","
     )
-
-
-def _open(path: Path) -> IO[str]:
-    return path.open(encoding="utf-8-sig", errors="replace")
 
 
 def _sample(head: str, separator: str) -> list[_Row]:
@@ -163,7 +165,7 @@ def _is_numbered_header(cells: list[str], below: list[str]) -> bool:
 def _chunks(
     path: Path, separator: str, decimal: str, first: int, header: list[str] | None, width: int
 ) -> Iterator[pd.DataFrame]:
-    with _open(path) as file, _regular(path, first):
+    with open_text(path) as file, _regular(path, first):
         for _ in range(first):
             file.readline()
         reader = pd.read_csv(
@@ -175,6 +177,7 @@ def _chunks(
             skipinitialspace=True,
             skip_blank_lines=False,  # so that labels count lines
             low_memory=False,
+            **_EXACT_FLOATS,
             chunksize=_CELLS_A_CHUNK // width,
         )
         while (chunk := _next_chunk(reader)) is not None:
@@ -184,9 +187,22 @@ def _chunks(
                     f"Line {long.index[0]} of {path} has more cells than the table's {width} "
                     "columns. Put quotes around any cell that holds the separator."
                 )
-            if header:  # Appending one file to another repeats it.
-                chunk = chunk[~chunk[width - 1].isin(header[-1:]) | header[-1].isdecimal()]
-            yield chunk
+            yield _without_headers(chunk, header, path) if header else chunk
+
+
+def _without_headers(chunk: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
+    """Appending one file to another repeats the header, which must then be the same."""
+    if header[-1].isdecimal():
+        return chunk
+    repeats = chunk[len(header) - 1].isin(header[-1:])
+    for line, *cells in chunk[repeats].drop_duplicates().itertuples():
+        pairs = zip(header, map(str, cells), strict=True)
+        if any(words_of(a) != words_of(b) for a, b in pairs if a and not a.isdecimal()):
+            raise ValueError(
+                f"Line {line} of {path} is a second header, with other columns than the first: "
+                f"{listed(header)}. Give the files the same columns before you join them."
+            )
+    return chunk[~repeats]
 
 
 def _next_chunk(reader: Iterator[pd.DataFrame]) -> pd.DataFrame | None:

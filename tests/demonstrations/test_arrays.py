@@ -30,16 +30,16 @@ def npz(tmp_path):
     return npz
 
 
-def test_imitation_layout_drops_each_final_observation_and_leaves_infos_unread(clean, npz):
+def test_imitation_layout_pairs_no_final_observation_and_leaves_infos_unread(clean, npz):
     path = npz(
         obs=with_finals(clean),
         acts=clean.actions,
-        rews=np.ones(16),
+        rews=clean.rewards,
         indices=[5, 12],
-        terminal=[True] * 3,
+        terminal=[True, False, True],
         infos=np.array([Tripwire()] * 16),
     )
-    clean.check(load_demonstrations(path))
+    clean.check_outcomes(load_demonstrations(path))
 
 
 def test_imitation_layout_with_one_episode(npz):
@@ -69,7 +69,7 @@ def test_other_keys_mark_episodes(clean, npz, key, finals):
 
 def test_unknown_keys_are_listed_and_options_settle_them(clean, npz):
     path = npz(where=clean.observations[:, :2], speed=clean.observations[:, 2], key=clean.actions)
-    with pytest.raises(ValueError, match=r"keys: where, speed, key\. .*observation="):
+    with pytest.raises(ValueError, match=r"keys: where, speed, key\. .*observation=.*named obs"):
         load_demonstrations(path)
     clean.check(load_demonstrations(path, observation="where,speed", action="key"), marked=False)
 

@@ -22,7 +22,39 @@ def test_a_recording_reads_back_exactly(tmp_path, env, name):
     np.testing.assert_array_equal(demos.observations, [np.ravel(s.observation) for s in steps])
     np.testing.assert_array_equal(demos.actions, np.ravel([s.action for s in steps]))
     np.testing.assert_array_equal(demos.episode_starts.cumsum() - 1, [s.episode for s in steps])
+    assert demos.rewards.tolist() == [s.reward for s in steps]
+    assert demos.terminated.tolist() == [s.terminated for s in steps]
+    assert demos.truncated.tolist() == [s.truncated for s in steps]
     np.testing.assert_allclose(returns, evaluate(POLICIES[env], env, n_episodes=3, seed=5))
+
+
+class Shared(gym.Env):
+    """Scales the action in place, and hands out one array as every observation."""
+
+    observation_space = action_space = gym.spaces.Box(-9, 9, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        self.count, self.out = 0, np.zeros(1)
+        return self.out, {}
+
+    def step(self, action):
+        action *= 0.1
+        self.count += 1
+        self.out[0] = self.count
+        return self.out, 0.0, self.count == 3, False, {}
+
+
+@pytest.mark.parametrize("name", ["demos.csv", "demos.npz"])
+def test_arrays_that_are_written_into_are_recorded_as_they_were(tmp_path, name):
+    def policy(observation):
+        observation -= 5
+        return np.ones(1)
+
+    record(policy, Shared(), tmp_path / name, n_episodes=1)
+    demos = load_demonstrations(tmp_path / name)
+    assert demos.actions.tolist() == [1, 1, 1]
+    assert demos.observations.tolist() == [[0], [1], [2]]
+    assert demos.next_observations.tolist() == [[1], [2], [3]]
 
 
 def test_an_unknown_file_type_is_refused_before_any_play(tmp_path):

@@ -26,13 +26,30 @@ def clean():
         else:
             assert demos.episode_starts is None
 
+    dones, rewards = np.roll(steps == 0, -1), np.arange(16) / 4
+    following = np.where(dones[:, None], 9.0, np.roll(observations, -1, axis=0))
+    terminated, truncated = dones & (episodes != 1), dones & (episodes == 1)
+
+    def check_outcomes(demos, finals=True):
+        check(demos)
+        known = np.where(dones[:, None] & (not finals), np.nan, following)
+        np.testing.assert_array_equal(demos.next_observations, known)
+        np.testing.assert_array_equal(demos.rewards, rewards, strict=True)
+        np.testing.assert_array_equal(demos.terminated, terminated, strict=True)
+        np.testing.assert_array_equal(demos.truncated, truncated, strict=True)
+
     return SimpleNamespace(
         observations=observations,
         actions=actions,
         lengths=lengths,
         episodes=episodes,
         steps=steps,
-        dones=np.roll(steps == 0, -1),
+        dones=dones,
+        rewards=rewards,
+        following=following,
+        terminated=terminated,
+        truncated=truncated,
+        check_outcomes=check_outcomes,
         lines=lines,
         check=check,
     )
