@@ -5,14 +5,18 @@ import sys
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
+
+from tilecode_rl import QLearning, Sarsa, TileCodeObservation, TileCoder, evaluate
+
+pytest.importorskip("stable_baselines3")
+
+import torch
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.preprocessing import preprocess_obs
 
-from tilecode_rl import QLearning, Sarsa, TileCodeObservation, TileCoder, evaluate
 from tilecode_rl.sb3 import TileCodingExtractor
 
 SHORT = {
@@ -168,3 +172,12 @@ def test_a_missing_extra_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ImportError, match=r"pip install .*\[sb3\]"):
         importlib.import_module("tilecode_rl.sb3")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_tracing_is_refused_since_it_would_freeze_the_tiles():
+    extractor = TileCodingExtractor(gym.spaces.Box(0, 1, (2,)))
+    with pytest.raises(ValueError, match="a trace would keep"):
+        torch.jit.trace(extractor, torch.zeros(1, 2))
+    with pytest.raises(ValueError, match="a trace would keep"):
+        torch.export.export(extractor, (torch.zeros(1, 2),))

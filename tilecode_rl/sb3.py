@@ -64,6 +64,12 @@ class TileCodingExtractor(BaseFeaturesExtractor):
 
     def forward(self, observations: Any) -> torch.Tensor:
         """Map a batch, as Stable-Baselines3 preprocesses it, to (batch, n_features)."""
+        if torch.jit.is_tracing() or torch.compiler.is_exporting():
+            raise ValueError(
+                "TileCodingExtractor finds its tiles outside torch, so a trace would keep this "
+                "example's tiles for every input. Trace the layers after it, and feed them "
+                "extractor.coder's features; or clone the policy, and pass that to export."
+            )
         columns = [
             _raw_values(part, observations[path[0]] if path else observations)
             for path, part in self._parts

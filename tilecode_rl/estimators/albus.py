@@ -16,6 +16,7 @@ from tilecode_rl.estimators.labels import (
     classes_to_saved,
     number_labels,
 )
+from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.passes import DeltaEstimator
 from tilecode_rl.estimators.table import Parts
 from tilecode_rl.estimators.tilings import ALBUS_FINENESS
@@ -111,8 +112,18 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
 
     def predict(self, X: ArrayLike) -> Labels:
         """Each row's class."""
-        numbers = self._decide(*self._read(X))
-        return self.classes_[numbers]
+        with lock_of(self).reading():
+            numbers = self._decide(*self._read(X))
+            return self.classes_[numbers]
+
+    def decision_function(self, X: ArrayLike) -> Floats:
+        """Each row's score for each class. With two classes, the second's lead over the first."""
+        with lock_of(self).reading():
+            scores, visited = self._read(X)
+            if self._scalar:
+                scores = -((scores - np.arange(len(self.classes_))) ** 2)
+            scores[~visited] = self.class_count_ / self.class_count_.sum()
+        return scores[:, 1] - scores[:, 0] if scores.shape[1] == 2 else scores
 
     def _decide(self, outputs: Floats, visited: Any) -> Ints:
         if self._scalar:

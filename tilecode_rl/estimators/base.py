@@ -1,6 +1,7 @@
 """What the three estimators share: validation, their tilings, and saving."""
 
 import contextlib
+import copy
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
@@ -11,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tilecode_rl._jit import Floats
+from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.table import Parts, TileTable
 from tilecode_rl.estimators.tilings import Fineness, choose_coder
 from tilecode_rl.storage import PathLike, Saved, write_model
@@ -22,7 +24,10 @@ _ENOUGH_TO_JUDGE = 20  # rows
 
 
 class TileEstimator(BaseEstimator):
-    """A scikit-learn estimator whose model is a table of visited tiles."""
+    """A scikit-learn estimator whose model is a table of visited tiles.
+
+    Threads may share one: predictions run side by side, and take turns with learning.
+    """
 
     _TABLE: ClassVar[type[TileTable]]
     _FINENESS: ClassVar[Fineness]
@@ -51,17 +56,19 @@ class TileEstimator(BaseEstimator):
 
     def visited(self, X: ArrayLike) -> NDArray[np.bool_]:
         """Whether each row meets a visited tile. One that does not gets the default answer."""
-        return self.table_.read(self._rows(X))[1] > 0
+        with lock_of(self).reading():
+            return self.table_.read(self._rows(X))[1] > 0
 
     def save(self, path: PathLike) -> None:
         """Write the model to `path`, with no pickle. `tilecode_rl.load` opens it."""
-        header, arrays = self.table_.to_saved("table")
-        names = getattr(self, "feature_names_in_", None)
-        header |= {"params": self.get_params(), "feature_names": names}
-        own_header, own_arrays = self._own_parts(header["params"])
-        header = _plain(header | own_header)
-        kind = next(c.__name__ for c in type(self).__mro__ if "_restore_own" in vars(c))
-        write_model(path, Saved(kind, header, arrays | own_arrays))
+        with lock_of(self).reading():
+            header, arrays = self.table_.to_saved("table")
+            names = getattr(self, "feature_names_in_", None)
+            header |= {"params": self.get_params(), "feature_names": names}
+            own_header, own_arrays = self._own_parts(header["params"])
+            header = _plain(header | own_header)
+            kind = next(c.__name__ for c in type(self).__mro__ if "_restore_own" in vars(c))
+            write_model(path, Saved(kind, header, arrays | own_arrays))
 
     @classmethod
     def _restore(cls, saved: Saved) -> Self:
@@ -82,20 +89,28 @@ class TileEstimator(BaseEstimator):
     def _restore_own(self, saved: Saved) -> None:
         raise NotImplementedError
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, since another thread may go on learning while it is being pickled."""
+        with lock_of(self).reading():
+            state = super().__getstate__()
+            learned = (name for name in state if name.endswith("_") or name == "_table")
+            return state | {name: copy.copy(state[name]) for name in learned}
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_table")
 
     @contextlib.contextmanager
     def _all_or_nothing(self, *, afresh: bool = False) -> Iterator[None]:
-        """Put the attributes back after an error: `validate_data` sets some before it refuses."""
-        before = self.__dict__.copy()
-        if afresh:
-            self.__dict__.pop("_table", None)
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+        """Learn alone, and after an error put back the attributes that `validate_data` has set."""
+        with lock_of(self).writing():
+            before = self.__dict__.copy()
+            if afresh:
+                self.__dict__.pop("_table", None)
+            try:
+                yield
+            except BaseException:
+                self.__dict__ = before
+                raise
 
     def _samples(self, X: Any, y: Any, *, reset: bool, **checks: Any) -> tuple[Floats, Any]:
         return validate_data(self, X, y, reset=reset, dtype=np.float64, order="C", **checks)

@@ -1,5 +1,6 @@
 """The KATA classifier."""
 
+import contextlib
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from tilecode_rl.estimators.labels import (
     classes_to_saved,
     number_labels,
 )
+from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.table import Parts
 from tilecode_rl.estimators.tilings import KATA_FINENESS
 from tilecode_rl.storage import Saved
@@ -121,16 +123,22 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
 
     def predict(self, X: ArrayLike) -> Labels:
         """Each row's most probable class."""
-        evidence, _ = self._read(X)
-        return self.classes_[self._table.posterior(evidence, self._priors).argmax(axis=1)]
+        with lock_of(self).reading():
+            evidence, _ = self._read(X)
+            return self.classes_[self._table.posterior(evidence, self._priors).argmax(axis=1)]
 
     def predict_proba(self, X: ArrayLike) -> Floats:
         """Each row's class probabilities, in the order of `classes_`."""
-        evidence, _ = self._read(X)
-        return self._table.posterior(evidence, self._priors)
+        with lock_of(self).reading():
+            evidence, _ = self._read(X)
+            return self._table.posterior(evidence, self._priors)
 
     def explain(self, X: Any) -> Explanation:
         """The evidence for each class in each active tile, for one point or for a batch."""
+        with lock_of(self).reading():
+            return self._explain(X)
+
+    def _explain(self, X: Any) -> Explanation:
         single = np.ndim(X) == 1
         if single:
             X = X.to_frame().T if hasattr(X, "to_frame") else [X]
@@ -158,6 +166,15 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         The tilings and kernels must be equal. This model keeps its priors, and gains any class
         that it lacked. The others are unchanged.
         """
+        with contextlib.ExitStack() as locks:
+            # Every thread takes the locks in one order, so none waits for another for ever.
+            models = (each for each in (self, *others) if isinstance(each, KATAClassifier))
+            for model in sorted(models, key=id):
+                locks.enter_context(lock_of(model).writing())
+            self._merge(*others)
+        return self
+
+    def _merge(self, *others: "KATAClassifier") -> None:
         check_is_fitted(self)
         for other in others:
             self._check_like(other)
@@ -167,7 +184,6 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         columns: list[Any] = [np.searchsorted(classes, model.classes_) for model in models]
         table = EvidenceTable.total([model._table for model in models], columns, len(classes))
         self._table, self.classes_, self._priors = table, classes, priors
-        return self
 
     def _check_like(self, other: Any) -> None:
         if not isinstance(other, KATAClassifier):

@@ -10,6 +10,7 @@ from sklearn.utils import check_array
 from tilecode_rl._checks import real_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.estimators.delta import DeltaTable
+from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.passes import DeltaEstimator
 from tilecode_rl.estimators.table import Parts
 from tilecode_rl.estimators.tilings import REGRESSOR_FINENESS
@@ -88,8 +89,9 @@ class CMACRegressor(MultiOutputMixin, RegressorMixin, DeltaEstimator):
 
     def predict(self, X: ArrayLike) -> Floats:
         """Each row's targets, shaped like the `y` that was fitted."""
-        outputs, _ = self._read(X)
-        return outputs[:, 0] if self._flat else outputs
+        with lock_of(self).reading():
+            outputs, _ = self._read(X)
+            return outputs[:, 0] if self._flat else outputs
 
     def _prepare(self, X: Any, y: Any) -> tuple[Floats, Floats]:
         """Check a batch, and set the model up if it is the first."""
