@@ -15,7 +15,7 @@ import tilecode_rl
 PACKAGE = Path(tilecode_rl.__file__).parent
 LAYERS = [
     ["_checks", "_jit", "_lanes"],
-    ["storage"],
+    ["storage", "run_folders"],
     ["logs"],
     ["tiling", "simulators"],
     ["cmac", "environments"],
