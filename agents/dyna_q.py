@@ -10,7 +10,7 @@ from tilecode_rl import QLearning
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="train briefly")
-episodes = 5 if parser.parse_args().quick else 30
+episodes = 15 if parser.parse_args().quick else 30
 
 
 def train(planning_steps: int) -> QLearning:

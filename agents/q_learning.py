@@ -6,7 +6,7 @@ from tilecode_rl import QLearning, evaluate
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="train briefly")
-steps = 5_000 if parser.parse_args().quick else 1_000_000
+steps = 100_000 if parser.parse_args().quick else 1_000_000
 
 agent = QLearning(
     "CartPole-v1",
@@ -25,4 +25,5 @@ agent = QLearning(
     tensorboard_log="runs",
 )
 agent.learn(steps, progress_bar=True)
-print(f"Mean return: {evaluate(agent, 'CartPole-v1').mean():.1f} ({agent.backend} loop)")
+returns = evaluate(agent, "CartPole-v1", n_episodes=20)
+print(f"Mean return: {returns.mean():.1f} ({agent.backend} loop)")

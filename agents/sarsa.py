@@ -6,7 +6,7 @@ from tilecode_rl import Sarsa, evaluate
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--quick", action="store_true", help="train briefly")
-steps = 20_000 if parser.parse_args().quick else 1_000_000
+steps = 100_000 if parser.parse_args().quick else 1_000_000
 
 agent = Sarsa(
     "MountainCar-v0",
@@ -20,4 +20,5 @@ agent = Sarsa(
     tensorboard_log="runs",
 )
 agent.learn(steps, progress_bar=True)
-print(f"Mean return: {evaluate(agent, 'MountainCar-v0').mean():.1f} ({agent.backend} loop)")
+returns = evaluate(agent, "MountainCar-v0", n_episodes=20)
+print(f"Mean return: {returns.mean():.1f} ({agent.backend} loop)")

@@ -100,3 +100,74 @@ def test_neither_side_can_edit_what_a_rollout_reports():
     steps = list(evaluation.rollout(policy, env, n_episodes=1, seed=0, max_steps=3))
     assert [step.action.item() for step in steps] == [1, 1, 1]
     assert all(step.observation[0] < 0 for step in steps)
+
+
+class Cue(gym.Env):
+    """Shows a bit once, and pays for repeating it twice. Only odd actions are allowed."""
+
+    observation_space, action_space = gym.spaces.Discrete(3), gym.spaces.Discrete(4)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        np.random.seed(seed)  # noqa: NPY002
+        self.bit, self.age = (options or {}).pop("bit", int(self.np_random.integers(2))), 0
+        return self.bit, {}
+
+    def step(self, action):
+        self.age += 1
+        return 2, float(action == self.bit), self.age == 2, False, {}
+
+    def action_masks(self):
+        return np.array([False, True, False, True])
+
+
+def test_a_recurrent_policy_gets_its_state_back_and_is_told_of_each_start():
+    starts = []
+
+    class Remembering:
+        def predict(self, observation, state=None, episode_start=None, deterministic=False):
+            starts.append(episode_start.tolist())
+            bit = observation if state is None else state
+            return bit, bit
+
+    assert evaluate(Remembering(), Cue(), n_episodes=20).tolist() == [2] * 20
+    assert starts == [[True], [False]] * 20
+
+
+def test_options_reach_every_reset_whatever_the_last_did_to_them():
+    assert evaluate(lambda _: 1, Cue(), n_episodes=20, options={"bit": 1}).tolist() == [2] * 20
+
+
+def test_a_seed_of_64_bits_suits_numpys_global_generator():
+    assert len(evaluate(lambda _: 1, Cue(), n_episodes=2, seed=2**63)) == 2
+
+
+def test_masks_go_only_to_a_policy_that_uses_them():
+    class Masked:
+        def predict(self, observation, deterministic, action_masks=None):
+            return 0 if action_masks is None else np.flatnonzero(action_masks)[0], None
+
+    def actions(policy, env):
+        return {s.action for s in evaluation.rollout(policy, env, n_episodes=3, seed=0)}
+
+    policy, taxi = Masked(), next(name for name in gym.registry if name.startswith("Taxi"))
+    assert actions(policy, Cue()) == {1}
+    assert actions(policy, taxi) == {0, 1}  # South, until the wall masks it.
+    assert actions(policy, "FrozenLake-v1") == {0}
+    assert actions(lambda _, action_masks: action_masks.argmax(), Cue()) == {1}
+    policy.uses_action_masks = False
+    assert actions(policy, Cue()) == {0}
+
+
+@pytest.mark.parametrize(
+    ("method", "replacement"),
+    [
+        ("reset", lambda self: (0, {})),
+        ("reset", lambda self, seed=None, options=None: 0),
+        ("step", lambda self, action: (0, 0.0, True, {})),
+        ("step", lambda self, action: (np.array([0]), 0.0, True, False, {})),
+    ],
+)
+def test_an_environment_of_the_old_kind_is_told_which_method_to_change(method, replacement):
+    with pytest.raises(ValueError, match=f"environment's {method}"):
+        evaluate(lambda _: 0, type("Old", (Cue,), {method: replacement})())

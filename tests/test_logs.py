@@ -51,3 +51,11 @@ def test_a_failed_write_raises_in_the_caller(tmp_path):
     (tmp_path / "run").rename(tmp_path / "moved")
     with pytest.raises(OSError, match="tfevents"):
         log.scalars(1, {"score": 1.0})
+
+
+def test_a_schedule_is_logged_as_numbers(tmp_path):
+    EventLog(tmp_path).hyperparameters({"alpha": {"start": 0.5, "end": 0.1, "steps": 9}})
+    (content,) = EventAccumulator(str(tmp_path)).Reload().PluginTagToContent("hparams").values()
+    found = metadata.parse_session_start_info_plugin_data(content).hparams
+    numbers = {name: value.number_value for name, value in found.items()}
+    assert numbers == {"alpha": 0.5, "alpha_end": 0.1, "alpha_steps": 9}

@@ -1,16 +1,39 @@
-"""Every script in agents/, envs/ and experiments/ runs, at a small size."""
+"""Every script in agents/, envs/ and experiments/ runs, at a small size. Agents learn."""
 
 import re
 import runpy
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
 SCRIPTS = sorted(
     path for folder in ("agents", "envs", "experiments") for path in ROOT.glob(f"{folder}/**/*.py")
 )
+
+
+# What a script in agents/ prints after a quick run, and the range that shows that it has learned.
+LEARNED = {
+    "clone": (r"fresh episodes: (\S+)", -130, -85),
+    "dyna_q": (r"20 planning.* took (\S+)", 13 * 15, 900),  # With no planning, 1,600.
+    "expected_sarsa": (r"Greedy return: (\S+)", -17, -13),
+    "kata": (r"accuracy: ([\d.]+)", 0.9, 1),
+    "q_learning": (r"Mean return: (\S+)", 400, 500),
+    "sarsa": (r"Mean return: (\S+)", -130, -85),
+    "sb3_ppo": (r"episodes: (\S+)", 35, 500),  # Random play gets 22.
+}
+
+
+def check_learned(name, printed, variables):
+    """A script that is not in the table leaves an `agent`, whose returns must have risen."""
+    if name in LEARNED:
+        pattern, low, high = LEARNED[name]
+        assert low <= float(re.search(pattern, printed)[1].replace(",", "")) <= high
+    else:
+        early, *_, late = np.array_split(variables["agent"].episode_returns, 10)
+        assert late.mean() > early.mean() + late.std() / 2
 
 
 def is_part_of_another(path):
@@ -30,8 +53,11 @@ def test_script_runs_and_prints_numbers(script, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", [str(script), *flags])
     monkeypatch.syspath_prepend(script.parent)
-    runpy.run_path(str(script), run_name="__main__")
-    assert re.search(r"\d", capsys.readouterr().out)
+    left = runpy.run_path(str(script), run_name="__main__")
+    printed = capsys.readouterr().out
+    assert re.search(r"\d", printed)
+    if script.parent.name == "agents":
+        check_learned(script.stem, printed, left)
     docs = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/*.md"))
     for table in tmp_path.glob("*.md"):
         assert f"<!-- {table.stem} -->\n|" in docs

@@ -1,6 +1,8 @@
 """Scoring a policy on the real environment."""
 
-from collections.abc import Callable, Iterator
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -9,7 +11,9 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
+from tilecode_rl.environments.binding import outline
 from tilecode_rl.environments.registry import make_env
+from tilecode_rl.environments.stepping import find_mask, reset_env, step_env
 
 MAX_EPISODES = 10**8
 MAX_EPISODE_STEPS = 1_000_000
@@ -34,18 +38,22 @@ def evaluate(
     n_episodes: int = 100,
     seed: int | None = 0,
     max_steps: int | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Floats:
     """Return each episode's total reward, stepping the real Gymnasium environment.
 
     Args:
         policy: Anything with SB3's `predict`, or a function from an observation to an action.
+            One that takes `action_masks` is given the environment's mask, if it has one.
         env: An environment, or its id.
         n_episodes: How many episodes to play.
         seed: Seeds the first reset; later episodes continue its stream.
         max_steps: Cuts episodes short, for an environment with no time limit.
+        options: Passed to every `reset`.
     """
     returns = np.zeros(whole_number("n_episodes", n_episodes, 1, MAX_EPISODES))
-    for step in rollout(policy, env, n_episodes=len(returns), seed=seed, max_steps=max_steps):
+    start: dict[str, Any] = {"seed": seed, "max_steps": max_steps, "options": options}
+    for step in rollout(policy, env, n_episodes=len(returns), **start):
         returns[step.episode] += step.reward
     return returns
 
@@ -57,21 +65,25 @@ def rollout(
     n_episodes: int,
     seed: int | None,
     max_steps: int | None = None,
+    options: Mapping[str, Any] | None = None,
 ) -> Iterator[Step]:
     """Play the greedy policy, and yield every step."""
     seed = None if seed is None else whole_number("seed", seed, 0)
     limit = MAX_EPISODE_STEPS if max_steps is None else whole_number("max_steps", max_steps)
-    act, real = as_function(policy), make_env(env)
-    try:
+    if not isinstance(options, Mapping | None):
+        raise ValueError(f"options must be a dict for reset, not {options!r:.80}.")
+    player, real = _Player(policy), make_env(env)
+    with contextlib.nullcontext() if real is env else contextlib.closing(real):
         _check_fit(policy, real)
         for episode in range(n_episodes):
-            observation, _ = real.reset(seed=None if episode else seed)
+            observation, info = reset_env(real, None if episode else seed, _own(options))
+            player.begin()
             for length in range(1, limit + 1):
                 # The policy and the environment may each edit an array, or use it again.
                 seen = _own(observation)
-                action = _own(act(_own(observation)))
-                observation, reward, terminated, truncated, _ = real.step(_own(action))
-                reward = reward if type(reward) is float else float(np.asarray(reward).item())
+                mask = find_mask(real, info) if player.takes_masks else None
+                action = _own(player.act(_own(observation), mask))
+                observation, reward, terminated, truncated, info = step_env(real, _own(action))
                 cut = length == max_steps and not (terminated or truncated)
                 yield Step(episode, seen, action, reward, terminated, truncated or cut, cut)
                 if terminated or truncated or cut:
@@ -81,27 +93,52 @@ def rollout(
                     f"An episode has not ended after {limit:,} steps. Give the environment a "
                     "time limit (max_episode_steps), or pass max_steps."
                 )
-    finally:
-        if real is not env:
-            real.close()
 
 
 def as_function(policy: Any) -> Callable[[Any], Any]:
     """A function from one observation to the policy's greedy action."""
-    if not hasattr(policy, "predict"):
-        if not callable(policy):
+    return _Player(policy).act
+
+
+class _Player:
+    """Calls a policy with those of Stable-Baselines3's keywords that it takes."""
+
+    def __init__(self, policy: Any) -> None:
+        self._call = getattr(policy, "predict", policy)
+        if not callable(self._call):
             raise ValueError(
                 f"A {type(policy).__name__} is not a policy. Pass an agent, another object with "
                 "SB3's predict, or a function from an observation to an action."
             )
-        return policy
+        self._predicts = self._call is not policy
+        named, takes_any = _keywords(self._call)
+        self._memory = [name for name in ("state", "episode_start") if takes_any or name in named]
+        self.takes_masks = bool(getattr(policy, "uses_action_masks", "action_masks" in named))
+        self.begin()
 
-    def act(observation: Any) -> Any:
-        action = policy.predict(observation, deterministic=True)[0]
+    def begin(self) -> None:
+        """Forget the last episode."""
+        self._carried = {"state": None, "episode_start": np.ones(1, bool)}
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        keywords = {} if mask is None else {"action_masks": _own(mask)}
+        if not self._predicts:
+            return self._call(observation, **keywords)
+        keywords |= {name: self._carried[name] for name in self._memory}
+        answer = self._call(observation, deterministic=True, **keywords)
+        action, state = answer[0], answer[1] if len(answer) > 1 else None
+        self._carried = {"state": state, "episode_start": np.zeros(1, bool)}
         # SB3 gives a discrete action as a 0-d array, which tabular environments cannot hash.
         return action[()] if isinstance(action, np.ndarray) and not action.ndim else action
 
-    return act
+
+def _keywords(function: Callable[..., Any]) -> tuple[list[str], bool]:
+    """A function's parameters after the observation, and whether it takes any others."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # A built-in function may have no signature.
+        return [], False
+    return [p.name for p in parameters[1:]], any(p.kind is p.VAR_KEYWORD for p in parameters)
 
 
 def _own(value: Any) -> Any:
@@ -114,19 +151,10 @@ def _own(value: Any) -> Any:
 def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:
     """Refuse a policy for another task, which might otherwise score in silence."""
     actions = getattr(policy, "action_space", env.action_space)
-    seen = _outline(getattr(policy, "observation_space", env.observation_space))
-    if actions != env.action_space or seen != _outline(env.observation_space):
+    seen = outline(getattr(policy, "observation_space", env.observation_space))
+    if actions != env.action_space or seen != outline(env.observation_space):
         raise ValueError(
             f"The policy maps observations of {seen} to {actions}, but this environment has "
-            f"{_outline(env.observation_space)} and {env.action_space}. "
+            f"{outline(env.observation_space)} and {env.action_space}. "
             "Pass the environment that it was made for."
         )
-
-
-def _outline(space: gym.Space[Any]) -> Any:
-    """A space without its Boxes' bounds, which may differ in a variant of the task."""
-    if isinstance(space, gym.spaces.Dict):
-        return {key: _outline(part) for key, part in space.items()}
-    if isinstance(space, gym.spaces.Tuple):
-        return [_outline(part) for part in space]
-    return f"shape {space.shape}" if isinstance(space, gym.spaces.Box) else space

@@ -51,11 +51,18 @@ class EventLog:
         self._write(step=step, summary=Summary(value=[Summary.Value(tag=tag, image=image)]))
 
     def hyperparameters(self, settings: Mapping[str, Any], *, step: int = 0) -> None:
-        """Log a run's settings for the hyperparameter view, which takes no lists and no `None`."""
-        plain = {
-            name: value if isinstance(value, int | float | str) else json.dumps(value, default=str)
-            for name, value in settings.items()
-        }
+        """Log a run's settings for the hyperparameter view, which takes no lists and no `None`.
+
+        One text makes its whole column text, so a schedule becomes numbers: `alpha`, `alpha_end`
+        and `alpha_steps`.
+        """
+        plain = {}
+        for name, value in settings.items():
+            if isinstance(value, Mapping) and "start" in value:
+                plain |= {f"{name}_{k}".removesuffix("_start"): v for k, v in value.items()}
+            else:
+                is_plain = isinstance(value, int | float | str)
+                plain[name] = value if is_plain else json.dumps(value, default=str)
         self._write(step=step, summary=hparams_pb(plain))
 
     def _write(self, **fields: Any) -> None:

@@ -48,6 +48,8 @@ class Corridor(gym.Env):
 gym.register("Corridor-v0", Corridor, max_episode_steps=50)
 gym.register("Endless-v0", Corridor, kwargs={"length": 1e9}, disable_env_checker=True)
 gym.register("Boxed-v0", lambda: gym.wrappers.TimeLimit(Corridor(length=1e9), 20))
+cheap = lambda: gym.wrappers.TransformReward(Corridor(), lambda reward: reward / 1e4)
+gym.register("Cheap-v0", cheap, max_episode_steps=50)
 
 class Counting(Corridor):
     def step(self, action):

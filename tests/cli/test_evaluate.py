@@ -24,7 +24,7 @@ def test_the_score_is_that_of_the_function(cli, pole):
 
 def test_a_users_environment_must_be_named(cli):
     cli.json("train hall:Corridor-v0 --steps 3000 --seed 0 --out a")
-    assert "--env" in cli.refusal("evaluate a")
+    assert "The run used --env hall:Corridor-v0" in cli.refusal("evaluate a")
     assert cli.json("evaluate a --env hall:Corridor-v0")["mean_return"] == -8
     pytest.importorskip("imageio_ffmpeg")
     assert "draws no frames" in cli.refusal("evaluate a --env hall:Corridor-v0 --video a.gif")
@@ -58,3 +58,16 @@ def test_an_environments_own_time_limit_is_not_taken_for_none(cli, name, length)
     scored = cli.json(f"evaluate a --env hall:{name}-v0 --episodes 1")
     for printed in (trained, scored):
         assert (printed["mean_length"], printed["n_cut"]) == (length, 0)
+
+
+def test_options_reach_reset(cli, pole):
+    returns = evaluate(pole, "CartPole-v1", n_episodes=2, options={"low": 0.3, "high": 0.3})
+    assert returns.tolist() == [1, 1]
+    for text in ("{low:0.3,high:0.3}", '{"low": 0.3, "high": 0.3}'):
+        assert cli.json("evaluate run --episodes 2 --options", text)["mean_return"] == 1
+    assert "one map" in cli.refusal("evaluate run --options 3")
+
+
+def test_a_video_does_not_replace_a_model(cli, pole):
+    pole.save("pole.gif")
+    assert "--overwrite" in cli.refusal("evaluate run --video pole.gif")

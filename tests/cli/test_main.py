@@ -87,3 +87,9 @@ def test_a_terminals_bar_shows_text_as_it_is(capsys, monkeypatch):
     printed = capsys.readouterr()
     assert "[/red] done" in printed.err
     assert not printed.out
+
+
+def test_the_package_runs_as_a_module_in_any_encoding(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    line = [sys.executable, "-m", "tilecode_rl", "train", "--help"]
+    assert subprocess.check_output(line).startswith(b"Usage: tilecode-rl train")

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tilecode_rl import Sarsa, sweep
-from tilecode_rl.workflows import pictures
+from tilecode_rl import QLearning, Sarsa, sweep
+from tilecode_rl.plots import style
 
 SAVED = Path(__file__).parents[1] / "data" / "format_1"
 
@@ -13,7 +13,7 @@ SAVED = Path(__file__).parents[1] / "data" / "format_1"
 def figures(monkeypatch):
     """What the command drew, left unrendered."""
     drawn = []
-    monkeypatch.setattr(pictures, "as_png", lambda figure: drawn.append(figure.axes[0]) or b"")
+    monkeypatch.setattr(style, "as_png", lambda figure: drawn.append(figure.axes[0]) or b"")
     return drawn
 
 
@@ -77,3 +77,22 @@ def test_a_mistake_draws_nothing(cli):
     assert "one picture" in cli.refusal("plot a --kind value,policy --out x.png")
     assert "must be a folder" in cli.refusal("plot a --out a/agent.npz")
     assert [file.name for file in Path("a").iterdir()] == ["agent.npz"]
+
+
+def test_a_picture_replaces_a_model_only_when_asked(cli):
+    Sarsa("MountainCar-v0", preset=None).save("car.png")
+    assert "holds a saved Sarsa" in cli.refusal("plot car.png --kind policy --out car.png")
+    cli.json("plot car.png --kind policy --out car.png --overwrite")
+    assert Path("car.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_curves_that_coincide_are_explained(cli):
+    for kind in (Sarsa, QLearning):
+        kind("MountainCar-v0", seed=0).learn(20_000).save(f"{kind.__name__}.npz")
+    assert "very same curve" in cli("plot Sarsa.npz QLearning.npz").stderr
+
+
+def test_an_episode_of_several_runs_is_drawn_on_request(cli):
+    for name in "ab":
+        Sarsa("MountainCar-v0", preset=None).save(f"{name}/agent.npz")
+    assert cli.json("plot a b --kind episode --max-steps 5")["files"] == ["compared-episode.png"]

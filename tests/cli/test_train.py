@@ -1,4 +1,5 @@
 import csv
+import shutil
 import signal
 import time
 from pathlib import Path
@@ -80,6 +81,26 @@ def test_a_resumed_run_equals_an_unbroken_one_and_continues_its_curve(cli, no_pi
     steps = cli.steps_logged("parts", "rollout/ep_rew_mean")
     assert steps == sorted(set(steps))
     assert {12_345, 50_000} < set(steps)
+
+
+def test_a_run_of_format_1_resumes_to_the_weights_that_its_release_reached(cli, no_pictures):
+    shutil.copytree(Path(__file__).parents[1] / "data" / "format_1" / "run", "a")
+    assert cli.json(f"{CAR} --out a --resume --steps 1000")["steps"] == 2000
+    assert load("a").weights.sum() == pytest.approx(-245.35397710431627, rel=1e-12)
+    check_episodes("a")
+
+
+def test_a_copied_run_logs_into_the_copy_alone(cli, no_pictures):
+    cli.json(f"{CAR} --steps 2000 --out a")
+    before = contents(shutil.copytree("a", "b"))
+    cli.json(f"{CAR} --steps 1000 --out b --resume")
+    assert (contents("a"), cli.steps_logged("b", "time/fps")[-1]) == (before, 3000)
+
+
+def test_small_returns_keep_their_digits(cli, no_pictures):
+    flags = "hall:Cheap-v0 --steps 3000 --eval-episodes 2"
+    assert "Mean return -0.000800" in cli(f"train {flags} --seed 0").stdout
+    assert "-0.000800" in cli(f"sweep {flags} --seeds 2 --jobs 1").stdout
 
 
 def test_resume_without_a_folder_takes_the_latest_run(cli, no_pictures):
@@ -224,10 +245,10 @@ def test_a_users_environment_says_why_it_is_not_compiled_and_keeps_the_json_clea
 
 
 def test_clipping_and_endless_episodes_are_warned_of(cli, no_pictures):
-    result = cli("train hall:Endless-v0 --steps 2000 --epsilon 1 --high 0.01 --eval-episodes 2")
+    result = cli("train hall:Endless-v0 --steps 2000 --epsilon 1 --high 0.01 --eval-episodes 1")
     assert "Widen --low and --high" in result.stderr
-    assert "cut at 1,000 steps" in result.stderr
-    assert "Mean return -1000.00" in result.stdout
+    assert "cut at 10,000 steps" in result.stderr
+    assert "Mean return -10000.00" in result.stdout
     assert "Warning" not in cli(f"{CAR} --steps 2000").stderr
 
 

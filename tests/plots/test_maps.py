@@ -146,3 +146,19 @@ def test_a_region_far_from_every_sample_is_grey_and_not_the_first_class():
     picture = plots.decision_regions(classifier, resolution=21).axes[0].images[0].get_array()
     diagonal = [to_hex(picture[place, place]).upper() for place in (0, 10, 20)]
     assert diagonal == [COLOURS[0], GREY, COLOURS[1]]
+
+
+@pytest.mark.parametrize(
+    ("env", "shape"), [("FrozenLake-v1", (4, 4)), ("CliffWalking-v1", (4, 12))]
+)
+def test_a_grid_world_is_drawn_as_its_grid_with_the_first_row_on_top(env, shape):
+    agent = Sarsa(env, preset=None)
+    agent.weights[agent.coder.indices([shape[1] + 2]), 1] = 1  # Row 1, column 2.
+    ax = plots.policy_map(agent).axes[0]
+    arrow = "↓" if env == "FrozenLake-v1" else "→"
+    assert [text.get_position() for text in ax.texts if text.get_text() == arrow] == [(2, 1)]
+    assert ax.yaxis_inverted()
+    values = plots.value_map(agent).axes[0].images[0].get_array()
+    assert (values.shape, np.argwhere(values > 0).tolist()) == (shape, [[1, 2]])
+    with pytest.raises(ValueError, match="does not fit"):
+        plots.policy_map(agent, grid=(3, 3))

@@ -1,3 +1,4 @@
+import shutil
 import signal
 import subprocess
 import sys
@@ -6,12 +7,15 @@ from pathlib import Path
 import gymnasium as gym
 import pandas as pd
 import pytest
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.wrappers import TransformReward
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams.metadata import parse_session_start_info_plugin_data
 from tensorboard.util.tensor_util import make_ndarray
 
 from tilecode_rl import Schedule, read_sweep, summarise, sweep
 
+FORMAT_1 = Path(__file__).parents[1] / "data" / "format_1"
 SWEEP = {
     "env": "CartPole-v1",
     "grid": {"alpha": [0.1, 0.5]},
@@ -20,6 +24,10 @@ SWEEP = {
     "n_eval_episodes": 5,
     "preset": None,
 }
+
+
+def wrapped_pole():
+    return gym.make(EnvSpec("Hall-v0", lambda: TransformReward(gym.make("CartPole-v1"), abs)))
 
 
 def contents(folder):
@@ -145,9 +153,30 @@ def test_an_unreadable_folder_is_named(tmp_path, text, message):
 
 
 def test_a_folder_of_format_1_opens():
-    results = read_sweep(Path(__file__).parents[1] / "data" / "format_1" / "sweep", curves=True)
+    results = read_sweep(FORMAT_1 / "sweep", curves=True)
     assert results[["alpha", "seed", "status"]].to_numpy().tolist() == [[0.5, 0, "ok"]]
     assert results["episode_lengths"][0].tolist() == [200, 200]
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "seeds", "steps", "returns"),
+    [
+        ("half_sweep", "MountainCar-v0", 2, 2000, [-200] * 4),
+        (
+            "half_sweep_own",
+            wrapped_pole,
+            1,
+            200,
+            [245, 143.5],
+        ),
+    ],
+)
+def test_a_folder_of_format_1_resumes(tmp_path, name, env, seeds, steps, returns):
+    out, counts = shutil.copytree(FORMAT_1 / name, tmp_path / name), []
+    sizes = {"seeds": seeds, "total_timesteps": steps, "n_eval_episodes": 2, "n_jobs": 1}
+    grid = {"alpha": [0.25, 0.5]}
+    results = sweep(env, grid, **sizes, out=out, callback=lambda done, _: counts.append(done))
+    assert (counts[0], results["mean_return"].tolist()) == (seeds, returns)
 
 
 def test_tensorboard_groups_a_settings_seeds_with_its_summary(tmp_path):
@@ -164,6 +193,7 @@ def test_tensorboard_groups_a_settings_seeds_with_its_summary(tmp_path):
 
     (run, scores), (summary, numbers) = read("setting_1/seed_2"), read("setting_1/summary")
     assert run.hparams["alpha"].number_value == 0.5
+    assert run.hparams["agent"].string_value == "Sarsa"
     assert run.group_name == summary.group_name != read("setting_0/seed_2")[0].group_name
     assert scores["sweep/mean_return"] == pytest.approx(results["mean_return"][5])
     assert scores["rollout/ep_rew_mean"] == pytest.approx(results["episode_returns"][5].mean())

@@ -64,3 +64,11 @@ def test_any_columns_can_be_the_metric_and_the_grouping():
 def test_a_bad_argument_is_named(arguments):
     with pytest.raises(ValueError, match=f"{next(iter(arguments))} must be"):
         summarise(table({0.1: [1, 2]}), **arguments)
+
+
+def test_a_table_of_ones_own_needs_no_status():
+    table = pd.DataFrame({"alpha": [1, 1, 2, 2], "seed": [0, 1] * 2, "score": [1, 3, 5, np.nan]})
+    summary = summarise(table, "score")
+    assert summary[["alpha", "failed", "mean"]].to_numpy().tolist() == [[1, 0, 2], [2, 1, 5]]
+    with pytest.raises(ValueError, match=r"metric must be one of.*'score'"):
+        summarise(table)

@@ -20,6 +20,15 @@ EnvFlag = Annotated[
     str | None,
     typer.Option("--env", metavar="ENV", help=f"{ENV_HELP} By default, the model's own."),
 ]
+ResetFlag = Annotated[
+    str | None,
+    typer.Option(
+        "--options", metavar="MAP", help="For the environment's reset: {low:-0.1,high:0}."
+    ),
+]
+OverwriteFlag = Annotated[
+    bool, typer.Option("--overwrite", help="Let the output replace a file of another kind.")
+]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 
@@ -35,7 +44,7 @@ OPTIONS = {
     "preset": Flag("NAME", "auto, an environment's id, or none for the textbook's defaults."),
     "alpha": Flag("X", "The share of the TD error that an update removes, or start:end:steps."),
     "gamma": Flag("X", "The discount."),
-    "lam": Flag("X", "The traces' decay, λ. 0 is one-step learning."),
+    "lam": Flag("X", "The traces' decay, lambda. 0 is one-step learning."),
     "epsilon": Flag("X", "The chance of a random action, or start:end:steps."),
     "initial_value": Flag("X", "The initial Q."),
     "trace": Flag("KIND", "replacing, clearing, accumulating or dutch (true online)."),

@@ -9,6 +9,7 @@ import gc
 import sys
 import sysconfig
 import traceback
+import warnings
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -17,7 +18,7 @@ from typer.core import TyperGroup
 
 from tilecode_rl.cli.cloning import clone, explain, record
 from tilecode_rl.cli.evaluate import evaluate
-from tilecode_rl.cli.output import say
+from tilecode_rl.cli.output import say, warn
 from tilecode_rl.cli.plot import plot
 from tilecode_rl.cli.sweep import sweep
 from tilecode_rl.cli.train import train
@@ -29,7 +30,9 @@ class _Commands(TyperGroup):
     def main(self, *args: Any, **kwargs: Any) -> NoReturn:
         kwargs["standalone_mode"] = False
         try:
-            sys.exit(super().main(*args, **kwargs) or 0)
+            with warnings.catch_warnings():
+                warnings.showwarning = lambda message, *place, **more: warn(str(message))
+                sys.exit(super().main(*args, **kwargs) or 0)
         except Exception as error:
             if (message := _message(error)) is None:
                 raise
@@ -100,4 +103,6 @@ def main() -> None:
     """Run the command."""
     # Collecting numba's and matplotlib's objects at exit would only delay it.
     atexit.register(gc.freeze)
-    app()
+    # A console whose encoding lacks a Greek letter still gets the rest of the text.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    app(prog_name="tilecode-rl")

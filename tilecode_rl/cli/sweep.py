@@ -5,8 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from tilecode_rl._checks import significant
 from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, flag, grid_flags
 from tilecode_rl.cli.output import asides, progress, say, show, warn
+from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
 
 _SHOWN = 20
@@ -49,7 +51,7 @@ def sweep(
     out = out or default_folder(env, request)
     started = False
     try:
-        with progress("Sweeping") as update, asides(as_json):
+        with stop_signals(), progress("Sweeping") as update, asides(as_json):
 
             def report(done: int, total: int) -> None:
                 nonlocal started
@@ -72,8 +74,9 @@ def sweep(
             warn(f"{count:,} of {len(results):,} runs {status}. See status in results.csv.")
     metric, ranking = default_metric(results), summarise(results)
     constant = [name for name, values in request["grid"].items() if len(values) == 1]
-    best = ranking.head(_SHOWN).round(dict.fromkeys(("mean", "ci_low", "ci_high"), 2))
-    table = best.drop(columns=constant).to_string(index=False, na_rep="-")
+    best = ranking.head(_SHOWN).drop(columns=constant)
+    formats = dict.fromkeys(("mean", "ci_low", "ci_high"), significant)
+    table = best.to_string(index=False, na_rep="-", formatters=formats, float_format="{:g}".format)
     more = f"\n{len(ranking) - _SHOWN:,} more are in summary.csv." * (len(ranking) > _SHOWN)
     result = {
         "out": out,

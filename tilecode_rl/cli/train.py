@@ -3,7 +3,6 @@
 import contextlib
 import json
 import shlex
-import signal
 import textwrap
 import time
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from tilecode_rl._checks import real_number
 from tilecode_rl.cli.evaluate import report_score
 from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, flag, option_flags
 from tilecode_rl.cli.output import asides, progress, say, show, warn
+from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
 
 _MUCH_CLIPPED = 0.05
@@ -58,7 +58,7 @@ def train(
     n_eval = read_count("--eval-episodes", eval_episodes, 0, _MAX_EVAL_EPISODES)
     real_number("--checkpoint-seconds", checkpoint_seconds, 0.0)
 
-    with _stop_signals() as signals, asides(as_json):
+    with stop_signals() as signals, asides(as_json):
         from tilecode_rl.workflows.scoring import score_policy
         from tilecode_rl.workflows.training import Request, new_run, resumed_run
 
@@ -104,30 +104,6 @@ def train(
         f"The run is in {folder}. For its curves: tensorboard --logdir {shlex.quote(str(folder))}",
     ]
     show(result, "\n".join(filter(None, lines)), as_json=as_json)
-
-
-@contextlib.contextmanager
-def _stop_signals() -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM interrupt once, so that a second press cannot cut the save short.
-
-    They are listed too, because a compiler's or an environment's code can swallow the interrupt.
-    """
-    received: list[int] = []
-
-    def stop(number: int, _frame: Any) -> None:
-        received.append(number)
-        if len(received) == 1:
-            raise KeyboardInterrupt
-
-    with contextlib.ExitStack() as stack:
-        for number in (signal.SIGINT, signal.SIGTERM):
-            stack.callback(signal.signal, number, signal.signal(number, stop))
-        try:
-            yield received
-        except (ImportError, RuntimeError, SystemError):  # What extensions make of an interrupt.
-            if received:
-                raise KeyboardInterrupt from None
-            raise
 
 
 @contextlib.contextmanager

@@ -27,6 +27,16 @@ def read_values(flag: str, text: str) -> list[Any]:
     )
 
 
+def read_map(flag: str, text: str | None) -> dict[str, Any] | None:
+    """Read `{low:-0.1,high:0}`, which may also be written as JSON. `None` passes through."""
+    match text and read_values(flag, text):
+        case None:
+            return None
+        case [dict() as values]:
+            return values
+    raise ValueError(f"{flag} must be one map, such as {{low:-0.1,high:0}}, not {text!r:.80}.")
+
+
 @overload
 def read_count(flag: str, text: str, low: int = 1, high: int = ...) -> int: ...
 @overload

@@ -2,6 +2,7 @@
 
 from tilecode_rl.plots.board import TensorBoardMaps
 from tilecode_rl.plots.curves import learning_curves
+from tilecode_rl.plots.episodes import episode
 from tilecode_rl.plots.maps import policy_map, value_map, value_surface
 from tilecode_rl.plots.regions import decision_regions
 from tilecode_rl.plots.sensitivity import sensitivity_curves
@@ -11,6 +12,7 @@ from tilecode_rl.plots.video import save_video
 __all__ = [
     "TensorBoardMaps",
     "decision_regions",
+    "episode",
     "learning_curves",
     "policy_map",
     "save_video",

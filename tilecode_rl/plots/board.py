@@ -7,8 +7,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from tilecode_rl.plots.maps import has_policy, policy_map, value_map
+from tilecode_rl.plots.maps import policy_map, value_map
 from tilecode_rl.plots.style import as_png
+from tilecode_rl.policy import Policy
 
 _DRAWING_SHARE = 0.03
 
@@ -43,7 +44,7 @@ class TensorBoardMaps:
         if self._drawn == (log, step):
             return
         maps: dict[str, Any] = {"maps/value": value_map}
-        if has_policy(agent):
+        if isinstance(agent, Policy):
             maps["maps/policy"] = policy_map
         for tag, draw in maps.items():
             # Fixed margins halve the cost, and hold the picture still from step to step.

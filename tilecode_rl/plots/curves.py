@@ -1,5 +1,6 @@
 """Learning curves."""
 
+import warnings
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -11,7 +12,13 @@ from matplotlib.ticker import EngFormatter
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.plots import style
+from tilecode_rl.plots.models import Trained
 from tilecode_rl.tiling.axes import read_numbers
+
+_ALIKE = (
+    "Either no episode has ended differently yet, or the runs made the same updates, as Sarsa, "
+    "Q-learning and Expected Sarsa do when epsilon is 0."
+)
 
 
 class _Run(NamedTuple):
@@ -58,17 +65,23 @@ def learning_curves(
         raise ValueError("This picture needs the episodes' lengths. Pass agents, or tables.")
     n_points = whole_number("n_points", n_points, 2, 100_000)
     ax = style.frame(ax, (8.4, 4.4) if any(groups) else (6.4, 4.4))
-    lines, bands = [], set()
+    lines, labels, bands = [], [], set()
     opacity = min(0.2, 0.6 / len(groups))  # Many bands on top of each other would hide the lines.
-    for index, group in enumerate(groups.values()):
+    first_with: dict[bytes, str] = {}
+    for index, (label, group) in enumerate(groups.items()):
         series = [_series(run, x, y) for run in group if len(run.returns)]
         curve = _mean_of_runs(series, n_points) if len(series) > 1 else _one_run(series, n_points)
         look = style.line_style(index)
+        twin = first_with.setdefault(curve.x.tobytes() + curve.mean.tobytes(), label)
+        if twin != label and len(curve.x):
+            warnings.warn(f"{label} and {twin} have the very same curve. {_ALIKE}", stacklevel=2)
+            label, look["linestyle"] = f"{label} (coincides with {twin})", (index, (2, 3))
+        labels.append(label)
         lines += ax.plot(curve.x, curve.mean, marker="o" * (len(curve.x) == 1), **look)
         ax.fill_between(curve.x, curve.low, curve.high, color=look["color"], alpha=opacity, lw=0)
         bands.add("95% interval over seeds" if len(series) > 1 else "middle 80% of episodes")
     if any(groups):
-        style.legend(ax, lines, list(groups))
+        style.legend(ax, lines, labels)
     if not any(len(run.returns) for group in groups.values() for run in group):
         ax.text(0.5, 0.5, "No episode has ended.", ha="center", transform=ax.transAxes)
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -106,7 +119,7 @@ def _read_group(group: Any) -> list[_Run]:
 
 
 def _read_run(run: Any) -> _Run:
-    if hasattr(run, "episode_returns"):
+    if isinstance(run, Trained):
         returns, lengths = run.episode_returns, run.episode_lengths
     else:
         returns, lengths = (run["return"], run.get("length")) if _is_table(run) else (run, None)

@@ -11,10 +11,12 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.plots import style
+from tilecode_rl.plots import grids, style
+from tilecode_rl.plots.models import Classifier, Cloned, Fitted, Tiled
 from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.regions import as_fitted, feature_region, label_plane, paint, show
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
+from tilecode_rl.policy import ActionValues, Policy, StateValues
 from tilecode_rl.tiling.axes import UNBOUNDED
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -28,6 +30,7 @@ def value_map(
     at: ArrayLike | None = None,
     names: Sequence[str] | None = None,
     resolution: int = 150,
+    grid: Sequence[int] | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Colour a plane of states by their value. One dimension gives a line.
@@ -41,14 +44,19 @@ def value_map(
         at: A whole observation, at which the others are held. `None` entries are mid-range.
         names: A name for every position. Gymnasium's own environments need none.
         resolution: Points along each axis.
+        grid: The rows and columns of a grid world whose squares are numbered row by row. They are
+            read from an environment that has `nrow` and `ncol`, `shape` or the like.
     """
-    plane = _plane(model, dims, at, names, resolution)
+    squares = grids.grid_of(model, grid)
+    plane = squares or _plane(model, dims, at, names, resolution)
     values, name = _values(model, plane.points)
     ax = style.frame(ax)
     if len(plane.dims) == 1:
         ax.plot(plane.centres[0], values, drawstyle="steps-mid", **style.line_style(0))
     else:
         _shade(ax, plane, values, _tied(model, plane.points), "viridis", name)
+    if squares:
+        grids.mark(ax, model, squares, None, ())
     return label_plane(ax, plane, _title(model, "Value"), name)
 
 
@@ -94,6 +102,7 @@ def policy_map(
     at: ArrayLike | None = None,
     names: Sequence[str] | None = None,
     resolution: int = 150,
+    grid: Sequence[int] | None = None,
     ax: Axes | None = None,
 ) -> Figure:
     """Colour a plane of states by the greedy action of an agent or a cloned policy.
@@ -101,9 +110,10 @@ def policy_map(
     The arguments are those of `value_map`. A state is grey where all actions have the same value,
     as in one never visited. Of a continuous action with several parts, the first is drawn.
     """
-    if not has_policy(model):
+    if not isinstance(model, Policy):
         raise ValueError(f"A {type(model).__name__} chooses no actions. Pass an agent that does.")
-    plane = _plane(model, dims, at, names, resolution)
+    squares = grids.grid_of(model, grid)
+    plane = squares or _plane(model, dims, at, names, resolution)
     actions = _ask(
         model, plane.points, lambda obs: model.predict(obs)[0].reshape(len(obs), -1)[:, 0]
     )
@@ -112,29 +122,29 @@ def policy_map(
     ax = style.frame(ax)
     if isinstance(space, spaces.Discrete):
         labels = known if len(known) == space.n else range(space.start, space.start + space.n)
-        paint(ax, plane, np.where(tied, -1, actions - space.start), labels, "action")
+        chosen = np.where(tied, -1, actions - space.start)
+        paint(ax, plane, chosen, labels, "action", alpha=0.6 if squares else 1)
+        if squares:
+            grids.mark(ax, model, squares, chosen, labels)
     else:
         name = "action" if space.shape == (1,) else "the action's first part"
         _shade(ax, plane, actions, tied, "cividis", known[0] if len(known) == 1 else name)
+        if squares:
+            grids.mark(ax, model, squares, None, ())
     return label_plane(ax, plane, _title(model, "Greedy action"))
-
-
-def has_policy(model: Any) -> bool:
-    """Whether `policy_map` can draw this model."""
-    return hasattr(model, "predict") and hasattr(model, "action_space")
 
 
 def state_region(model: Any, names: Sequence[str] | None) -> Region:
     """The box of inputs that a model tells apart."""
-    if hasattr(model, "n_features_in_"):
+    if isinstance(model, Fitted):
         return feature_region(model, None, names)
     meaning = _meaning(model)
-    if hasattr(model, "coder"):
+    if isinstance(model, Tiled):
         tiling = model.coder.to_dict()
         low, high = model.coder.low, model.coder.high
         angles, discrete = meaning.angles or tiling["angles"], tiling["discrete"]
     else:  # A clone tiles its demonstrations, so they supply any bound that the space lacks.
-        flat, inputs = FlatSpace(model.observation_space), model._levels.inputs
+        flat, inputs = FlatSpace(model.observation_space), model.levels.inputs
         reach = np.full((1, inputs.matrix.shape[1]), 2.0)
         seen, (low, high) = inputs.corners(-reach, reach), flat.bounds()
         low = np.where(low > -UNBOUNDED, low, seen[0][0])
@@ -144,9 +154,8 @@ def state_region(model: Any, names: Sequence[str] | None) -> Region:
 
 
 def _meaning(model: Any) -> Meaning:
-    if not hasattr(model, "observation_space"):
-        return Meaning()
-    return meaning_of(model.env_id, FlatSpace(model.observation_space).width)
+    env_id = getattr(model, "env_id", None)
+    return meaning_of(env_id, FlatSpace(model.observation_space).width) if env_id else Meaning()
 
 
 def _title(model: Any, what: str) -> str:
@@ -154,7 +163,7 @@ def _title(model: Any, what: str) -> str:
 
 
 def _plane(model: Any, dims: Any, at: Any, names: Sequence[str] | None, resolution: int) -> Slice:
-    if not any(hasattr(model, name) for name in ("coder", "n_features_in_", "set_env")):
+    if not isinstance(model, Tiled | Fitted | Cloned):
         raise ValueError(f"Cannot draw a {type(model).__name__}. Pass an agent or a fitted model.")
     dims = _meaning(model).dims if dims is None else dims
     return cut(state_region(model, names), dims, at, resolution)
@@ -170,9 +179,14 @@ def _ask(model: Any, points: Floats, question: Callable[[Floats], Any]) -> Any:
 
 def _tied(model: Any, points: Floats) -> Any:
     """Whether a model has several actions, and values them all alike."""
-    if not hasattr(model, "q_values") or len(model.actions) == 1:
+
+    def alike(observations: Floats) -> Any:
+        values = model.q_values(observations).reshape(len(observations), -1)
+        return (np.ptp(values, axis=1) == 0) & (values.shape[1] > 1)
+
+    if not isinstance(model, ActionValues):
         return np.zeros(len(points), bool)
-    return _ask(model, points, lambda obs: np.ptp(model.q_values(obs), axis=-1) == 0)
+    return _ask(model, points, alike)
 
 
 def _shade(ax: Axes, plane: Slice, numbers: Floats, tied: Any, scale: str, name: str) -> None:
@@ -183,10 +197,11 @@ def _shade(ax: Axes, plane: Slice, numbers: Floats, tied: Any, scale: str, name:
 
 
 def _values(model: Any, points: Floats) -> tuple[Floats, str]:
-    for method, name in (("q_values", "value of the best action"), ("value", "value")):
-        if read := getattr(model, method, None):
-            return _ask(model, points, lambda obs: read(obs).reshape(len(obs), -1).max(1)), name
-    if hasattr(model, "n_features_in_") and not hasattr(model, "classes_"):
+    if isinstance(model, StateValues | ActionValues):
+        read = model.value if isinstance(model, StateValues) else model.q_values
+        name = "value of the best action" if isinstance(model, ActionValues) else "value"
+        return _ask(model, points, lambda obs: read(obs).reshape(len(obs), -1).max(1)), name
+    if isinstance(model, Fitted) and not isinstance(model, Classifier):
         predicted = model.predict(as_fitted(model, points))
         return np.reshape(predicted, (len(points), -1))[:, 0], "prediction"
     raise ValueError(f"A {type(model).__name__} has no values to draw. Pass an agent.")

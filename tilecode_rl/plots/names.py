@@ -11,6 +11,15 @@ class Meaning(NamedTuple):
     angles: tuple[tuple[int, int], ...] = ()
     dims: tuple[int, ...] | None = None
 
+    @property
+    def positions(self) -> list[str]:
+        """A name for each number of the observation, telling an angle's cosine from its sine."""
+        names = list(self.observations)
+        for pair in self.angles:
+            for part, position in zip(("cosine", "sine"), pair, strict=True):
+                names[position] = f"{part} of {names[position].removesuffix(' (rad)')}"
+        return names
+
 
 _CAR = ("position (m)", "velocity (m/step)")
 _MEANINGS = {
@@ -58,6 +67,7 @@ _MEANINGS = {
     ),
     "Blackjack": Meaning(("player's sum", "dealer's card", "usable ace"), ("stick", "hit")),
     "FrozenLake": Meaning(("square",), ("left", "down", "right", "up")),
+    "FrozenLake8x8": Meaning(("square",), ("left", "down", "right", "up")),
     "CliffWalking": Meaning(("square",), ("up", "right", "down", "left")),
 }
 

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.plots import style
+from tilecode_rl.plots.models import Classifier
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
 from tilecode_rl.tiling.axes import read_numbers
 
@@ -41,7 +42,7 @@ def decision_regions(
         at: A whole sample, at which the other features are held. By default mid-range.
         names: A name for every feature.
     """
-    if not hasattr(classifier, "classes_"):
+    if not isinstance(classifier, Classifier):
         raise ValueError(f"This {type(classifier).__name__} has no classes. Fit a classifier.")
     samples = None if X is None else read_numbers("X", X)
     plane = cut(feature_region(classifier, samples, names), dims, at, resolution)
@@ -102,7 +103,7 @@ def paint(
     show(ax, plane, colours[chosen], alpha=alpha)
     listed = list(range(0, len(labels), -(-len(labels) // style.MAX_LINES)))
     listed += [-1] * bool((chosen < 0).any())
-    patches = [Patch(color=colours[index]) for index in listed]
+    patches = [Patch(color=colours[index], alpha=alpha) for index in listed]
     style.legend(ax, patches, [labels[i] if i >= 0 else "no preference" for i in listed], title)
     return colours
 

@@ -3,10 +3,13 @@
 import io
 import textwrap
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, cast
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from tilecode_rl.storage import atomic_write
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Yellow is faintest, so last.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#F0E442")
@@ -73,3 +76,12 @@ def as_png(figure: Figure) -> bytes:
     file = io.BytesIO()
     figure.savefig(file, format="png", dpi=100, pil_kwargs={"compress_level": 3})
     return file.getvalue()
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """Write a figure atomically, in the format of the file's suffix."""
+    with atomic_write(path) as file:
+        if path.suffix.lower() == ".png":
+            file.write(as_png(figure))
+        else:
+            figure.savefig(file, format=path.suffix.lower()[1:])

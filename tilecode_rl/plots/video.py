@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import numpy as np
 from tilecode_rl._checks import import_extra, missing_extra, whole_number
 from tilecode_rl.environments.registry import describe_stock, make_env
 from tilecode_rl.evaluation import rollout
-from tilecode_rl.storage import PathLike, atomic_write
+from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 
 # A palette for each frame lets ffmpeg write a GIF without holding the whole film.
 _PALETTE = "split[a][b];[a]palettegen=stats_mode=single[p];[b][p]paletteuse=new=1:dither=none"
@@ -37,14 +38,18 @@ def save_video(
     n_episodes: int = 1,
     seed: int | None = 0,
     max_steps: int | None = None,
+    options: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Film the episodes that `evaluate` would play, as an .mp4 or a .gif. It needs no display.
 
     `env` is an id, one of Gymnasium's own environments, or one with `render_mode="rgb_array"`.
+    A saved model at `path` is replaced only with `overwrite`.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in _FORMATS:
         raise ValueError(f"Cannot write a video to {path}. End the file's name in .mp4 or .gif.")
+    check_replaceable(path, overwrite=overwrite)
     n_episodes = whole_number("n_episodes", n_episodes)
     ffmpeg = import_extra("imageio_ffmpeg", "video")
     with contextlib.ExitStack() as stack:
@@ -54,7 +59,9 @@ def save_video(
         file = stack.enter_context(atomic_write(path))
         # ffmpeg could read a user's file name as an option or an address, so it never sees one.
         draft = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"film{suffix}"
-        steps = rollout(policy, real, n_episodes=n_episodes, seed=seed, max_steps=max_steps)
+        steps = rollout(
+            policy, real, n_episodes=n_episodes, seed=seed, max_steps=max_steps, options=options
+        )
         frames = (_frame(real) for _ in steps)
         first, fps = next(frames), real.metadata.get("render_fps", 30)
         writer = ffmpeg.write_frames(str(draft), first.shape[1::-1], fps=fps, **_FORMATS[suffix])

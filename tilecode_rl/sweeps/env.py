@@ -15,6 +15,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 
 from tilecode_rl.environments.limits import layers_of, time_limit
 from tilecode_rl.environments.registry import describe_stock, make_env
+from tilecode_rl.environments.stepping import reset_env, step_env
 
 Env = gym.Env[Any, Any]
 Factory = Callable[[], Env]
@@ -84,13 +85,13 @@ def _trial(env: Env) -> str:
     """Digest some seeded random steps: they show a changed reward or constant, as no name does."""
     actions = copy.deepcopy(env.action_space)
     actions.seed(0)
-    env.reset(seed=0)
+    reset_env(env, 0)
     seen = hashlib.sha256()
     for _ in range(_TRIAL_STEPS):
-        observation, reward, terminated, truncated, _ = env.step(actions.sample())
+        observation, reward, terminated, truncated, _ = step_env(env, actions.sample())
         flat: Any = gym.spaces.flatten(env.observation_space, observation)
         # Rounded, since the last bits of a sine differ between machines.
         seen.update(np.array([*flat, reward, terminated], np.float32).tobytes())
         if terminated or truncated:
-            env.reset()
+            reset_env(env)
     return seen.hexdigest()[:16]

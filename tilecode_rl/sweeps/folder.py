@@ -30,7 +30,7 @@ CURVES = {"episode_returns": np.float64, "episode_lengths": np.int64}
 Outcome = dict[str, Any]  # The scores, and perhaps the curves.
 
 
-class Plan(NamedTuple):
+class SweepPlan(NamedTuple):
     """A sweep's runs: each plain setting, with each seed in turn."""
 
     settings: list[dict[str, Any]]
@@ -71,7 +71,7 @@ def read_sweep(folder: PathLike, *, curves: bool = False) -> pd.DataFrame:
     """
     folder = Path(folder)
     header = read_header(folder)
-    plan = Plan(header["grid"], header["seeds"])
+    plan = SweepPlan(header["grid"], header["seeds"])
     outcomes = {run: read_run(folder, run, curves) for run in finished_runs(folder, plan)}
     return plan.table(outcomes, curves=curves)
 
@@ -85,7 +85,10 @@ def option_columns(results: pd.DataFrame) -> list[str]:
     """The options that a sweep varied: they stand between `run` and `seed`."""
     names = list(results.columns)
     if "seed" not in names:
-        raise ValueError("The table has no seed column. Pass what sweep() or read_sweep() gave.")
+        raise ValueError(
+            "The table has no seed column, before which the options stand. Pass what sweep() or "
+            "read_sweep() gave, or name the options with by=."
+        )
     return [name for name in names[: names.index("seed")] if name != "run"]
 
 
@@ -104,8 +107,8 @@ def read_header(folder: Path) -> dict[str, Any]:
         header = json.loads((folder / PLAN).read_bytes())
         newer = header["format_version"] > FORMAT_VERSION
         if not newer:
-            Plan(header["grid"], header["seeds"]).place(0)
-            Plan(header["grid"], header["seeds"]).options()
+            SweepPlan(header["grid"], header["seeds"]).place(0)
+            SweepPlan(header["grid"], header["seeds"]).options()
     except (ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError) as error:
         raise ValueError(
             f"{folder / PLAN} is damaged ({error!r}). Restore it, or sweep into a new folder."
@@ -120,7 +123,7 @@ def run_file(folder: Path, run: int) -> Path:
     return folder / "curves" / f"{run:06}.npz"
 
 
-def finished_runs(folder: Path, plan: Plan) -> list[int]:
+def finished_runs(folder: Path, plan: SweepPlan) -> list[int]:
     """The runs that have a file."""
     runs = range(len(plan.settings) * len(plan.seeds))
     return [run for run in runs if run_file(folder, run).exists()]

@@ -1,19 +1,20 @@
-"""Where a sweep's runs execute: threads, processes, Dask or a user's executor."""
+"""Where runs execute: joblib's threads or processes, or a user's executor, such as Dask's."""
 
 import contextlib
+import itertools
 import os
 import pickle
-import queue
 import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
-from typing import Any, NamedTuple, TypeVar
+import uuid
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import BrokenExecutor, Executor, Future
+from queue import SimpleQueue
+from typing import Any, TypeVar
 
-from joblib import cpu_count
-from joblib.externals.loky import ProcessPoolExecutor
+from joblib import Parallel, cpu_count, delayed
 
 from tilecode_rl._checks import import_extra, whole_number
 
@@ -22,17 +23,10 @@ Result = TypeVar("Result")
 
 MAX_WORKERS = 4096
 _CONNECT_SECONDS = 10
-_RESUME = "With an output folder, the same sweep resumes from the runs that have finished."
+_RESUME = "With an output folder, the same call resumes from the runs that have finished."
 
 
-class Pool(NamedTuple):
-    """An executor, and the most runs to hand it at once."""
-
-    executor: Executor
-    window: int
-
-
-def read_n_jobs(n_jobs: int | None, executor: Any) -> int:
+def read_n_jobs(n_jobs: int | None, executor: Any = None) -> int:
     """The most runs to execute at once. An executor's own size is unknown."""
     if not (executor is None or isinstance(executor, str) or hasattr(executor, "submit")):
         raise ValueError(
@@ -44,47 +38,25 @@ def read_n_jobs(n_jobs: int | None, executor: Any) -> int:
     return whole_number("n_jobs", n_jobs, 1, MAX_WORKERS)
 
 
-@contextlib.contextmanager
-def open_pool(executor: Any, n_jobs: int, *, threads: bool) -> Iterator[Pool]:
-    """The user's executor, which stays open, or else threads or processes of our own."""
-    with contextlib.ExitStack() as stack:
-        if isinstance(executor, str):
-            executor = stack.enter_context(_connect(executor))
-        if hasattr(executor, "get_executor"):
-            yield Pool(executor.get_executor(pure=False), n_jobs)
-        elif executor is not None:
-            yield Pool(executor, n_jobs)
-        elif threads or n_jobs == 1:
-            yield Pool(stack.enter_context(ThreadPoolExecutor(n_jobs)), 2 * n_jobs)
-        else:
-            # Unlike the standard library's, these need no __main__ guard, and can be killed.
-            pool = ProcessPoolExecutor(n_jobs, initializer=_follow, initargs=(os.getpid(),))
-            stack.callback(pool.shutdown, kill_workers=True)
-            yield Pool(pool, 2 * n_jobs)
-
-
 def as_finished(
-    pool: Pool, function: Callable[[Job], Result], jobs: Iterable[tuple[int, Job]]
-) -> Generator[tuple[int, Result], None, None]:
-    """Yield each job's number and result as it ends. Closing the iterator cancels the rest."""
-    pending: dict[Future[Result], int] = {}
-    done: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
-
-    def take() -> tuple[int, Result]:
-        future = done.get()
-        if future.cancelled():
-            raise ConnectionError(f"The executor has shut down or lost its scheduler. {_RESUME}")
-        return pending.pop(future), future.result()
-
+    function: Callable[[Job], Result],
+    jobs: Iterable[Job],
+    n_jobs: int,
+    *,
+    threads: bool,
+    executor: Any = None,
+) -> Generator[Result, None, None]:
+    """Yield each job's result as it ends. Closing the iterator cancels the rest."""
     try:
-        for number, job in jobs:
-            future = pool.executor.submit(function, job)
-            pending[future] = number
-            future.add_done_callback(done.put)
-            while len(pending) >= pool.window or not done.empty():
-                yield take()
-        while pending:
-            yield take()
+        with contextlib.ExitStack() as stack:
+            if isinstance(executor, str):
+                executor = stack.enter_context(_connect(executor))
+            if hasattr(executor, "get_executor"):  # A Dask client.
+                executor = executor.get_executor(pure=False)
+            if executor is None:
+                yield from _parallel(n_jobs, threads)(map(delayed(function), jobs))
+            else:
+                yield from _on_executor(executor, function, jobs, n_jobs)
     except BrokenExecutor as error:
         raise ChildProcessError(
             f"A worker has died. If memory ran out, lower n_jobs. {_RESUME}"
@@ -94,6 +66,36 @@ def as_finished(
             "The environment cannot be sent to another process. Pass a function that makes it "
             "from scratch, or n_jobs=1."
         ) from error
+
+
+def _parallel(n_jobs: int, threads: bool) -> Parallel:
+    options: dict[str, Any] = {"return_as": "generator_unordered", "batch_size": 1}
+    if threads:
+        return Parallel(n_jobs, "threading", **options)
+    # joblib reuses workers whose arguments are equal, with the modules that they had imported.
+    options |= {"initializer": _follow, "initargs": (os.getpid(), uuid.uuid4())}
+    return Parallel(n_jobs, "loky", max_nbytes=None, idle_worker_timeout=5, **options)
+
+
+def _on_executor(
+    executor: Executor, function: Callable[[Job], Result], jobs: Iterable[Job], n_jobs: int
+) -> Generator[Result, None, None]:
+    pending: set[Future[Result]] = set()
+    done: SimpleQueue[Future[Result]] = SimpleQueue()
+    waiting = iter(jobs)
+    try:
+        while True:
+            for job in itertools.islice(waiting, n_jobs - len(pending)):
+                pending.add(future := executor.submit(function, job))
+                future.add_done_callback(done.put)
+            if not pending:
+                return
+            pending.remove(future := done.get())
+            if future.cancelled():
+                raise ConnectionError(
+                    f"The executor has shut down or lost its scheduler. {_RESUME}"
+                )
+            yield future.result()
     finally:
         for future in pending:
             future.cancel()
@@ -110,7 +112,7 @@ def _connect(address: str) -> Any:
         ) from error
 
 
-def _follow(parent: int) -> None:
+def _follow(parent: int, _call: uuid.UUID) -> None:
     """Leave Ctrl-C and standard output to the parent, and do not outlive it."""
 
     def watch() -> None:

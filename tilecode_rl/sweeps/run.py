@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._checks import known_options, one_of
-from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.environments.endless import episode_limit
 from tilecode_rl.environments.registry import describe_stock
-from tilecode_rl.evaluation import as_function, evaluate
+from tilecode_rl.evaluation import rollout
 from tilecode_rl.sweeps.env import Env, Factory
 from tilecode_rl.sweeps.grid import digest, plain
-from tilecode_rl.td.compiled_loop import SCORING_LIMIT
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.errors import DivergenceError
 from tilecode_rl.td.settings import AGENT_OPTIONS
@@ -38,6 +37,7 @@ class Budget(NamedTuple):
 class Job(NamedTuple):
     """All that a worker needs for a run."""
 
+    run: int
     make_env: Factory
     options: dict[str, Any]
     expected: str  # The `fingerprint` of this setting where the sweep began.
@@ -81,8 +81,8 @@ def fingerprint(agent: Any) -> str:
     return digest([resolved(agent), agent.backend_reason, stock])
 
 
-def run_job(job: Job) -> dict[str, Any]:
-    """Train and score one agent, and return numbers only."""
+def run_job(job: Job) -> tuple[int, dict[str, Any]]:
+    """Train and score one agent, and return the run's number with numbers only."""
     budget = job.budget
     with contextlib.closing(job.make_env()) as env:
         agent = build_agent(env, job.options, job.seed)
@@ -101,7 +101,7 @@ def run_job(job: Job) -> dict[str, Any]:
             status, returns, lengths = "stalled", returns[:stalled], lengths[:stalled]
             timesteps = int(lengths.sum()) + (budget.stall_steps or 0)
         fine = status == "ok"
-        return {
+        return job.run, {
             "status": status,
             "mean_training_return": float(returns.mean()) if fine and len(returns) else math.nan,
             "mean_return": _score(agent, job) if fine and budget.n_eval_episodes else math.nan,
@@ -145,13 +145,11 @@ def _score(agent: Any, job: Job) -> float:
     # Training and keep_best draw from other streams of the seed, so these starts are new.
     n_episodes, seed = job.budget.n_eval_episodes, job.seed
 
-    def act(observation: Any) -> Any:
-        _check_wanted(job)
-        return greedy(observation)
-
     if (returns := agent.simulated_returns(n_episodes, seed)) is None:
-        greedy, limit = as_function(agent), time_limit(agent.env) or SCORING_LIMIT
-        returns = evaluate(act, agent.env, n_episodes=n_episodes, seed=seed, max_steps=limit)
+        returns, limit = np.zeros(n_episodes), episode_limit(agent.env)
+        for step in rollout(agent, agent.env, n_episodes=n_episodes, seed=seed, max_steps=limit):
+            _check_wanted(job)
+            returns[step.episode] += step.reward
     return float(returns.mean())
 
 

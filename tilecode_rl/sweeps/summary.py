@@ -29,7 +29,8 @@ def summarise(
     flatters its setting, so settings rank first by their share of failed runs.
 
     Args:
-        results: What `sweep` returned, or its folder.
+        results: What `sweep` returned, or its folder. In a table of your own with no `status`, a
+            run has failed if it has no value.
         metric: A column of numbers. By default `mean_return`, or `mean_training_return` where
             no policy was scored.
         by: The columns that tell settings apart. By default, the grid's options.
@@ -44,7 +45,7 @@ def summarise(
     metric = one_of("metric", metric or default_metric(table), table.select_dtypes("number"))
     confidence = real_number("confidence", confidence, 0.01, 0.999)
     values = table[metric].to_numpy(float)
-    fine = (table["status"] == "ok").to_numpy()
+    fine = (table["status"] == "ok").to_numpy() if "status" in table else ~np.isnan(values)
     keys = names or np.zeros(len(table))
     numbers = table.groupby(keys, sort=False, dropna=False).ngroup().to_numpy()
     groups = list(table.groupby(numbers).indices.values())
@@ -60,7 +61,10 @@ def summarise(
 
 def default_metric(results: pd.DataFrame) -> str:
     """The greedy score, if there is one."""
-    return "mean_return" if results["mean_return"].notna().any() else "mean_training_return"
+    scored = "mean_return" in results and results["mean_return"].notna().any()
+    return (
+        "mean_return" if scored or "mean_training_return" not in results else "mean_training_return"
+    )
 
 
 def _estimate(values: Floats, confidence: float) -> tuple[float, float, float]:

@@ -11,7 +11,7 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl.evaluation import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.storage import PathLike
 from tilecode_rl.sweeps.env import Env, Factory, describe_env, env_factory
-from tilecode_rl.sweeps.folder import CURVES, SCORES, Outcome, Plan
+from tilecode_rl.sweeps.folder import CURVES, SCORES, Outcome, SweepPlan
 from tilecode_rl.sweeps.grid import (
     DEFAULTS,
     Grid,
@@ -22,7 +22,7 @@ from tilecode_rl.sweeps.grid import (
     require_distinct,
     spell,
 )
-from tilecode_rl.sweeps.pool import as_finished, open_pool, read_n_jobs
+from tilecode_rl.sweeps.pool import as_finished, read_n_jobs
 from tilecode_rl.sweeps.run import (
     Budget,
     Job,
@@ -40,6 +40,7 @@ class _Trial(NamedTuple):
     resolved: Setting
     fingerprint: str
     compiled: bool
+    hyperparameters: Setting
 
 
 def sweep(
@@ -95,18 +96,18 @@ def sweep(
     with contextlib.closing(make_env()) as sample:
         trials = [_try_setting(sample, setting, options) for setting in settings]
 
-    plan = Plan(plain(settings), seeds)
+    plan = SweepPlan(plain(settings), seeds)
     folder, outcomes = None, dict[int, Outcome]()
     if out is not None:
-        from tilecode_rl.sweeps.writer import SweepWriter  # SciPy and TensorBoard
+        from tilecode_rl.sweeps.writer import RESOLVED, SweepWriter  # SciPy and TensorBoard
 
         identity = {
             "environment": describe_env(make_env),
             "options": {"agent": DEFAULTS["agent"]} | options,
             **budget._asdict(),
-            "resolved settings": [trial.resolved for trial in trials],
+            RESOLVED: [trial.resolved for trial in trials],
         }
-        folder = SweepWriter(out, plan, plain(identity))
+        folder = SweepWriter(out, plan, plain(identity), [t.hyperparameters for t in trials])
         outcomes = folder.resume(curves=curves)
 
     total = len(settings) * len(seeds)
@@ -116,12 +117,13 @@ def sweep(
         callback(len(outcomes), total)
     if missing:
         compiled = all(trial.compiled for trial in trials)
-        with open_pool(executor, n_jobs, threads=compiled) as pool, stop_token() as token:
+        with stop_token() as token:
             jobs = (
-                (run, Job(make_env, trials[i].options, trials[i].fingerprint, seed, budget, token))
+                Job(run, make_env, trials[i].options, trials[i].fingerprint, seed, budget, token)
                 for run, i, seed in missing
             )
-            with contextlib.closing(as_finished(pool, run_job, jobs)) as finished:
+            finished = as_finished(run_job, jobs, n_jobs, threads=compiled, executor=executor)
+            with contextlib.closing(finished):
                 for run, outcome in finished:
                     if folder:
                         folder.add(run, outcome)
@@ -166,4 +168,8 @@ def _try_setting(env: Env, setting: Setting, options: Setting) -> _Trial:
         if not setting:
             raise
         raise ValueError(f"With {spell(setting):.200}: {error}") from error
-    return _Trial(complete, resolved(agent), fingerprint(agent), agent.backend == "compiled")
+    # Spelt as a single run spells them, so that TensorBoard's table can hold both.
+    used = {name: agent.settings.get(name, plain(value)) for name, value in setting.items()}
+    shown = {name: value for name, value in used.items() if value is not None}
+    shown["agent"] = type(agent).__name__
+    return _Trial(complete, resolved(agent), fingerprint(agent), agent.backend == "compiled", shown)

@@ -1,5 +1,6 @@
 """Claim a folder for one sweep, and write its runs as they end."""
 
+import contextlib
 import csv
 import json
 from pathlib import Path
@@ -14,7 +15,7 @@ from tilecode_rl.sweeps.folder import (
     PLAN,
     SCORES,
     Outcome,
-    Plan,
+    SweepPlan,
     finished_runs,
     is_sweep,
     read_header,
@@ -24,18 +25,27 @@ from tilecode_rl.sweeps.folder import (
 from tilecode_rl.sweeps.logs import log_run, log_summary
 from tilecode_rl.sweeps.summary import summarise
 
+RESOLVED = "resolved settings"
+
 
 class SweepWriter:
     """A sweep's own folder. Another sweep's is refused, and left as it was.
 
     Args:
         identity: Plain values that decide the results, besides the plan.
+        hyperparameters: Each setting's row in TensorBoard's table.
     """
 
-    def __init__(self, path: PathLike, plan: Plan, identity: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        path: PathLike,
+        plan: SweepPlan,
+        identity: dict[str, Any],
+        hyperparameters: list[dict[str, Any]],
+    ) -> None:
         self._path, self._plan = Path(path), plan
         self._cells = plan.options().astype(object).to_numpy()
-        self._agent = identity["options"]["agent"]
+        self._hyperparameters = hyperparameters
         header = {"grid": plan.settings, "seeds": plan.seeds, **identity}
         if is_sweep(path):
             self._require_same(header)
@@ -64,7 +74,7 @@ class SweepWriter:
         """Keep a run that has just ended."""
         setting, seed = self._plan.place(run)
         # Logged first: a run that is repeated replaces its events, and a finished one is not.
-        log_run(self._log_folder(setting) / f"seed_{seed}", self._hyperparameters(setting), outcome)
+        log_run(self._log_folder(setting) / f"seed_{seed}", self._hyperparameters[setting], outcome)
         scores = {name: outcome[name] for name in SCORES}
         curves = {name: outcome[name] for name in CURVES}
         write_model(run_file(self._path, run), Saved("SweepRun", scores, curves))
@@ -81,11 +91,8 @@ class SweepWriter:
         for rank, row in enumerate(ranking.to_dict("records"), 1):
             numbers = {"rank": rank} | {name: row[name] for name in ("mean", "ci_low", "ci_high")}
             folder = self._log_folder(row["setting"]) / "summary"
-            log_summary(folder, self._hyperparameters(row["setting"]), numbers)
+            log_summary(folder, self._hyperparameters[row["setting"]], numbers)
         self._write_table("summary.csv", ranking.drop(columns="setting"))
-
-    def _hyperparameters(self, setting: int) -> dict[str, Any]:
-        return {"agent": self._agent} | self._plan.settings[setting]
 
     def _log_folder(self, setting: int) -> Path:
         return self._path / "tensorboard" / f"setting_{setting}"
@@ -96,6 +103,11 @@ class SweepWriter:
 
     def _require_same(self, header: dict[str, Any]) -> None:
         saved = read_header(self._path)
+        # An option that the folder's release lacked was left alone, or "options" would differ.
+        with contextlib.suppress(LookupError, TypeError, ValueError):
+            pairs = zip(saved[RESOLVED], header[RESOLVED], strict=True)
+            known = [{name: here.get(name) for name in there} for there, here in pairs]
+            header = header | {RESOLVED: known}
         for name, value in header.items():
             if saved.get(name) != value:
                 there, here = _first_difference(saved.get(name), value)

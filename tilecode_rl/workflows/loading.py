@@ -1,26 +1,17 @@
 """Open a saved model of any kind."""
 
-from importlib import import_module
+import contextlib
+import json
+import shlex
 from pathlib import Path
 from typing import Any
 
+import tilecode_rl
+from tilecode_rl.policy import Policy
 from tilecode_rl.storage import PathLike, read_model
 
-MODEL_FILE = "agent.npz"
+MODEL_FILE, PLAN_FILE = "agent.npz", "run.json"
 
-# A file chooses a row of this table, and so can never name what is imported.
-_HOMES = {
-    "Sarsa": "td.control",
-    "QLearning": "td.control",
-    "ExpectedSarsa": "td.control",
-    "DifferentialSarsa": "td.control",
-    "TDPrediction": "td.prediction",
-    "MonteCarloPrediction": "td.prediction",
-    "CMACRegressor": "estimators.regressor",
-    "AlbusClassifier": "estimators.albus",
-    "KATAClassifier": "estimators.kata",
-    "ClonedPolicy": "cloning.policy",
-}
 # What a header with a missing field, or a field of the wrong type or size, makes `_restore` raise.
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
@@ -35,12 +26,12 @@ def load(path: PathLike, env: Any = None) -> Any:
     """
     file = model_file(path)
     saved = read_model(file)
-    if saved.kind not in _HOMES:
+    kind = _model_class(saved.kind)
+    if kind is None:
         raise ValueError(
             f"{file} holds a model of kind {saved.kind!r:.60}, which this release does not have. "
             "Upgrade tilecode-rl to open it."
         )
-    kind = getattr(import_module(f"tilecode_rl.{_HOMES[saved.kind]}"), saved.kind)
     if env is not None and not hasattr(kind, "set_env"):
         raise ValueError(f"{file} holds a {saved.kind}, which has no environment. Leave out env.")
     try:
@@ -58,7 +49,7 @@ def load(path: PathLike, env: Any = None) -> Any:
 def load_policy(path: PathLike, env: Any = None) -> Any:
     """Like `load`, for a model that must choose actions."""
     model = load(path)
-    if not (hasattr(model, "predict") and hasattr(model, "action_space")):
+    if not isinstance(model, Policy):
         raise ValueError(
             f"{path} holds a {type(model).__name__}, which chooses no actions. "
             "Pass a control agent or a clone."
@@ -66,6 +57,22 @@ def load_policy(path: PathLike, env: Any = None) -> Any:
     if env is not None:
         model.set_env(env)
     return model
+
+
+def load_with_env(path: PathLike, env: str | None) -> Any:
+    """Like `load_policy`, for a command that plays. If `--env` is needed, it says which."""
+    policy = load_policy(path, env)
+    try:
+        _ = policy.env
+    except ValueError:
+        # The name is only shown: a file never chooses what is imported.
+        used = _env_of_run(model_file(path).with_name(PLAN_FILE))
+        cure = f"The run used --env {shlex.quote(used):.200}" if used else None
+        raise ValueError(
+            f"{path} was made for an environment that is not one of Gymnasium's own, unchanged. "
+            + (cure or f"Name it, as in --env MODULE:{policy.env_id or 'EnvId'}")
+        ) from None
+    return policy
 
 
 def model_file(path: PathLike) -> Path:
@@ -76,3 +83,16 @@ def model_file(path: PathLike) -> Path:
             f"{path} is a folder with no {MODEL_FILE}. Pass a run's folder or a model's file."
         )
     return path / MODEL_FILE if path.is_dir() else path
+
+
+def _model_class(kind: str) -> Any:
+    """A file chooses among the package's public classes, and so never names what is imported."""
+    found = getattr(tilecode_rl, kind) if kind in tilecode_rl.__all__ else None
+    return found if isinstance(found, type) and hasattr(found, "_restore") else None
+
+
+def _env_of_run(file: Path) -> str | None:
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
+        name = json.loads(file.read_bytes())["env"]
+        return name if isinstance(name, str) and name.isprintable() else None
+    return None

@@ -1,5 +1,6 @@
 """The pictures of runs, saved models and sweeps."""
 
+import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -9,14 +10,16 @@ from matplotlib.figure import Figure
 
 from tilecode_rl import plots
 from tilecode_rl._checks import one_of
-from tilecode_rl.plots.maps import has_policy, state_region
-from tilecode_rl.plots.style import MAX_LINES, as_png
-from tilecode_rl.storage import atomic_write
+from tilecode_rl.plots.maps import state_region
+from tilecode_rl.plots.models import Classifier, Trained
+from tilecode_rl.plots.style import MAX_LINES, save_figure
+from tilecode_rl.policy import Policy
+from tilecode_rl.storage import check_replaceable
 from tilecode_rl.sweeps.folder import is_sweep, option_columns, read_sweep
 from tilecode_rl.sweeps.summary import default_metric, summarise
-from tilecode_rl.workflows.loading import load
+from tilecode_rl.workflows.loading import load, load_policy, load_with_env
 
-KINDS = ("curve", "sensitivity", "value", "surface", "policy", "tilings", "regions")
+KINDS = ("curve", "sensitivity", "value", "surface", "policy", "tilings", "regions", "episode")
 _FORMATS = (".png", ".svg", ".pdf")
 _BEST_SETTINGS = 8  # As many as there are colours.
 
@@ -29,6 +32,8 @@ def draw(
     kinds: Sequence[str],
     *,
     view: Mapping[str, Any],
+    play: Mapping[str, Any],
+    overwrite: bool = False,
     option: str | None = None,
     metric: str | None = None,
     x: str | None = None,
@@ -36,6 +41,8 @@ def draw(
     """Write the pictures of these kinds, or else every one that the sources have.
 
     `out` is a folder, or the file of a single picture. `view` holds `dims`, `at` and `names`.
+    `play` holds `env`, `seed`, `options` and `max_steps`. An episode is played only if it is asked
+    for, or if `env` is given.
     """
     for kind in kinds:
         one_of("--kind", kind, KINDS)
@@ -45,17 +52,17 @@ def draw(
         drawings = _of_sweep(sources[0], option, metric, x)
     else:
         drawings = _of_model(load(sources[0]), view, x)
+    if "episode" in kinds or (play["env"] and not kinds):
+        drawings["episode"] = lambda: _episode(sources, view, **play)
     if missing := [kind for kind in kinds if kind not in drawings]:
         subject = sources[0] if len(sources) == 1 else "A comparison of runs"
         raise ValueError(f"{subject} has no {missing[0]} picture. It has: {', '.join(drawings)}.")
     files = _files(sources, out, list(kinds or drawings), bool(kinds))
+    for file in files.values():
+        check_replaceable(file, overwrite=overwrite)
     figures = {file: drawings[kind]() for kind, file in files.items()}
     for file, figure in figures.items():
-        with atomic_write(file) as opened:
-            if file.suffix.lower() == ".png":
-                opened.write(as_png(figure))
-            else:
-                figure.savefig(opened, format=file.suffix.lower()[1:])
+        save_figure(figure, file)
     return list(figures)
 
 
@@ -78,16 +85,16 @@ def _files(
 
 def _of_model(model: Any, view: Mapping[str, Any], x: str | None) -> Drawings:
     drawings: Drawings = {}
-    if hasattr(model, "classes_"):
+    if isinstance(model, Classifier):
         return {"regions": lambda: plots.decision_regions(model, **view)}
-    if is_agent := hasattr(model, "episode_returns"):
+    if is_agent := isinstance(model, Trained):
         title = f"{type(model).__name__} on {model.env_id or 'its environment'}"
         drawings["curve"] = lambda: plots.learning_curves(model, x=x, title=title)
-    if is_agent or not has_policy(model):
+    if is_agent or not isinstance(model, Policy):
         drawings["value"] = lambda: plots.value_map(model, **view)
         if state_region(model, None).n_axes > 1 and (view["dims"] is None or len(view["dims"]) > 1):
             drawings["surface"] = lambda: plots.value_surface(model, **view)
-    if has_policy(model):
+    if isinstance(model, Policy):
         drawings["policy"] = lambda: plots.policy_map(model, **view)
     if is_agent:
         names = state_region(model, view["names"]).names
@@ -95,6 +102,13 @@ def _of_model(model: Any, view: Mapping[str, Any], x: str | None) -> Drawings:
             model.coder, view["at"], dims=view["dims"], names=names
         )
     return drawings
+
+
+def _episode(sources: Sequence[Path], view: Mapping[str, Any], env: Any, **start: Any) -> Figure:
+    first = load_with_env(sources[0], env)
+    policies = {str(sources[0]): first} | {str(path): load_policy(path) for path in sources[1:]}
+    with contextlib.closing(first.env) as real:
+        return plots.episode(policies, real, dims=view["dims"], names=view["names"], **start)
 
 
 def _of_sweep(folder: Path, option: str | None, metric: str | None, x: str | None) -> Drawings:
@@ -156,7 +170,7 @@ def _compare(sources: Sequence[Path], x: str | None) -> Figure:
             groups |= {f"{source} {label}".strip(): runs for label, runs in lines.items()}
             continue
         agent = load(source)
-        if not hasattr(agent, "episode_returns"):
+        if not isinstance(agent, Trained):
             raise ValueError(f"{source} holds a {type(agent).__name__}, which has no curve.")
         named = {"env": agent.env_id, "agent": type(agent).__name__, **agent.settings}
         named["tiling"] = agent.coder.to_dict()

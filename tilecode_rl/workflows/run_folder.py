@@ -1,6 +1,6 @@
 """A training run's folder.
 
-run.json                 what the command was asked to reach, for a later resume
+run.json                 the environment's name, and what the command was asked to reach
 agent.npz                the latest checkpoint, replaced atomically
 episodes.csv             a row per training episode, up to that checkpoint
 curve.png
@@ -17,14 +17,14 @@ from typing import Any, NamedTuple
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl.storage import atomic_write, naming
-from tilecode_rl.workflows.loading import MODEL_FILE
+from tilecode_rl.workflows.loading import MODEL_FILE, PLAN_FILE
 
-PLAN_FILE, EPISODES_FILE, CURVE_FILE = "run.json", "episodes.csv", "curve.png"
+EPISODES_FILE, CURVE_FILE = "episodes.csv", "curve.png"
 _FILES = (MODEL_FILE, EPISODES_FILE, CURVE_FILE, PLAN_FILE)
 _ROWS_AT_ONCE = 50_000
 
 
-class Plan(NamedTuple):
+class RunPlan(NamedTuple):
     """Where a run ends, counted from its very start, and the time limit that it was given."""
 
     steps: int | None
@@ -65,23 +65,23 @@ class RunFolder:
         for file in files:
             file.unlink()
 
-    def read_plan(self) -> Plan | None:
+    def read_plan(self) -> RunPlan | None:
         """The plan, unless something other than the command made this folder."""
         file = self.path / PLAN_FILE
         if not file.exists():
             return None
         try:
             data = json.loads(file.read_bytes())
-            fields = ((name, data[name]) for name in Plan._fields)
-            return Plan(*(None if n is None else whole_number(name, n, 0) for name, n in fields))
+            fields = ((name, data[name]) for name in RunPlan._fields)
+            return RunPlan(*(None if n is None else whole_number(name, n, 0) for name, n in fields))
         except (ValueError, LookupError, TypeError, RecursionError):
             raise ValueError(
                 f"{file} is damaged, or another program's. Delete it, or pass another --out."
             ) from None
 
-    def write_plan(self, plan: Plan) -> None:
+    def write_plan(self, plan: RunPlan, **notes: Any) -> None:
         with atomic_write(self.path / PLAN_FILE) as file:
-            file.write(json.dumps(plan._asdict()).encode() + b"\n")
+            file.write(json.dumps(plan._asdict() | notes).encode() + b"\n")
 
     def checkpoint(self, agent: Any) -> None:
         """Save the agent, then bring the table of episodes level with it."""

@@ -1,5 +1,6 @@
 """The score that commands report."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -7,10 +8,8 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats, Ints
-from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.environments.endless import episode_limit
 from tilecode_rl.evaluation import MAX_EPISODES, rollout
-
-UNLIMITED_STEPS = 1000  # Where nothing else would end the episodes of a policy that is stuck.
 
 
 class Score(NamedTuple):
@@ -22,19 +21,21 @@ class Score(NamedTuple):
 
 
 def score_policy(
-    policy: Any, env: gym.Env[Any, Any], n_episodes: int, seed: int, max_steps: int | None
+    policy: Any,
+    env: gym.Env[Any, Any],
+    n_episodes: int,
+    seed: int,
+    max_steps: int | None,
+    options: Mapping[str, Any] | None = None,
 ) -> Score:
     """Play the episodes that `evaluate` would."""
     n_episodes = whole_number("The number of episodes", n_episodes, 1, MAX_EPISODES)
     limit = episode_limit(env, max_steps)
     returns, lengths, n_cut = np.zeros(n_episodes), np.zeros(n_episodes, np.int64), 0
-    for step in rollout(policy, env, n_episodes=n_episodes, seed=seed, max_steps=limit):
+    for step in rollout(
+        policy, env, n_episodes=n_episodes, seed=seed, max_steps=limit, options=options
+    ):
         returns[step.episode] += step.reward
         lengths[step.episode] += 1
         n_cut += step.cut and max_steps is None
     return Score(returns, lengths, int(n_cut))
-
-
-def episode_limit(env: gym.Env[Any, Any], max_steps: int | None) -> int | None:
-    """Where to cut an episode: as asked, or else only if the environment never would."""
-    return UNLIMITED_STEPS if max_steps is None and time_limit(env) is None else max_steps

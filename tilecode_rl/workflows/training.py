@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from tilecode_rl._checks import one_of
+from tilecode_rl._checks import one_of, significant
 from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.environments.registry import make_env
-from tilecode_rl.storage import atomic_write
+from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.errors import DivergenceError
-from tilecode_rl.td.reports import RECENT, new_run_folder
+from tilecode_rl.td.reports import RECENT
 from tilecode_rl.workflows.loading import MODEL_FILE
 from tilecode_rl.workflows.resuming import check_unchanged, latest_run, reopen
-from tilecode_rl.workflows.run_folder import CURVE_FILE, Plan, RunFolder
+from tilecode_rl.workflows.run_folder import CURVE_FILE, RunFolder, RunPlan
 from tilecode_rl.workflows.scoring import Score
 
 RUNS = Path("runs")
@@ -43,13 +43,13 @@ class Request:
 class Run:
     """An agent, and the folder that it holds."""
 
-    def __init__(self, agent: Any, folder: RunFolder, plan: Plan) -> None:
+    def __init__(self, agent: Any, folder: RunFolder, plan: RunPlan, env: str | None) -> None:
         self.agent, self.folder, self.plan = agent, folder, plan
         self.first_step = self.saved_step = agent.num_timesteps
         self._first_episode = len(agent.episode_returns)
         self._maps: Any = None
         # These writes also find out, before any training, whether the folder takes them.
-        folder.write_plan(plan)
+        folder.write_plan(plan, env=env)
         folder.write_episodes(agent)
         self._log = agent.log_to(folder.path)
 
@@ -97,7 +97,7 @@ class Run:
     def finish(self, score: Score | None) -> None:
         """Log the score and the last maps, and draw the learning curve."""
         from tilecode_rl.plots.curves import learning_curves
-        from tilecode_rl.plots.style import as_png
+        from tilecode_rl.plots.style import save_figure
 
         agent = self.agent
         if agent.num_timesteps > self.first_step:
@@ -106,8 +106,7 @@ class Run:
                 self._log.scalars(agent.num_timesteps, {k: v.mean() for k, v in means.items()})
             self._map_logger().write(agent)
         figure = learning_curves(agent, title=f"{type(agent).__name__} on {agent.env_id}")
-        with atomic_write(self.folder.path / CURVE_FILE) as file:
-            file.write(as_png(figure))
+        save_figure(figure, self.folder.path / CURVE_FILE)
 
     def _checkpoint(self) -> None:
         if self.agent.num_timesteps > self.saved_step:
@@ -128,7 +127,9 @@ class Run:
         )
         share = max(done / left if left else 1.0 for done, left in counts if left is not None)
         recent = episodes["total_reward"][-RECENT:]
-        return share, f"{steps:,} steps" + (f", return {recent.mean():.1f}" if len(recent) else "")
+        return share, f"{steps:,} steps" + (
+            f", return {significant(recent.mean(), 1)}" if len(recent) else ""
+        )
 
 
 @contextlib.contextmanager
@@ -146,7 +147,9 @@ def new_run(request: Request, out: Path | None, *, overwrite: bool = False) -> I
         folder = RunFolder(out or new_run_folder(RUNS, f"{_file_name(request.env)}_{name}"))
         with folder.held():
             folder.clear(overwrite=overwrite)
-            yield Run(agent, folder, _plan(agent, request, None, request.max_episode_steps))
+            yield Run(
+                agent, folder, _plan(agent, request, None, request.max_episode_steps), request.env
+            )
 
 
 @contextlib.contextmanager
@@ -166,16 +169,16 @@ def resumed_run(request: Request, out: Path | None) -> Iterator[Run]:
         with contextlib.closing(agent.env):
             fixed = {key: getattr(request, key) for key in ("agent", "seed", "max_episode_steps")}
             check_unchanged(agent, fixed | dict(request.options))
-            yield Run(agent, folder, _plan(agent, request, earlier, limit))
+            yield Run(agent, folder, _plan(agent, request, earlier, limit), request.env)
 
 
-def _plan(agent: Any, request: Request, earlier: Plan | None, limit: int | None) -> Plan:
+def _plan(agent: Any, request: Request, earlier: RunPlan | None, limit: int | None) -> RunPlan:
     if request.steps is None and request.episodes is None:
         if earlier and (earlier.steps or earlier.episodes):
             return earlier
-        return Plan(agent.settings["total_timesteps"], None, limit)
+        return RunPlan(agent.settings["total_timesteps"], None, limit)
     steps = request.steps and agent.num_timesteps + request.steps
-    return Plan(steps, request.episodes and len(agent.episode_returns) + request.episodes, limit)
+    return RunPlan(steps, request.episodes and len(agent.episode_returns) + request.episodes, limit)
 
 
 def _env_options(max_episode_steps: int | None) -> dict[str, Any]:
