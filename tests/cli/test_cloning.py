@@ -1,5 +1,7 @@
 import functools
 import json
+import re
+import shutil
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from gymnasium.envs.classic_control import MountainCarEnv
 from typer.testing import CliRunner
 
 from tilecode_rl import KATAClassifier, Sarsa, evaluate, load, load_demonstrations, record
+from tilecode_rl.cli.explain import describe
 from tilecode_rl.cli.main import app
 
 CAR = ["--env", "MountainCar-v0", "--trial-episodes", "0", "--episodes", "3"]
@@ -80,9 +83,16 @@ def test_explain_reads_an_observation_as_people_type_it(typed):
 def test_explain_prints_a_row_for_each_tile_and_their_total():
     why = load("clone.npz").explain([-0.5, 0.01])
     lines = run("explain", "clone.npz", "-0.5,0.01").stdout.splitlines()
-    assert lines[0] == "Action: 2"
+    assert lines[0] == "Action: 2 (push right)"
+    assert re.split(r"  +", lines[3].strip()) == [
+        *("tile", "position (m)", "velocity (m/step)", "push left", "push right")
+    ]
     assert lines[-2].split()[0] == str(len(why.contributions) - 1)
-    assert lines[-1].split() == ["probability", *(f"{p:.4f}" for p in why.probabilities)]
+    title, *shares = lines[-1].split()
+    assert (title, list(map(float, shares))) == (
+        "probability",
+        pytest.approx(why.probabilities, 0.01),
+    )
     assert "came near this state" in run("explain", "clone.npz", "0.6,-0.07").stdout
     assert "Q-value" in run("explain", "agent.npz", "0,0").stdout.splitlines()[-1]
 
@@ -93,6 +103,53 @@ def test_a_continuous_clone_is_explained():
     assert "R²" in run("clone", "swing.csv", "--env", "Pendulum-v1", *flags).stdout
     lines = run("explain", "swing.npz", "0,1,0").stdout.splitlines()
     assert float(lines[-1].split()[-1]) == pytest.approx(float(lines[0].split()[1]), abs=1e-4)
+    assert re.search(r"cos\(angle from upright\) .* torque \(N·m\)", lines[3])
+
+
+def test_clone_needs_no_environment_and_explain_names_the_logs_columns():
+    level = np.linspace(1000, 1001, 300)
+    np.savetxt("log.csv", np.c_[level, (level - 1000) * 1e-5], delimiter=",", header="level,u")
+    assert "Nothing was scored" in run("clone", "log.csv", "--out", "pump.npz").stdout
+    assert result_of("clone", "log.csv", "--out", "pump.npz")["scored"] is False
+    lines = run("explain", "pump.npz", "1000.5").stdout.splitlines()
+    assert lines[3].split()[:2] == ["tile", "level"]
+    _, low, _, high, _ = lines[4].split()
+    assert float(low) <= 1000.5 <= float(high) < 1002
+    assert float(lines[-1].split()[-1]) == pytest.approx(5e-6, rel=0.05)
+
+
+def test_any_field_of_an_explanation_is_printed():
+    fields = {
+        "action": np.int64(2),
+        "preferences": np.array([0.0, 2e-6, 4e-6]),
+        "contributions": np.array([[0.0, 1e-6, 2e-6]] * 2),
+        "lower": np.zeros((2, 2)),
+        "upper": np.ones((2, 2)),
+        "support": np.array([0, 3, 40]),
+        "state_value": -1e-5,
+    }
+    lines = describe(fields, load("agent.npz"))
+    assert lines[:2] == ["Action: 2 (push right)", "State value: -1e-05"]
+    assert lines[-2].split() == ["preference", "0.0000", "2.00e-06", "4.00e-06"]
+    assert lines[-1].split() == ["support", "0", "3", "40"]
+
+
+@pytest.mark.parametrize(
+    "command", [["record", "clone.npz", "--episodes", 1], ["clone", "demos.csv"]]
+)
+def test_an_output_replaces_a_model_of_another_kind_only_if_asked(command):
+    shutil.copy("agent.npz", "precious.npz")
+    done = run(*command, "--out", "precious.npz")
+    assert (done.exit_code, "--overwrite" in done.stderr) == (2, True)
+    assert isinstance(load("precious.npz"), Sarsa)
+    assert run(*command, "--out", "precious.npz", "--overwrite").exit_code == 0
+    assert run(*command, "--out", "precious.npz").exit_code == 0
+
+
+def test_record_says_which_env_a_run_used(tmp_path):
+    Sarsa(MountainCarEnv(goal_velocity=0.01), preset=None).save(tmp_path / "agent.npz")
+    (tmp_path / "run.json").write_text('{"env": "plants:Hill-v0"}')
+    assert "--env plants:Hill-v0" in run("record", tmp_path, "--out", "no.csv").stderr
 
 
 @pytest.mark.parametrize(

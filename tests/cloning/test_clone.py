@@ -1,10 +1,12 @@
 import copy
 import json
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 import pytest
 from gymnasium import spaces
 
@@ -169,6 +171,60 @@ def test_tuple_observations_are_cloned_from_their_recording(tmp_path):
     record(lambda hand: int(hand[0] < 17), "Blackjack-v1", tmp_path / "demos.npz", n_episodes=500)
     policy = clone_behaviour(tmp_path / "demos.npz", "Blackjack-v1", **QUICK)
     assert policy.predict([(13, 5, 0), (20, 5, 0)])[0].tolist() == [1, 0]
+
+
+def test_one_hot_states_are_cloned():
+    seen = np.arange(64) % 16
+    policy = clone_behaviour((np.eye(16)[seen], seen % 3), "FrozenLake-v1", **QUICK)
+    np.testing.assert_array_equal(policy.predict(np.arange(16))[0], np.arange(16) % 3)
+
+
+def test_with_no_environment_the_spaces_come_from_the_data_and_nothing_is_scored(tmp_path):
+    x = states(1000)
+    policy = clone_behaviour((x, np.where(x[:, 0] > 0, 1, -1)))
+    policy.save(tmp_path / "policy.npz")
+    for each in (policy, load(tmp_path / "policy.npz")):
+        assert each.action_space == spaces.Discrete(3, start=-1)
+        assert each.predict([[-0.5, 0], [3.0, 0]])[0].tolist() == [-1, 1]
+        assert (each.report.scored, each.report.chosen.trial_episodes) == (False, 0)
+        assert "not scored" in repr(each)
+    with pytest.raises(ValueError, match="need an environment"):
+        clone_behaviour((x, x[:, 0]), trial_episodes=3)
+
+
+@pytest.mark.parametrize("shape", [np.sign, np.sin])
+def test_a_clone_made_with_no_environment_takes_on_the_spaces_of_one(tmp_path, shape):
+    x = states(1000)
+    columns = {"goal": x[:, 0], "place": x[:, 1], "action": shape(x[:, 0])}
+    clone_behaviour(pd.DataFrame(columns)).save(tmp_path / "policy.npz")
+    one = spaces.Box(-1, 1, (1,))
+    env = Quiz(
+        spaces.Box(-2, 2, (1,)),
+        lambda state, action: -abs(action[0] - shape(state["goal"][0])),
+        spaces.Dict([("place", one), ("goal", one)]),
+    )
+    load(tmp_path / "policy.npz", env=env).save(tmp_path / "bound.npz")
+    assert np.median(evaluate(load(tmp_path / "bound.npz"), env, n_episodes=20)) > -0.02
+    for other in ("CartPole-v1", "MountainCar-v0"):
+        with pytest.raises(ValueError, match="The demonstrations map"):
+            load(tmp_path / "policy.npz", env=other)
+
+
+def test_trials_hand_out_seeds_that_numpys_global_generator_takes():
+    env, x = Quiz(spaces.Discrete(2)), states(100)
+    clone_behaviour((x, x[:, 0] > 0), env, seed=2**40, trial_episodes=1, n_eval_episodes=0)
+    assert 0 < max(env.seeds) < 2**32
+
+
+def test_threads_may_share_a_clone(car, tmp_path):
+    x = states(2000) ** 3
+
+    def use(number):
+        car.save(tmp_path / "car.npz")
+        return (car if number % 2 else load(tmp_path / "car.npz")).predict(x)[0].tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(use, range(8))) == [car.predict(x)[0].tolist()] * 8
 
 
 def test_trials_end_in_an_environment_with_no_time_limit():

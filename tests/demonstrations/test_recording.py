@@ -4,6 +4,7 @@ import pytest
 
 from tilecode_rl import evaluate, load_demonstrations, record
 from tilecode_rl.evaluation import rollout
+from tilecode_rl.storage import Saved, write_model
 
 POLICIES = {
     "CartPole-v1": lambda state: int(state[2] > 0),
@@ -60,6 +61,16 @@ def test_arrays_that_are_written_into_are_recorded_as_they_were(tmp_path, name):
 def test_an_unknown_file_type_is_refused_before_any_play(tmp_path):
     with pytest.raises(ValueError, match=r"\.csv, \.tsv or \.npz"):
         record(pytest.fail, "CartPole-v1", tmp_path / "demos.json")
+
+
+def test_a_recording_replaces_a_recording_but_a_model_only_if_asked(tmp_path):
+    path, policy = tmp_path / "pole.npz", POLICIES["CartPole-v1"]
+    write_model(path, Saved("Sarsa", {}, {}))
+    with pytest.raises(ValueError, match="holds a saved Sarsa"):
+        record(pytest.fail, "CartPole-v1", path)
+    record(policy, "CartPole-v1", path, n_episodes=1, overwrite=True)
+    record(policy, "CartPole-v1", path, n_episodes=2)
+    assert load_demonstrations(path).n_episodes == 2
 
 
 def test_a_failed_recording_leaves_the_old_file(tmp_path):

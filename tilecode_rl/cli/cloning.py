@@ -1,5 +1,6 @@
-"""tilecode-rl record, clone and explain"""
+"""tilecode-rl record and clone"""
 
+import contextlib
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,9 +8,12 @@ from typing import Annotated, Any
 
 import typer
 
-from tilecode_rl.cli.flags import ENV_HELP, EnvFlag, JsonFlag, ModelArgument
+from tilecode_rl.cli.explain import explain
+from tilecode_rl.cli.flags import ENV_HELP, EnvFlag, JsonFlag, ModelArgument, OverwriteFlag
 from tilecode_rl.cli.output import asides, progress, score, score_text, show, warn
 from tilecode_rl.cli.values import read_count
+
+__all__ = ["clone", "explain", "record"]
 
 Seed = Annotated[int, typer.Option(metavar="S", help="Fixes the result.")]
 _COLUMNS = "columns or keys, by name or position from 0, set apart by commas."
@@ -22,31 +26,36 @@ def record(
     episodes: Annotated[str, typer.Option(metavar="N", help="How many to play.")] = "100",
     seed: Seed = 0,
     max_steps: Annotated[str | None, typer.Option(metavar="N", help="Cut episodes here.")] = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Write a policy's episodes to a file that `clone` reads."""
     from tilecode_rl.demonstrations import recording
-    from tilecode_rl.workflows.loading import load_policy, model_file
+    from tilecode_rl.workflows.loading import load_with_env, model_file
 
     _check_out(out, [model_file(model)])
     n_episodes, limit = read_count("--episodes", episodes), read_count("--max-steps", max_steps)
     with asides(as_json):
-        policy = load_policy(model, env)
-        returns = recording.record(
-            policy, policy.env, out, n_episodes=n_episodes, seed=seed, max_steps=limit
-        )
+        policy = load_with_env(model, env)
+        with contextlib.closing(policy.env) as real:
+            options: dict[str, Any] = {"seed": seed, "max_steps": limit, "overwrite": overwrite}
+            returns = recording.record(policy, real, out, n_episodes=n_episodes, **options)
     show(score(returns) | {"out": out}, f"{score_text(returns)}\nWrote {out}", as_json=as_json)
 
 
 def clone(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A CSV, TSV, .npz or .npy, or a Minari dataset.")
+        Path,
+        typer.Argument(metavar="FILE", help="CSV, JSON lines, Parquet, HDF5, NumPy or a dataset."),
     ],
     actions_file: Annotated[
         Path | None, typer.Argument(metavar="[ACTIONS_FILE]", help="The actions, if kept apart.")
     ] = None,
     *,
-    env: Annotated[str, typer.Option("--env", metavar="ENV", help=ENV_HELP)],
+    env: Annotated[
+        str | None,
+        typer.Option("--env", metavar="ENV", help=f"{ENV_HELP} With none, nothing is scored."),
+    ] = None,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the policy.")],
     observation: Annotated[
         str | None, typer.Option(metavar="NAMES", help=f"The observation's {_COLUMNS}")
@@ -68,13 +77,16 @@ def clone(
     tensorboard_log: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Log the results for TensorBoard.")
     ] = None,
+    overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Fit a policy to demonstrations, and score it on the real environment."""
+    """Fit a policy to demonstrations, and score it on the real environment if there is one."""
     from tilecode_rl.cloning.clone import clone_behaviour
     from tilecode_rl.demonstrations.loading import load_demonstrations
+    from tilecode_rl.storage import check_replaceable
 
     _check_out(out, [file, actions_file or file])
+    check_replaceable(out, "ClonedPolicy", overwrite=overwrite)
     counts: dict[str, Any] = {
         "n_eval_episodes": read_count("--episodes", episodes, 0),
         "trial_episodes": read_count("--trial-episodes", trial_episodes, 0),
@@ -101,46 +113,12 @@ def clone(
         "action": demos.action_names,
         "notes": demos.notes,
         **chosen._asdict(),
-        **(score(returns) if len(returns) else {}),
+        "scored": policy.report.scored,
+        **(score(returns) if policy.report.scored else {}),
         "candidates": [candidate._asdict() for candidate in candidates],
         "out": out,
     }
     show(result, f"{_outcome(policy)}\nSaved {out}", as_json=as_json)
-
-
-def explain(
-    model: ModelArgument,
-    observation: Annotated[
-        list[str], typer.Argument(metavar="OBSERVATION", help="Its numbers, such as -0.5,0.01.")
-    ],
-    as_json: JsonFlag = False,
-) -> None:
-    """Show why a policy acts as it does: a clone's evidence, or an agent's Q-values, by tile."""
-    from tilecode_rl.workflows.loading import load_policy
-
-    policy = load_policy(model)
-    why = policy.explain(_read_observation(" ".join(observation), policy.observation_space))
-    result, lines = why._asdict(), [f"Action: {_numbers(why.action)}"]
-    if hasattr(why, "q_values"):
-        result["actions"] = policy.actions
-        columns, total, totals = list(map(_numbers, policy.actions)), "Q-value", why.q_values
-        lines.append("Each active tile's range, and its contribution to each action's Q-value:")
-    elif why.choices is not None:
-        columns, total, totals = list(map(_numbers, why.choices)), "probability", why.probabilities
-        lines += [_reach(why), "Each active tile's range, and its evidence for each action:"]
-    else:
-        columns = [f"[{position}]" for position in range(len(why.baseline))]
-        total, totals = "sum + mean", why.baseline + why.contributions.sum(axis=0)
-        lines += [_reach(why), "Each active tile's range, and what it adds to the mean action:"]
-    header = ["tile", *(f"obs {j}" for j in range(why.lower.shape[1]))]
-    rows = [[*header, *(f"action {column}" for column in columns)]]
-    for tile, (lower, upper, parts) in enumerate(
-        zip(why.lower, why.upper, why.contributions, strict=True)
-    ):
-        spans = (f"{low:.3g} to {high:.3g}" for low, high in zip(lower, upper, strict=True))
-        rows.append([str(tile), *spans, *(f"{part:.4f}" for part in parts)])
-    rows.append([total, *[""] * (len(header) - 1), *(f"{value:.4f}" for value in totals)])
-    show(result, "\n".join(lines + _aligned(rows)), as_json=as_json)
 
 
 def _check_out(out: Path, sources: Sequence[Path]) -> None:
@@ -175,37 +153,11 @@ def _outcome(policy: Any) -> str:
         + (f"by rollouts of {tried} of {len(candidates)} tilings." if tried else "by agreement."),
         f"Held-out agreement: {agreement}.",
     ]
-    return "\n".join(lines + ([score_text(returns)] if len(returns) else []))
-
-
-def _read_observation(text: str, space: Any) -> Any:
-    import numpy as np
-
-    from tilecode_rl.demonstrations.cells import parse_cell
-    from tilecode_rl.tiling.spaces import FlatSpace
-
-    numbers, width = parse_cell(f"[{text}]"), FlatSpace(space).width
-    if numbers is None or len(numbers) != width:
-        raise ValueError(
-            f"The model takes an observation of {width} number(s), set apart by commas or spaces, "
-            f"not {text!r:.80}."
-        )
-    return np.reshape(numbers, (width,) if space.shape is None else space.shape)
-
-
-def _reach(why: Any) -> str:
-    if not why.visited.any():
-        return "No demonstration came near this state, so this is only their usual action."
-    visited = f"Demonstrations visited {why.visited.sum()} of these {len(why.visited)} tiles"
-    width = f"{why.tile_width:.2g} standard deviations wide"
-    fallback = "Too few demonstrations came near this state, so coarser tiles answered.\n"
-    return f"{fallback * (why.level > 0)}{visited}, which are {width}."
-
-
-def _numbers(action: Any) -> str:
-    return ",".join(f"{value:.6g}" for value in action.flat)
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.rjust, row, widths)) for row in rows]
+    if policy.observation_labels is not None:
+        lines += [
+            f"The data gave the spaces: {policy.observation_space} to {policy.action_space}.",
+            "Nothing was scored, since there is no environment. Pass one with --env.",
+        ]
+    else:
+        lines.append(score_text(returns) if policy.report.scored else "Nothing was scored.")
+    return "\n".join(lines)

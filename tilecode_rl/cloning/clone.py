@@ -17,20 +17,19 @@ from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
 from tilecode_rl.cloning.targets import check_action_space, read_targets
 from tilecode_rl.demonstrations.loading import load_demonstrations
 from tilecode_rl.demonstrations.pairing import Demonstrations
-from tilecode_rl.demonstrations.spaces import fit_to_spaces
+from tilecode_rl.demonstrations.spaces import fit_to_spaces, infer_spaces
+from tilecode_rl.environments.binding import EnvBinding
 from tilecode_rl.environments.limits import time_limit
-from tilecode_rl.environments.registry import make_env
 from tilecode_rl.evaluation import evaluate
+from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.storage import PathLike
-from tilecode_rl.td.habitat import Habitat
-from tilecode_rl.td.reports import new_run_folder
 
 _LEAST_STEP_LIMIT = 1000
 
 
 def clone_behaviour(
     demos: Any,
-    env: str | gym.Env[Any, Any],
+    env: str | gym.Env[Any, Any] | None = None,
     *,
     seed: int = 0,
     trial_episodes: int | None = None,
@@ -45,7 +44,8 @@ def clone_behaviour(
 
     Args:
         demos: What `load_demonstrations` returned, or any source that it reads.
-        env: An environment, or its id.
+        env: An environment, or its id. With none, the spaces come from the demonstrations,
+            agreement chooses, and nothing is scored.
         seed: Fixes the result. The fresh episodes are those of `evaluate` with this seed.
         trial_episodes: Episodes for each candidate in the first round; the rounds play up to 38
             times as many in all. By default about 5,000 steps' worth. With 0, agreement chooses.
@@ -57,15 +57,23 @@ def clone_behaviour(
     n_eval_episodes = whole_number("n_eval_episodes", n_eval_episodes, 0, 10**8)
     if trial_episodes is not None:
         trial_episodes = whole_number("trial_episodes", trial_episodes, 0, 10**6)
-    real = make_env(env)
+    if env is None and trial_episodes:
+        raise ValueError("Trial episodes need an environment. Pass env (--env), or leave them out.")
+    binding = None if env is None else EnvBinding.of(env)
     demos = demos if isinstance(demos, Demonstrations) else load_demonstrations(demos)
     if len(demos) < 2:
         raise ValueError("A clone needs at least two pairs: one to fit, and one to hold out.")
-    check_action_space(real.action_space)
-    demos = fit_to_spaces(demos, real.observation_space, real.action_space, outcomes=False)
-    cloning = _Cloning(demos, real, seed, callback or (lambda share, note: None))
+    labels = None
+    if binding is None:
+        binding, trial_episodes, n_eval_episodes = EnvBinding(*infer_spaces(demos)), 0, 0
+        labels = demos.observation_labels
+        labels = labels if len(labels) == binding.flat.width else ("",) * binding.flat.width
+    check_action_space(binding.action_space)
+    demos = fit_to_spaces(demos, binding.observation_space, binding.action_space, outcomes=False)
+    cloning = _Cloning(demos, binding, seed, callback or (lambda share, note: None))
     folder = None if tensorboard_log is None else new_run_folder(Path(tensorboard_log), "Clone")
     policy = cloning.run(trial_episodes, n_eval_episodes)
+    policy.observation_labels = labels
     if folder is not None:
         _log(policy, demos, folder)
     return policy
@@ -77,16 +85,14 @@ class _Cloning:
     def __init__(
         self,
         demos: Demonstrations,
-        env: gym.Env[Any, Any],
+        binding: EnvBinding,
         seed: int,
         tell: Callable[[float, str], None],
     ) -> None:
-        self.demos, self.env, self.seed, self.tell = demos, env, seed, tell
-        self.targets = read_targets(demos.actions, env.action_space)
-        self.habitat = Habitat(env.observation_space, env.action_space, "gymnasium")
-        self.habitat.attach(env)
+        self.demos, self.binding, self.seed, self.tell = demos, binding, seed, tell
+        self.targets = read_targets(demos.actions, binding.action_space)
         self.rng = np.random.default_rng(seed)
-        self.time_limit = time_limit(env)
+        self.time_limit = None if binding.attached is None else time_limit(binding.attached)
         # With no time limit, a poor candidate might circle for ever.
         self.max_steps = None if self.time_limit else max(_LEAST_STEP_LIMIT, 2 * _longest(demos))
 
@@ -134,14 +140,14 @@ class _Cloning:
 
     def score(self, policy: ClonedPolicy, n_episodes: int, seed: int) -> Floats:
         return evaluate(
-            policy, self.env, n_episodes=n_episodes, seed=seed, max_steps=self.max_steps
+            policy, self.binding.env, n_episodes=n_episodes, seed=seed, max_steps=self.max_steps
         )
 
     def fitter(self, rows: Any) -> search.Fitter:
         return search.Fitter(Pairs(self.demos.observations, self.targets, rows), self.seed)
 
     def policy(self, fitter: search.Fitter, key: search.Key) -> ClonedPolicy:
-        return ClonedPolicy(self.habitat, fitter.levels(*key), self.targets.choices, self.seed)
+        return ClonedPolicy(self.binding, fitter.levels(*key), self.targets.choices, self.seed)
 
 
 def _longest(demos: Demonstrations) -> int:
@@ -162,5 +168,5 @@ def _log(policy: ClonedPolicy, demos: Demonstrations, folder: Path) -> None:
         for depth, each in enumerate(c for c in candidates if c.inputs == kind):
             curves = {"agreement": each.agreement, "trial_return": each.trial_return}
             log.scalars(depth, {f"{kind}/{k}": v for k, v in curves.items() if v is not None})
-    scores = {"eval/mean_reward": returns.mean()} if len(returns) else {}
+    scores = {"eval/mean_reward": returns.mean()} if policy.report.scored else {}
     log.scalars(len(demos), {"clone/agreement": chosen.agreement} | scores)

@@ -13,12 +13,12 @@ from tilecode_rl.cloning.inputs import KINDS, N_DEPTHS, Inputs
 from tilecode_rl.cloning.levels import Levels
 from tilecode_rl.cloning.targets import check_action_space
 from tilecode_rl.demonstrations.episodes import Array
-from tilecode_rl.demonstrations.spaces import within
+from tilecode_rl.demonstrations.spaces import in_order, within
+from tilecode_rl.environments.binding import EnvBinding, HasEnv
+from tilecode_rl.environments.stepping import single_point
 from tilecode_rl.estimators.delta import DeltaTable
 from tilecode_rl.estimators.evidence import EvidenceTable
 from tilecode_rl.storage import PathLike, Saved, write_model
-from tilecode_rl.td.gymnasium_loop import single_point
-from tilecode_rl.td.habitat import Habitat
 from tilecode_rl.tiling.spaces import FlatSpace
 
 
@@ -38,6 +38,11 @@ class CloneReport(NamedTuple):
     chosen: Candidate
     candidates: Sequence[Candidate]
     returns: Floats  # on fresh episodes, which had no part in the choice
+
+    @property
+    def scored(self) -> bool:
+        """Whether any fresh episode was played. With no environment, nothing was scored."""
+        return len(self.returns) > 0
 
 
 class Explanation(NamedTuple):
@@ -61,47 +66,61 @@ class Explanation(NamedTuple):
     visited: Array  # (n_active,)
 
 
-class ClonedPolicy:
+class ClonedPolicy(HasEnv):
     """Acts as the demonstrations did in nearby states. `clone_behaviour` makes one.
 
     Attributes:
         report: How its tiling was chosen, and how it scored.
         levels: Its inputs, and its tables from the finest tiles to the coarsest.
-        choices: The demonstrated actions, flat, one for each column of evidence. None for a Box.
+        choices: The demonstrated actions, flat, one for each column of evidence. None where the
+            actions are regressed.
+        observation_labels: If the spaces were inferred from the demonstrations, the column
+            behind each number of the observation, or "". None once there is an environment.
     """
 
     report: CloneReport
 
-    def __init__(self, habitat: Habitat, levels: Levels, choices: Floats | None, seed: int) -> None:
-        self._habitat, self.levels, self.choices, self._seed = habitat, levels, choices, seed
-        space = habitat.action_space
-        if choices is not None:
-            self._actions = choices.reshape(-1, *space.shape).astype(space.dtype)
+    def __init__(
+        self,
+        binding: EnvBinding,
+        levels: Levels,
+        choices: Floats | None,
+        seed: int,
+        observation_labels: Sequence[str] | None = None,
+    ) -> None:
+        self._binding, self.levels, self.choices, self._seed = binding, levels, choices, seed
+        self.observation_labels = observation_labels
 
     @property
     def _levels(self) -> Levels:
         return self.levels
 
-    @property
-    def env(self) -> gym.Env[Any, Any]:
-        """The environment. After `load`, a stock one is rebuilt when first needed."""
-        return self._habitat.env
-
-    @property
-    def env_id(self) -> str | None:
-        return self._habitat.env_id
-
-    @property
-    def observation_space(self) -> gym.Space[Any]:
-        return self._habitat.observation_space
-
-    @property
-    def action_space(self) -> gym.Space[Any]:
-        return self._habitat.action_space
-
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
-        """Belong to another environment, of the same spaces, from now on."""
-        self._habitat.attach(env)
+        """Use another environment of the same spaces. A clone made with none takes on its spaces."""
+        if self.observation_labels is None:
+            return super().set_env(env)
+        binding = EnvBinding.of(env)
+        space, width = binding.action_space, self._binding.flat.width
+        check_action_space(space)
+        fits = binding.flat.width == width and (
+            FlatSpace(space).width == FlatSpace(self.action_space).width
+        )
+        if not fits or not (
+            isinstance(space, gym.spaces.Box)
+            if self.choices is None
+            else within(space, self.choices).all()
+        ):
+            raise ValueError(
+                f"The demonstrations map {self.observation_space} to {self.action_space}, but this "
+                f"environment has {binding.observation_space} and {space}. "
+                "Clone them again with the environment that they came from."
+            )
+        columns, labels = np.arange(width)[None], self.observation_labels
+        order = in_order("observation", columns, labels, binding.observation_space)[0]
+        kind, centre, matrix = self.levels.inputs
+        self.levels = self.levels._replace(inputs=Inputs(kind, centre[order], matrix[order]))
+        self._binding, self.observation_labels = binding, None
+        vars(self).pop("_actions", None)
 
     def predict(
         self, obs: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
@@ -110,9 +129,9 @@ class ClonedPolicy:
 
         With `deterministic=False`, a discrete action is drawn in proportion to its evidence.
         """
-        outputs = self.levels.read(self._habitat.flat.flatten(obs))
+        outputs = self.levels.read(self._binding.flat.flatten(obs))
         if self.choices is None:
-            space = self._habitat.action_space
+            space: Any = self.action_space
             values = outputs.reshape((*outputs.shape[:-1], *space.shape))
             values = values if space.dtype.kind == "f" else values.round()
             return np.minimum(np.maximum(values, space.low), space.high).astype(space.dtype), None
@@ -122,7 +141,7 @@ class ClonedPolicy:
 
     def explain(self, obs: Any) -> Explanation:
         """The action for one observation, and the evidence in each tile that decided it."""
-        point = single_point(self._habitat.flat, obs)
+        point = single_point(self._binding.flat, obs)
         action, levels = self.predict(obs)[0], self.levels
         z = levels.inputs.apply(point)
         level, outputs = levels.answer(z)
@@ -145,13 +164,20 @@ class ClonedPolicy:
         write_model(path, self._capture())
 
     def __repr__(self) -> str:
+        env = self.env_id or "an environment with no id"
         return (
-            f"<ClonedPolicy for {self.env_id or 'an environment with no id'}: "
-            f"{self.levels.inputs.kind} inputs, tiles {self.levels.widths[0]:.2g} sd wide>"
+            f"<ClonedPolicy for {env if self.observation_labels is None else 'no environment'}: "
+            f"{self.levels.inputs.kind} inputs, tiles {self.levels.widths[0]:.2g} sd wide"
+            f"{'' if self.report.scored else ', not scored'}>"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self)._restore, (self._capture(),)
+
+    @functools.cached_property
+    def _actions(self) -> Array:
+        space: Any = self.action_space
+        return np.asarray(self.choices, space.dtype).reshape(-1, *space.shape)
 
     @functools.cached_property
     def _rng(self) -> np.random.Generator:
@@ -160,10 +186,11 @@ class ClonedPolicy:
     def _capture(self) -> Saved:
         inputs, report = self.levels.inputs, self.report
         header = {
-            "environment": self._habitat.capture()[0],
+            "environment": self._binding.to_header(),
             "inputs": inputs.kind,
             "tile_widths": self.levels.widths,
             "seed": self._seed,
+            "observation_labels": self.observation_labels,
             "chosen": report.chosen._asdict(),
             "candidates": [candidate._asdict() for candidate in report.candidates],
         }
@@ -177,8 +204,8 @@ class ClonedPolicy:
 
     @classmethod
     def _restore(cls, saved: Saved) -> Self:
-        header, habitat = saved.header, Habitat.restore(saved)
-        space, width = habitat.action_space, habitat.flat.width
+        header, binding = saved.header, EnvBinding.from_header(saved.header["environment"])
+        space, width = binding.action_space, binding.flat.width
         check_action_space(space)
         inputs = Inputs(
             one_of("inputs", header["inputs"], KINDS),
@@ -186,7 +213,7 @@ class ClonedPolicy:
             saved.array("matrix", np.float64, (width, None)),
         )
         choices, n_outputs = None, FlatSpace(space).width
-        if not isinstance(space, gym.spaces.Box):
+        if "choices" in saved.arrays or not isinstance(space, gym.spaces.Box):
             choices = saved.array("choices", np.float64, (None, n_outputs))
             n_outputs = len(choices)
             if not within(space, choices).all():
@@ -200,7 +227,9 @@ class ClonedPolicy:
             if shape != (inputs.matrix.shape[1], n_outputs) or not table.n_visited:
                 raise ValueError("its tables do not fit its spaces")
         seed = whole_number("seed", header["seed"], 0)
-        policy = cls(habitat, Levels(inputs, tables, widths), choices, seed)
+        if (labels := header.get("observation_labels")) is not None:
+            labels = tuple(str(labels[position]) for position in range(width))
+        policy = cls(binding, Levels(inputs, tables, widths), choices, seed, labels)
         policy.report = CloneReport(
             Candidate(**header["chosen"]),
             [Candidate(**fields) for fields in header["candidates"]],

@@ -12,7 +12,7 @@ from tilecode_rl._jit import Floats
 from tilecode_rl.demonstrations.limits import check_numbers
 from tilecode_rl.environments.registry import make_env
 from tilecode_rl.evaluation import rollout
-from tilecode_rl.storage import PathLike, atomic_write
+from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
@@ -26,16 +26,19 @@ def record(
     n_episodes: int = 100,
     seed: int | None = 0,
     max_steps: int | None = None,
+    overwrite: bool = False,
 ) -> Floats:
     """Play a policy as `evaluate` does, write every step to `path`, and return the returns.
 
     A .csv or .tsv file has the columns `episode, step, obs_0, ..., action, reward, terminated,
     truncated, next_obs_0, ...`. An .npz has the layout of Stable-Baselines, and the last three.
+    A saved model at `path` is replaced only with `overwrite`.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in (*_SEPARATORS, ".npz"):
         raise ValueError(f"Cannot record to {path}. End the file's name in .csv, .tsv or .npz.")
     n_episodes = whole_number("n_episodes", n_episodes)
+    check_replaceable(path, overwrite=overwrite)
     real = make_env(env)
     try:
         arrays = _play(policy, real, n_episodes=n_episodes, seed=seed, max_steps=max_steps)
@@ -50,36 +53,23 @@ def record(
     return arrays["episode_returns"]
 
 
-class _Recorder(gym.Wrapper[Any, Any, Any, Any]):
-    """Copies each value as it crosses, before a policy or a step can write into its array."""
-
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        super().__init__(env)
-        self.seen, self.done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
-        self.observations, self.actions, self.following = array("d"), array("d"), array("d")
-        self._latest = b""
-
-    def reset(self, **options: Any) -> Any:
-        result = self.env.reset(**options)
-        self._latest = self.seen.flatten(result[0]).tobytes()
-        return result
+class _Latest(gym.Wrapper[Any, Any, Any, Any]):
+    """Keeps what `step` last returned: a rollout does not show an episode's final observation."""
 
     def step(self, action: Any) -> Any:
-        self.observations.frombytes(self._latest)
-        self.actions.frombytes(self.done.flatten(action).tobytes())
-        result = self.env.step(action)
-        self._latest = self.seen.flatten(result[0]).tobytes()
-        self.following.frombytes(self._latest)
-        return result
+        self.result = self.env.step(action)
+        return self.result
 
 
 def _play(policy: Any, env: gym.Env[Any, Any], **options: Any) -> dict[str, Any]:
-    recorder, outcomes = _Recorder(env), array("d")
-    seen, done = recorder.seen, recorder.done
-    observations, actions = recorder.observations, recorder.actions
-    for step in rollout(policy, recorder, **options):
+    seen, done, latest = FlatSpace(env.observation_space), FlatSpace(env.action_space), _Latest(env)
+    observations, actions, following, outcomes = (array("d") for _ in range(4))
+    for step in rollout(policy, latest, **options):
+        observations.frombytes(seen.flatten(step.observation).tobytes())
+        actions.frombytes(done.flatten(step.action).tobytes())
+        following.frombytes(seen.flatten(latest.result[0]).tobytes())
         outcomes.extend((step.episode, step.reward, bool(step.terminated), bool(step.truncated)))
-        check_numbers("The recording", 2 * len(observations) + len(actions) + len(outcomes))
+        check_numbers("The recording", len(observations) + len(actions) + len(outcomes))
     episodes, rewards, terminated, truncated = np.reshape(outcomes, (-1, 4)).T
     whole = len(done.discrete) == done.width
     shape = (-1,) if isinstance(env.action_space, gym.spaces.Discrete) else (-1, done.width)
@@ -91,7 +81,7 @@ def _play(policy: Any, env: gym.Env[Any, Any], **options: Any) -> dict[str, Any]
         "episode_returns": np.bincount(episodes.astype(np.int64), rewards),
         "terminated": terminated == 1,
         "truncated": truncated == 1,
-        "next_obs": np.reshape(recorder.following, (-1, seen.width)),
+        "next_obs": np.reshape(following, (-1, seen.width)),
     }
 
 

@@ -1,7 +1,8 @@
 """Fit demonstrations to an environment's spaces, or infer spaces where there is no environment."""
 
+import math
 import warnings
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -103,14 +104,39 @@ def within(space: Any, rows: Array) -> Mask:
     return np.asarray(inside.all(axis=1) & (rows[:, flat.discrete] % 1 == 0).all(axis=1))
 
 
+def in_order(what: str, rows: Array, labels: Sequence[str], space: Any) -> Array:
+    """Put flat or one-hot columns in the order of a Dict's keys, if their labels name those."""
+    flat = FlatSpace(space)
+    keys = [
+        words_of(" ".join(key for key in path if isinstance(key, str)))
+        for path, leaf in flat.leaves
+        for _ in range(
+            math.prod(leaf.shape) if rows.shape[1] == flat.width else spaces.flatdim(leaf)
+        )
+    ]
+    if len(labels) != len(keys) or len(distinct := set(keys)) < 2:
+        return rows
+    named = {label: _key_in(label, distinct) for label in set(labels)}
+    found = [named[label] for label in labels]
+    if all(key in (None, wanted) for key, wanted in zip(found, keys, strict=True)):
+        return rows
+    if Counter(found) != Counter(keys):
+        raise ValueError(
+            f"The {what}'s columns, {listed(list(dict.fromkeys(labels)))}, are not in the order "
+            f"of the environment's {space}, and do not all bear its keys' names and widths. "
+            f"Rename them, or put them in order with {what}= (--{what})."
+        )
+    places = np.argsort(np.argsort(keys, kind="stable"))
+    return rows[:, np.argsort(np.array(found), kind="stable")[places]]
+
+
 def _flat(what: str, rows: Array, names: Sequence[str], labels: Sequence[str], space: Any) -> Array:
     flat = FlatSpace(space)
-    widths = [int(np.prod(leaf.shape)) for _, leaf in flat.leaves]
     if rows.shape[1] == flat.width:
-        return _in_order(what, rows, labels, flat, widths)
+        return in_order(what, rows, labels, space)
     widths = [spaces.flatdim(leaf) for _, leaf in flat.leaves]
     if rows.shape[1] == sum(widths):
-        parts = np.hsplit(_in_order(what, rows, labels, flat, widths), np.cumsum(widths)[:-1])
+        parts = np.hsplit(in_order(what, rows, labels, space), np.cumsum(widths)[:-1])
         decoded = [_decode(leaf, part) for (_, leaf), part in zip(flat.leaves, parts, strict=True)]
         if all(part is not None for part in decoded):
             return np.hstack(decoded)
@@ -120,33 +146,6 @@ def _flat(what: str, rows: Array, names: Sequence[str], labels: Sequence[str], s
         "Check the environment, or name the columns with observation= and action= "
         "(--observation, --action)."
     )
-
-
-def _in_order(
-    what: str, rows: Array, labels: Sequence[str], flat: FlatSpace, widths: Sequence[int]
-) -> Array:
-    """Put the columns in the order of a Dict's keys, if their labels name those keys."""
-    keys = [
-        words_of(" ".join(key for key in path if isinstance(key, str)))
-        for (path, _), width in zip(flat.leaves, widths, strict=True)
-        for _ in range(width)
-    ]
-    if len(labels) != len(keys) or len(distinct := set(keys)) < 2:
-        return rows
-    named = {label: _key_in(label, distinct) for label in set(labels)}
-    found = [named[label] for label in labels]
-    if all(key in (None, wanted) for key, wanted in zip(found, keys, strict=True)):
-        return rows
-    columns = defaultdict(list)
-    for position, key in reversed(list(enumerate(found))):
-        columns[key].append(position)
-    if any(len(columns[key]) != keys.count(key) for key in distinct):
-        raise ValueError(
-            f"The {what}'s columns, {listed(list(dict.fromkeys(labels)))}, are not in the order "
-            f"of the environment's {flat.space}, and do not all bear its keys' names and widths. "
-            f"Rename them, or put them in order with {what}= (--{what})."
-        )
-    return rows[:, [columns[key].pop() for key in keys]]
 
 
 def _key_in(label: str, keys: set[str]) -> str | None:
