@@ -27,7 +27,8 @@ def test_next_columns_are_matched_to_the_observation_by_name(clean):
 
 
 def test_a_set_point_is_not_taken_for_the_next_state():
-    demos = load_demonstrations(pd.DataFrame({"pv": [1.5, 2.5], "sp": 9.0, "u": [0, 1]}))
+    table = pd.DataFrame({"pv": [1.5, 2.5], "new_target": 9.0, "u": [0, 1]})
+    demos = load_demonstrations(table)
     np.testing.assert_array_equal(demos.next_observations, [[2.5], [np.nan]])
 
 

@@ -20,6 +20,8 @@ def table(clean, names=("x", "y", "z"), action="action", **more):
         ("obs_x", "obs_y", "obs_z"),
         ("CartPos", "CartVelocity", "PoleAngle"),
         ("x", "x_dot", "theta"),
+        ("level_1", "level_2", "SP"),
+        ("error", "n", "i"),
     ],
 )
 def test_usual_names_are_found_in_any_case(clean, names, action):
@@ -60,6 +62,18 @@ def test_an_episode_starts_where_the_next_observation_did_not_lead(clean):
     following = np.roll(clean.observations, -1, axis=0) + clean.dones[:, None]
     columns = {"next_obs": list(following), "obs": list(clean.observations), "a": clean.actions}
     clean.check(load_demonstrations(pd.DataFrame(columns)))
+
+
+def test_whole_levels_and_counts_are_not_input(clean):
+    frame = table(clean, level_0=range(16), i=range(16), n=3.0)
+    clean.check(load_demonstrations(frame), marked=False)
+
+
+def test_a_row_of_totals_is_refused(clean):
+    frame = table(clean, date="2024-03-01")
+    frame.loc[15, "date"] = "Total:"
+    with pytest.raises(ValueError, match="totals, not a step, in row 15"):
+        load_demonstrations(frame)
 
 
 def test_a_named_index_marks_episodes(clean):

@@ -96,7 +96,7 @@ class ClonedPolicy(HasEnv):
         return self.levels
 
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
-        """Use another environment of the same spaces. A clone made with none takes on its spaces."""
+        """Use an environment of the same spaces. A clone made with none takes on its spaces."""
         if self.observation_labels is None:
             return super().set_env(env)
         binding = EnvBinding.of(env)

@@ -25,6 +25,7 @@ from tilecode_rl.demonstrations.pairing import Track
 Wanted = dict[Role, Choice]
 
 _SAMPLE_ROWS = 1000
+_COUNT_OR_MEASURE = ("level", "i", "n")  # With fractions: a liquid's level, a current, a speed.
 
 
 @dataclass
@@ -57,6 +58,9 @@ def column_roles(table: Table, names: list[str], first: pd.DataFrame, n_wanted: 
     for position, name in enumerate(names):
         if name.isdecimal():
             roles[position] = Role.UNKNOWN
+        elif stem_of(name) in _COUNT_OR_MEASURE:
+            fractions = pd.to_numeric(first.iloc[:, position], errors="coerce") % 1 > 0
+            roles[position] = Role.UNKNOWN if fractions.any() else roles[position]
         if roles[position] is Role.UNKNOWN and not holds_numbers(first.iloc[:, position]):
             roles[position] = Role.BOOKKEEPING
     if table.counted and len(names) > n_wanted and len(first) > 2:

@@ -84,6 +84,10 @@ def roles_of(names: Sequence[str]) -> list[Role]:
     for role, short in letters.items():
         if role not in roles:
             roles = [role if stem in short else old for stem, old in zip(stems, roles, strict=True)]
+    if Role.OBSERVATION not in roles:  # With no state to follow, `sp` is a set point.
+        roles = [
+            Role.UNKNOWN if stem == "sp" else old for stem, old in zip(stems, roles, strict=True)
+        ]
     return roles
 
 

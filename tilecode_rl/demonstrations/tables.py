@@ -20,9 +20,11 @@ from tilecode_rl.demonstrations.columns import (
 )
 from tilecode_rl.demonstrations.episodes import Array, find_order, find_starts
 from tilecode_rl.demonstrations.limits import check_numbers
-from tilecode_rl.demonstrations.names import Role, listed
+from tilecode_rl.demonstrations.names import Role, listed, words_of
 from tilecode_rl.demonstrations.outcomes import Outcome
 from tilecode_rl.demonstrations.pairing import Track
+
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
 def read_table(table: Table, wanted: Wanted) -> list[Track]:
@@ -53,6 +55,7 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
         for role, p in marks:
             parts[role, p].append(_read_mark(role, chunk.iloc[:, p], names[p], table))
         check_numbers(table.source, count)
+    _check_no_totals(table, chunk)
 
     def joined(positions: Sequence[int]) -> Array | None:
         if any(len({block.shape[1] for block in parts[p]}) > 1 for p in positions):
@@ -96,6 +99,15 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
         track.starts = starts
     tracks[0].order = find_order(evidence, starts)
     return tracks
+
+
+def _check_no_totals(table: Table, chunk: pd.DataFrame) -> None:
+    """A spreadsheet's row of totals would pass for a step, if its label is in a column of text."""
+    words = chunk.iloc[-2:].map(lambda cell: words_of(cell) if isinstance(cell, str) else "")
+    if words.isin(_TOTALS).any(axis=1).tolist() == [False, True]:
+        raise ValueError(
+            f"There are totals, not a step, in {table.locate(chunk.index[-1])}. Delete it."
+        )
 
 
 def _read_mark(role: Role, column: pd.Series, name: str, table: Table) -> Array:
