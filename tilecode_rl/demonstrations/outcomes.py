@@ -82,6 +82,38 @@ def is_next_state(name: str) -> bool:
     return bool(re.search(r"obs|state|\bn?s\b", words_of(name)))
 
 
+def by_pair(outcome: Outcome, values: Array, use: Mask) -> Array:
+    """Drop the rows of final observations, which may hold the last action's outcome."""
+    if use.all():
+        return values
+    if outcome is Outcome.NEXT:
+        return values[use]
+    firsts = np.roll(~use, 1)
+    if outcome is Outcome.REWARD:  # A reward may stand beside the state that came with it.
+        late = np.isnan(values[firsts]).all() and not np.isnan(values[~use]).all()
+        return values[~firsts if late else use]
+    raised = values == (outcome is not Outcome.NOT_DONE)
+    return np.where(np.roll(raised & ~use, -1), np.roll(values, -1), values)[use]
+
+
+def next_observations(seen: Array, successors: Array, recorded: Array | None) -> Array:
+    """What the source recorded, else the row of the next step, else NaN."""
+    following = seen[successors]
+    following[successors < 0] = np.nan
+    if recorded is not None and recorded.shape == following.shape:
+        np.copyto(following, recorded, where=np.isfinite(recorded).all(axis=1, keepdims=True))
+    following[~np.isfinite(following).all(axis=1)] = np.nan
+    return following
+
+
+def read_rewards(outcomes: Outcomes) -> Array | None:
+    """The rewards, with NaN for a missing one, or None if all are missing."""
+    rewards = outcomes.get(Outcome.REWARD)
+    if rewards is None or not np.isfinite(rewards).any():
+        return None
+    return np.where(np.isfinite(rewards), rewards, np.nan).astype(np.float64, copy=False)
+
+
 def find_endings(outcomes: Outcomes, ends: Mask, in_order: bool) -> tuple[Mask, Mask, list[str]]:
     """Which pairs terminated an episode, which were cut, and a note if that had to be inferred.
 

@@ -8,7 +8,14 @@ import numpy as np
 
 from tilecode_rl.demonstrations.episodes import Array, Mask, Order, starts_of
 from tilecode_rl.demonstrations.names import listed
-from tilecode_rl.demonstrations.outcomes import Outcome, Outcomes, find_endings
+from tilecode_rl.demonstrations.outcomes import (
+    Outcome,
+    Outcomes,
+    by_pair,
+    find_endings,
+    next_observations,
+    read_rewards,
+)
 
 _FROM_THE_EPISODES: Any = None
 
@@ -101,18 +108,11 @@ def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
     n_seen = _episode_lengths(seen, done)
     use_seen, use_done = np.ones(len(seen.values), bool), np.ones(len(done.values), bool)
     last = n_seen.cumsum() - 1
-    successors, astray = seen.order or Order(np.arange(1, len(seen.values) + 1))
-    if astray is None:
-        successors[last] = -1
-    elif state_after_action:
-        raise ValueError(
-            f"The rows are not steps in order, from {seen.locate(astray)}, so a state cannot be "
-            "paired with the next row's action. Sort the rows by episode and step."
-        )
-    elif successors.max() < 0 and Outcome.NEXT not in seen.outcomes:
+    successors, in_order = _successors(seen, last, state_after_action)
+    if not in_order and successors.max() < 0 and Outcome.NEXT not in seen.outcomes:
         notes.append(
-            f"The rows are not steps in order, from {seen.locate(astray)}, so what each action "
-            "led to is unknown. To learn from rewards, sort the rows by episode and step."
+            "The rows are not steps in order, so what each action led to is unknown. "
+            "To learn from rewards, sort them by episode and step."
         )
     if len(seen.values) > len(done.values):
         if state_after_action:
@@ -146,9 +146,9 @@ def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
             outcomes[outcome] = values[use_done]
         else:
             use = use_done if len(values) == len(use_done) else use_seen
-            outcomes[outcome] = _by_pair(outcome, values, use)
-    ends = np.roll(starts, -1) & (astray is None)
-    terminated, truncated, inferred = find_endings(outcomes, ends, in_order=astray is None)
+            outcomes[outcome] = by_pair(outcome, values, use)
+    ends = np.roll(starts, -1) & in_order
+    terminated, truncated, inferred = find_endings(outcomes, ends, in_order)
     successors = successors[use_seen]
     # After a flag, the next row begins another episode, unless it is a row with no pair.
     if not state_after_action:
@@ -161,8 +161,8 @@ def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
         tuple(seen.names),
         tuple(done.names),
         (*notes, *inferred, *_missing_rewards(outcomes, done, use_done)),
-        rewards=_rewards(outcomes),
-        next_observations=_next_observations(seen.values, successors, recorded),
+        rewards=read_rewards(outcomes),
+        next_observations=next_observations(seen.values, successors, recorded),
         terminated=terminated,
         truncated=truncated,
         observation_labels=tuple(seen.labels),
@@ -170,34 +170,17 @@ def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
     )
 
 
-def _by_pair(outcome: Outcome, values: Array, use: Mask) -> Array:
-    """Drop the rows of final observations, which may hold the last action's outcome."""
-    if use.all():
-        return values
-    if outcome is Outcome.NEXT:
-        return values[use]
-    firsts = np.roll(~use, 1)
-    if outcome is Outcome.REWARD:  # A reward may stand beside the state that came with it.
-        late = np.isnan(values[firsts]).all() and not np.isnan(values[~use]).all()
-        return values[~firsts if late else use]
-    raised = values == (outcome is not Outcome.NOT_DONE)
-    return np.where(np.roll(raised & ~use, -1), np.roll(values, -1), values)[use]
-
-
-def _next_observations(seen: Array, successors: Array, recorded: Array | None) -> Array:
-    following = seen[successors]
-    following[successors < 0] = np.nan
-    if recorded is not None and recorded.shape == following.shape:
-        np.copyto(following, recorded, where=np.isfinite(recorded).all(axis=1, keepdims=True))
-    following[~np.isfinite(following).all(axis=1)] = np.nan
-    return following
-
-
-def _rewards(outcomes: Outcomes) -> Array | None:
-    rewards = outcomes.get(Outcome.REWARD)
-    if rewards is None or not np.isfinite(rewards).any():
-        return None
-    return np.where(np.isfinite(rewards), rewards, np.nan).astype(np.float64, copy=False)
+def _successors(seen: Track, last: Array, state_after_action: bool) -> tuple[Array, bool]:
+    """The row of each row's next step, or -1; and whether the rows are steps in order."""
+    successors, astray = seen.order or Order(np.arange(1, len(seen.values) + 1))
+    if astray is None:
+        successors[last] = -1
+    elif state_after_action:
+        raise ValueError(
+            f"The rows are not steps in order, from {seen.locate(astray)}, so a state cannot be "
+            "paired with the next row's action. Sort the rows by episode and step."
+        )
+    return successors, astray is None
 
 
 def _missing_rewards(outcomes: Outcomes, done: Track, use: Mask) -> list[str]:

@@ -21,7 +21,7 @@ from tilecode_rl.demonstrations.columns import (
 from tilecode_rl.demonstrations.episodes import Array, find_order, find_starts
 from tilecode_rl.demonstrations.limits import check_numbers
 from tilecode_rl.demonstrations.names import Role, listed, words_of
-from tilecode_rl.demonstrations.outcomes import Outcome
+from tilecode_rl.demonstrations.outcomes import Outcome, Outcomes
 from tilecode_rl.demonstrations.pairing import Track
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
@@ -39,66 +39,84 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
     chosen = dict(zip(wanted, choose_columns(table, names, roles, first, wanted), strict=True))
     used = {position for positions in chosen.values() for position in positions}
     led_to, notes = outcome_columns(names, roles, chosen)
-    marks = mark_columns(roles, used, first)
-    # A fault in an input is an error. In an outcome, which cloning has no use for, it is a gap.
-    numeric = {p: None for positions in led_to.values() for p in positions} | dict.fromkeys(
-        used, table.locate
-    )
-
-    parts: dict[Any, list[Any]] = defaultdict(list)
-    count = 0
-    for chunk in itertools.chain([first], chunks):
-        parts["labels"].append(chunk.index)
-        for p, locate in numeric.items():
-            parts[p].append(read_column(chunk.iloc[:, p], names[p], locate))
-            count += parts[p][-1].size if locate else 0
-        for role, p in marks:
-            parts[role, p].append(_read_mark(role, chunk.iloc[:, p], names[p], table))
-        check_numbers(table.source, count)
-    _check_no_totals(table, chunk)
-
-    def joined(positions: Sequence[int]) -> Array | None:
-        if any(len({block.shape[1] for block in parts[p]}) > 1 for p in positions):
-            return None
-        return np.block(
-            [list(blocks) for blocks in zip(*(parts[p] for p in positions), strict=True)]
-        )
-
-    outcomes = {}
-    for outcome, positions in led_to.items():
-        if (values := joined(positions)) is not None and outcome is Outcome.NEXT:
-            outcomes[outcome] = values
-        elif values is not None and values.shape[1] == 1:
-            outcomes[outcome] = values[:, 0]
-    labels = parts["labels"][0].append(parts["labels"][1:])
     if unused := [name for position, name in enumerate(names) if position not in used]:
         notes.insert(0, f"Not used as input: {listed(unused)}.")
-    tracks = []
-    for role, positions in chosen.items():
-        if (values := joined(positions)) is None:
+    columns = _Columns(table, names, used, led_to, mark_columns(roles, used, first))
+    for chunk in itertools.chain([first], chunks):
+        columns.add(chunk)
+    _check_no_totals(table, chunk)
+
+    tracks = [columns.track(positions) for positions in chosen.values()]
+    if wanted.get(Role.OBSERVATION, "") is None:
+        check_one_state(table, tracks[0])
+    outcomes, marks = columns.outcomes(), columns.marks()
+    if Outcome.NEXT in outcomes:
+        marks[Role.NEXT] = [outcomes[Outcome.NEXT]]
+    starts = table.starts if table.starts is not None else find_starts(marks, tracks[0].values)
+    for track in tracks:
+        track.starts, track.outcomes = starts, outcomes
+        track.notes, track.gap = notes, gaps[0] if gaps else None
+    tracks[0].order = find_order(marks, starts)
+    return tracks
+
+
+class _Columns:
+    """The columns in use, gathered chunk by chunk."""
+
+    def __init__(
+        self,
+        table: Table,
+        names: Sequence[str],
+        inputs: set[int],
+        outcomes: dict[Outcome, list[int]],
+        marks: list[tuple[Role, int]],
+    ) -> None:
+        self._table, self._names, self._inputs, self._outcomes = table, names, inputs, outcomes
+        self._numbers: dict[int, list[Array]] = {p: [] for p in inputs.union(*outcomes.values())}
+        self._marks: dict[tuple[Role, int], list[Array]] = {mark: [] for mark in marks}
+        self._labels: list[pd.Index] = []
+        self._count = 0
+
+    def add(self, chunk: pd.DataFrame) -> None:
+        self._labels.append(chunk.index)
+        for p, blocks in self._numbers.items():
+            # A fault in an input is an error. In an outcome, which cloning ignores, it is a gap.
+            locate = self._table.locate if p in self._inputs else None
+            blocks.append(read_column(chunk.iloc[:, p], self._names[p], locate))
+        for (role, p), blocks in self._marks.items():
+            blocks.append(_read_mark(role, chunk.iloc[:, p], self._names[p], self._table))
+        self._count += sum(self._numbers[p][-1].size for p in self._inputs)
+        check_numbers(self._table.source, self._count)
+
+    def track(self, positions: Sequence[int]) -> Track:
+        table, rows = self._table, self._labels[0].append(self._labels[1:])
+        if (values := self._joined(positions)) is None:
             raise ValueError(
                 f"The vectors in {table.source} change their width part of the way down."
             )
-        track = Track(
-            values, [names[p] for p in positions], lambda row: table.locate(labels[row], row)
-        )
-        track.labels = [names[p] for p in positions for _ in range(parts[p][0].shape[1])]
-        track.notes, track.gap, track.outcomes = notes, gaps[0] if gaps else None, outcomes
-        if role is Role.OBSERVATION and wanted[role] is None:
-            check_one_state(table, track)
-        tracks.append(track)
+        names = [self._names[p] for p in positions]
+        labels = [self._names[p] for p in positions for _ in self._numbers[p][0].T]
+        return Track(values, names, lambda row: table.locate(rows[row], row), labels=labels)
 
-    evidence = defaultdict(
-        list, {Role.NEXT: [outcomes[Outcome.NEXT]]} if Outcome.NEXT in outcomes else {}
-    )
-    for role, p in marks:
-        evidence[role].append(np.concatenate(parts[role, p]))
-    parts.clear()
-    starts = table.starts if table.starts is not None else find_starts(evidence, tracks[0].values)
-    for track in tracks:
-        track.starts = starts
-    tracks[0].order = find_order(evidence, starts)
-    return tracks
+    def outcomes(self) -> Outcomes:
+        found = {}
+        for outcome, positions in self._outcomes.items():
+            values = self._joined(positions)
+            if values is not None and (outcome is Outcome.NEXT or values.shape[1] == 1):
+                found[outcome] = values if outcome is Outcome.NEXT else values[:, 0]
+        return found
+
+    def marks(self) -> dict[Role, list[Array]]:
+        found = defaultdict(list)
+        for (role, _), blocks in self._marks.items():
+            found[role].append(np.concatenate(blocks))
+        return found
+
+    def _joined(self, positions: Sequence[int]) -> Array | None:
+        columns = [self._numbers[p] for p in positions]
+        if any(len({block.shape[1] for block in blocks}) > 1 for blocks in columns):
+            return None
+        return np.block([list(blocks) for blocks in zip(*columns, strict=True)])
 
 
 def _check_no_totals(table: Table, chunk: pd.DataFrame) -> None:
