@@ -81,6 +81,11 @@ def test_json_under_another_suffix_is_not_read_as_csv(write):
         load_demonstrations(write(['{"obs": [1, 2], "actions": [0, 1]}'] * 3, "a.txt"))
 
 
+def test_a_json_list_is_named_as_such(write):
+    with pytest.raises(ValueError, match=r"an object on each line .*one list"):
+        load_demonstrations(write([json.dumps([{"obs": [1, 2], "action": 0}] * 3)], "a.json"))
+
+
 def test_the_folder_that_imitation_saves(clean, tmp_path):
     datasets = pytest.importorskip("datasets")
     datasets.Dataset.from_list(episodes(clean)).save_to_disk(tmp_path / "final.npz")

@@ -144,8 +144,16 @@ def test_shuffled_rows_that_cannot_be_sorted_lead_nowhere(clean):
         load_demonstrations(table, state_after_action=True)
 
 
-def test_no_pair_crosses_a_gap_in_the_clock(clean):
-    table = frame(clean, time=np.arange(16) * 0.1).drop(index=[6, 7])
+@pytest.mark.parametrize(
+    "time",
+    [
+        np.arange(16) * 0.1,
+        pd.date_range("2024-05-01", periods=16, freq="100ms", tz="UTC"),
+        pd.timedelta_range(0, periods=16, freq="100ms"),
+    ],
+)
+def test_no_pair_crosses_a_gap_in_the_clock(clean, time):
+    table = frame(clean, time=time).drop(index=[6, 7])
     lost = np.isnan(load_demonstrations(table).next_observations[:, 0])
     assert np.flatnonzero(lost).tolist() == [5, 13]
     demos = load_demonstrations(table, state_after_action=True)

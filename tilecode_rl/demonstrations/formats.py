@@ -76,6 +76,8 @@ def read_hdf5(path: Path, wanted: Wanted) -> list[Track]:
 def _read_json_lines(path: Path) -> pd.DataFrame:
     with open_text(path) as file, _intact(path, "JSON with an object on each line"):
         frame = pd.read_json(file, lines=True, precise_float=True, dtype=False)
+        if 0 in frame and isinstance(frame.iloc[0, 0], dict):
+            raise ValueError("it is one list of objects")
     return frame.set_axis(range(1, len(frame) + 1))  # Errors name a row by its label.
 
 
@@ -83,9 +85,7 @@ def _read_parquet(path: Path) -> pd.DataFrame:
     parquet = import_extra("pyarrow.parquet", "parquet")
     with _intact(path, "Parquet"):
         metadata = parquet.read_metadata(path)
-        groups = map(metadata.row_group, range(metadata.num_row_groups))
-        count = sum(each.column(j).num_values for each in groups for j in range(each.num_columns))
-    limits.check_numbers(str(path), count)
+    limits.check_numbers(str(path), metadata.num_rows * metadata.num_columns)
     with _intact(path, "Parquet"):
         return pd.read_parquet(path)
 

@@ -134,8 +134,10 @@ def _read_mark(role: Role, column: pd.Series, name: str, table: Table) -> Array:
     if role is Role.STEP:
         return pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
     if role is Role.DATE:
-        times = pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True)
-        return (times - pd.Timestamp(0, tz="UTC")).dt.total_seconds().to_numpy()
+        if not pd.api.types.is_timedelta64_dtype(column):
+            column = pd.to_datetime(column, errors="coerce", format="ISO8601", utc=True)
+            column = column - pd.Timestamp(0, tz="UTC")
+        return column.dt.total_seconds().to_numpy(float, na_value=np.nan)
     return read_column(column, name, table.locate)[:, 0] == 1
 
 
