@@ -186,3 +186,9 @@ def test_what_an_environment_prints_stays_out_of_the_json(monkeypatch):
     )
     assert result_of("clone", "demos.csv", *CAR, "--out", "again.npz")["n_episodes"] == 3
     assert result_of("record", "clone.npz", "--out", "r.csv", "--episodes", 1)["n_episodes"] == 1
+
+
+def test_record_says_which_env_a_run_used(tmp_path):
+    Sarsa(MountainCarEnv(goal_velocity=0.01), preset=None).save(tmp_path / "agent.npz")
+    (tmp_path / "run.json").write_text('{"env": "plants:Hill-v0"}')
+    assert "--env plants:Hill-v0" in run("record", tmp_path, "--out", "no.csv").stderr

@@ -9,16 +9,13 @@ from typing import Annotated, Any
 import typer
 
 from tilecode_rl.cli.explain import explain
-from tilecode_rl.cli.flags import ENV_HELP, EnvFlag, JsonFlag, ModelArgument
+from tilecode_rl.cli.flags import ENV_HELP, EnvFlag, JsonFlag, ModelArgument, OverwriteFlag
 from tilecode_rl.cli.output import asides, progress, score, score_text, show, warn
 from tilecode_rl.cli.values import read_count
 
 __all__ = ["clone", "explain", "record"]
 
 Seed = Annotated[int, typer.Option(metavar="S", help="Fixes the result.")]
-OverwriteFlag = Annotated[
-    bool, typer.Option("--overwrite", help="Let the output replace a file of another kind.")
-]
 _COLUMNS = "columns or keys, by name or position from 0, set apart by commas."
 
 
@@ -34,12 +31,12 @@ def record(
 ) -> None:
     """Write a policy's episodes to a file that `clone` reads."""
     from tilecode_rl.demonstrations import recording
-    from tilecode_rl.workflows.loading import load_policy, model_file
+    from tilecode_rl.workflows.loading import load_with_env, model_file
 
     _check_out(out, [model_file(model)])
     n_episodes, limit = read_count("--episodes", episodes), read_count("--max-steps", max_steps)
     with asides(as_json):
-        policy = load_policy(model, env)
+        policy = load_with_env(model, env)
         with contextlib.closing(policy.env) as real:
             options: dict[str, Any] = {"seed": seed, "max_steps": limit, "overwrite": overwrite}
             returns = recording.record(policy, real, out, n_episodes=n_episodes, **options)

@@ -114,7 +114,7 @@ class _Cloning:
             played = (float(trials[key].mean()), len(trials[key])) if key in trials else (None, 0)
             return Candidate(key[0].inputs.kind, tile_width(key[1]), agreement[key], *played)
 
-        self.tell(0.85, "fitting the winner, and scoring it")
+        self.tell(0.85, "fitting the winner" + ", and scoring it" * bool(n_eval_episodes))
         if len(rows) < len(everything):
             fitter = self.fitter(everything)
         policy = self.policy(fitter, winner)

@@ -91,10 +91,6 @@ class ClonedPolicy(HasEnv):
         self._binding, self.levels, self.choices, self._seed = binding, levels, choices, seed
         self.observation_labels = observation_labels
 
-    @property
-    def _levels(self) -> Levels:
-        return self.levels
-
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         """Use an environment of the same spaces. A clone made with none takes on its spaces."""
         if self.observation_labels is None:
