@@ -1,0 +1,171 @@
+"""Fit one distilled policy to a model's answers."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from tilecode_rl._jit import Floats, Ints, inline, kernel
+from tilecode_rl.exporting.compact import Axes, Compact, Tilings
+from tilecode_rl.exporting.interface import ARGMAX, LINEAR, Array, Head, columns_of
+from tilecode_rl.exporting.lookup import Lookup
+
+_STEP = 1.0  # AdaGrad's first step, for a policy with one tiling.
+_RARE = 0.002  # A choice that the model makes less often than this gets no column.
+
+
+class Examples(NamedTuple):
+    """States, and what the model does in them."""
+
+    states: Floats
+    targets: Floats  # (n, column): 1 for the choice that is made, or a continuous output's z-score
+    stakes: Floats  # (n, head): how much the choice matters, about 1 on average
+
+    def take(self, rows: Array) -> "Examples":
+        return Examples(*(part[rows] for part in self))
+
+    def join(self, other: "Examples") -> "Examples":
+        return Examples(*map(np.concatenate, zip(self, other, strict=True)))
+
+
+class Teacher:
+    """Labels states, in the terms of a distilled policy's heads."""
+
+    def __init__(self, model: Lookup, states: Floats) -> None:
+        self.model, self.heads, self._kept, self._usual_gaps = model, [], [], []
+        sums, scales = model.sums(states), []
+        for head, columns in columns_of(model.heads):
+            decided = head.decide(sums[:, columns])
+            kept = np.arange(0) if head.kind == LINEAR else _usual(decided, len(head.values))
+            if head.kind == LINEAR:
+                spread = decided.std(axis=0)
+                scales.append([decided.mean(axis=0), np.where(spread > 0, spread, 1e-9)])
+            else:
+                head = Head(ARGMAX, len(kept) - 1, head.values[kept])
+                scales.append([np.zeros(head.n_columns), np.ones(head.n_columns)])
+            self.heads.append(head)
+            self._kept.append(kept)
+            self._usual_gaps.append(np.median(np.ptp(sums[:, columns], axis=1)))
+        self.baseline, self.spread = np.hstack(scales)
+
+    def label(self, states: Floats) -> Examples:
+        states = self.model.interface.domain.nearest(states)
+        sums, targets, stakes = self.model.sums(states), [], []
+        parts = zip(columns_of(self.model.heads), self._kept, self._usual_gaps, strict=True)
+        for (head, columns), kept, usual in parts:
+            own, stake = sums[:, columns], np.ones(len(states))
+            if head.kind == LINEAR:
+                targets.append(head.decide(own))
+            else:
+                scores = own[:, kept] if head.kind == ARGMAX else -np.abs(own - kept)
+                targets.append(scores.argmax(axis=1)[:, None] == np.arange(1, len(kept)))
+                if head.kind == ARGMAX and usual > 0:
+                    stake = np.sqrt(np.ptp(own, axis=1) / usual).clip(0.1, 5)
+            stakes.append(stake)
+        scaled = (np.hstack(targets) - self.baseline) / self.spread
+        return Examples(states, scaled, np.column_stack(stakes))
+
+    def fit(
+        self, axes: Axes, tilings: Tilings, examples: Examples, n_updates: int, seed: int
+    ) -> Compact:
+        """Softmax regression for choices, and least squares for continuous outputs."""
+        rng, n_columns = np.random.default_rng(seed), len(self.spread)
+        weights, squares = np.zeros((2, tilings.n_rows, n_columns))
+        problem = self._problem(tilings.rows(axes.places(examples.states)), examples)
+        _descend(problem, weights, squares, rng.integers(len(examples.states), size=n_updates))
+        steps = np.empty(n_columns)
+        for head, columns in columns_of(self.heads):
+            largest = np.abs(weights[:, columns]).max(axis=0 if head.kind == LINEAR else None)
+            steps[columns] = np.maximum(largest, 1e-9) / 127
+        linear = np.repeat(problem.linear, [head.n_columns for head in self.heads])
+        small, scale = (weights / steps).round().astype(np.int8), steps * self.spread
+        parts = small, np.where(linear, scale, 1.0), self.baseline
+        return Compact(self.model.interface, axes, tilings, *parts, self.heads)
+
+    def loss(self, student: Compact, examples: Examples) -> float:
+        """The stakes of the wrong choices, plus the squared errors of the z-scores, per example."""
+        rows = student.tilings.rows(student.axes.places(examples.states))
+        sums = student.baseline + student.scale * student.weights[rows].sum(axis=1)
+        total = 0.0
+        for number, (head, columns) in enumerate(columns_of(self.heads)):
+            decided, wanted = head.decide(sums[:, columns]), examples.targets[:, columns]
+            if head.kind == LINEAR:
+                errors = (decided - self.baseline[columns]) / self.spread[columns] - wanted
+                total += (errors**2).sum(axis=1).mean()
+            else:
+                wrong = decided != wanted @ np.arange(1, head.n_columns + 1)
+                total += (examples.stakes[:, number] * wrong).mean()
+        return total
+
+    def _problem(self, rows: Array, examples: Examples) -> "_Problem":
+        limits = np.hstack([_limits(head) for head in self.heads])
+        return _Problem(
+            rows,
+            np.ascontiguousarray(examples.targets),
+            np.ascontiguousarray(examples.stakes),
+            np.cumsum([0] + [head.n_columns for head in self.heads]),
+            np.array([head.kind == LINEAR for head in self.heads]),
+            np.ascontiguousarray((limits - self.baseline) / self.spread),
+            np.zeros(len(self.spread)),
+        )
+
+
+def _usual(choices: Ints, n_choices: int) -> Ints:
+    """The choices that are not rare, or at least two."""
+    counts = np.bincount(choices, minlength=n_choices)
+    count = max(int((counts > min(_RARE, 0.1 / n_choices) * len(choices)).sum()), 2)
+    return np.resize(np.sort(np.argsort(-counts, kind="stable")[:count]), count)
+
+
+def _limits(head: Head) -> Floats:
+    return head.values if head.kind == LINEAR else np.zeros((2, head.n_columns))
+
+
+class _Problem(NamedTuple):
+    rows: Array  # (n, tiling)
+    targets: Floats
+    stakes: Floats
+    starts: Ints  # Each head's first column, and then the number of columns.
+    linear: Array  # (head,)
+    limits: Floats  # (low or high, column), as z-scores
+    errors: Floats  # Room for one example's.
+
+
+@kernel
+def _descend(problem: _Problem, weights: Floats, squares: Floats, order: Ints) -> None:
+    """AdaGrad, with a step that also falls to 0, so that the last examples weigh no more."""
+    errors, n_tilings = problem.errors, problem.rows.shape[1]
+    for i in range(len(order)):
+        p, step = order[i], _STEP / math.sqrt(n_tilings) * (1 - i / len(order))
+        for k in range(len(errors)):
+            errors[k] = 0.0
+            for t in range(n_tilings):
+                errors[k] += weights[problem.rows[p, t], k]
+        for h in range(len(problem.linear)):
+            _turn_into_errors(problem, p, h)
+        for k in range(len(errors)):
+            for t in range(n_tilings if abs(errors[k]) > 1e-4 else 0):
+                row = problem.rows[p, t]
+                squares[row, k] += errors[k] * errors[k]
+                weights[row, k] += step * errors[k] / math.sqrt(squares[row, k] + 1.0)
+
+
+@inline
+def _turn_into_errors(problem: _Problem, p: int, h: int) -> None:
+    """Replace head `h`'s sums by their errors. A sum beyond a limit that is the target has none."""
+    sums, first, stop = problem.errors, problem.starts[h], problem.starts[h + 1]
+    if problem.linear[h]:
+        for k in range(first, stop):
+            low, high, target = problem.limits[0, k], problem.limits[1, k], problem.targets[p, k]
+            beyond = sums[k] < target <= low or high <= target < sums[k]
+            sums[k] = 0.0 if beyond else target - sums[k]
+        return
+    largest = 0.0
+    for k in range(first, stop):
+        largest = max(largest, sums[k])
+    total = math.exp(-largest)
+    for k in range(first, stop):
+        sums[k] = math.exp(sums[k] - largest)
+        total += sums[k]
+    for k in range(first, stop):
+        sums[k] = problem.stakes[p, h] * (problem.targets[p, k] - sums[k] / total)

@@ -1,0 +1,1 @@
+"""The writer of ONNX graphs. It needs the `onnx` extra."""
