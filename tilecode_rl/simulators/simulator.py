@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from numba import types
 
@@ -48,3 +49,18 @@ class Simulator(NamedTuple):
     time_limit: int | None
     mask_size: int = 0  # An action mask of this many 0s and 1s follows the observation in its row.
     check: Callable[[World], None] | None = None  # Called between chunks; raises ValueError.
+
+
+class MismatchError(ValueError):
+    """A translated environment has parted from the real one, which should be stepped instead."""
+
+
+class SimulatedEnv(gym.Env[Any, Any]):
+    """An environment that brings a simulator of itself, as `compile_env`'s does."""
+
+    max_episode_steps: int | None
+    dropped: tuple[str, ...]  # What the simulator leaves out, such as "prints".
+
+    @property
+    def simulator(self) -> Simulator:
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+"""What library functions mean. Importing a file here fills the table."""

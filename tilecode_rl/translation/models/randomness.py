@@ -1,0 +1,345 @@
+"""Random draws. All come from the training loop's generator, by NumPy's own C functions.
+
+A `Generator` is modelled draw for draw. The older `np.random` and Python's `random` are given the
+same distributions on that generator, by SUBSTITUTES, both when translated and when checked.
+"""
+
+import functools
+import math
+import random
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.utils import seeding
+from numpy.random import Generator, RandomState
+
+from tilecode_rl.translation.emitting import POINTER, REAL, WHOLE
+from tilecode_rl.translation.models.python import refuse
+from tilecode_rl.translation.models.shapes import flat
+from tilecode_rl.translation.models.table import model, native
+from tilecode_rl.translation.registers import real, whole
+from tilecode_rl.translation.trace import Trace
+from tilecode_rl.translation.values import Number, Stream, Unknown, Value, kinds_of
+
+_LETTERS = {"d": REAL, "i": WHOLE, "b": "i8", "p": POINTER}
+
+
+def drawing(*reals: Any) -> Any:
+    return model(*reals, pure=False)
+
+
+@native(pure=False)
+def _draw(t: Trace, name: str, signature: str, *numbers: Value) -> Value:
+    """Call NumPy's `random_<name>`. The signature has a letter for the result and each argument."""
+    t.require_certainty()
+    arguments: list[Any] = [(POINTER, t.code.arguments["generator"])]
+    for letter, x in zip(signature[1:], numbers, strict=True):
+        if letter == "p":  # Room in which a binomial keeps what it has worked out.
+            t.code.copy(None, room := t.room(32), 32)
+            arguments.append((POINTER, room))
+        elif not kinds_of(x):
+            raise t.refusal(x if isinstance(x, Unknown) else "a draw's parameter is not a number")
+        else:
+            arguments.append((_LETTERS[letter], real(t, x) if letter == "d" else whole(t, x)))
+    result = t.code.call(_LETTERS[signature[0]], f"random_{name}", *arguments, pure=False)
+    return Number(result, (float if signature[0] == "d" else int,))
+
+
+def _sample(draw: Any, size: Any, dtype: Any, *parameters: Any) -> Any:
+    """`draw(*parameters)`, once or for each element."""
+    shape = np.broadcast_shapes(*[np.shape(x) for x in parameters]) if size is None else size
+    if size is None and not shape:
+        return draw(*[x[()] if isinstance(x, np.ndarray) else x for x in parameters])
+    result = np.empty(shape, dtype)
+    spread, cells = [flat(np.broadcast_to(x, result.shape)) for x in parameters], flat(result)
+    for k in range(result.size):
+        cells[k] = draw(*[x[k] for x in spread])
+    return result
+
+
+def _register(name: str, signature: str, defaults: dict[str, Any], valid: Any) -> None:
+    """A distribution that is one call of NumPy's. `...` marks a parameter with no default."""
+
+    def draw(*parameters: Any) -> Any:
+        if not valid(*parameters):
+            raise ValueError("a parameter of the distribution is out of range")
+        return _draw(name, signature, *parameters)
+
+    @native(getattr(Generator, name), pure=False, splits=False)
+    def method(t: Trace, rng: Value, *arguments: Value, **keywords: Value) -> Value:
+        given = (
+            {**defaults, "size": None}
+            | dict(zip([*defaults, "size"], arguments, strict=False))
+            | keywords
+        )
+        if len(given) > len(defaults) + 1 or any(x is ... for x in given.values()):
+            raise t.refusal(f"{name} is not modelled with these arguments")
+        dtype = float if signature[0] == "d" else int
+        return t.call(_sample, draw, given.pop("size"), dtype, *given.values())
+
+
+_register("normal", "ddd", {"loc": 0.0, "scale": 1.0}, lambda loc, scale: not scale < 0)
+_register("lognormal", "ddd", {"mean": 0.0, "sigma": 1.0}, lambda mean, sigma: not sigma < 0)
+_register("laplace", "ddd", {"loc": 0.0, "scale": 1.0}, lambda loc, scale: not scale < 0)
+_register("logistic", "ddd", {"loc": 0.0, "scale": 1.0}, lambda loc, scale: not scale < 0)
+_register("gumbel", "ddd", {"loc": 0.0, "scale": 1.0}, lambda loc, scale: not scale < 0)
+_register("vonmises", "ddd", {"mu": ..., "kappa": ...}, lambda mu, kappa: not kappa < 0)
+_register("exponential", "dd", {"scale": 1.0}, lambda scale: not scale < 0)
+_register("rayleigh", "dd", {"scale": 1.0}, lambda scale: not scale < 0)
+_register("gamma", "ddd", {"shape": ..., "scale": 1.0}, lambda k, scale: k >= 0 and scale >= 0)
+_register("beta", "ddd", {"a": ..., "b": ...}, lambda a, b: a > 0 and b > 0)
+_register("weibull", "dd", {"a": ...}, lambda a: a >= 0)
+_register("pareto", "dd", {"a": ...}, lambda a: a > 0)
+_register("chisquare", "dd", {"df": ...}, lambda df: df > 0)
+_register("standard_t", "dd", {"df": ...}, lambda df: df > 0)
+_register("standard_normal", "d", {}, lambda: True)
+_register("poisson", "id", {"lam": 1.0}, lambda lam: 0 <= lam < 9e18)
+_register("geometric", "id", {"p": ...}, lambda p: 0 < p <= 1)
+_register(
+    "triangular",
+    "dddd",
+    {"left": ..., "mode": ..., "right": ...},
+    lambda a, b, c: a <= b <= c and a < c,
+)
+
+
+@drawing(Generator.random)
+def _random(rng: Any, size: Any = None) -> Any:
+    return _sample(lambda: _draw("standard_uniform", "d"), size, float)
+
+
+@drawing(Generator.uniform)
+def _uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    def draw(low: Any, high: Any) -> Any:
+        if not 0 <= float(high) - float(low) < math.inf:
+            raise ValueError("high - low is negative or not finite")
+        return _draw("uniform", "ddd", low, float(high) - float(low))
+
+    return _sample(draw, size, float, low, high)
+
+
+@drawing(Generator.binomial)
+def _binomial(rng: Any, n: Any, p: Any, size: Any = None) -> Any:
+    def draw(n: Any, p: Any) -> Any:
+        if n < 0 or not 0 <= p <= 1:
+            raise ValueError("n < 0, or p is not between 0 and 1")
+        return _draw("binomial", "idip", p, int(n), None)
+
+    return _sample(draw, size, int, n, p)
+
+
+def _up_to(most: Any) -> Any:
+    return _draw("bounded_uint64", "iiiib", 0, most, 0, 0)
+
+
+@drawing(Generator.integers)
+def _integers(
+    rng: Any,
+    low: Any,
+    high: Any = None,
+    size: Any = None,
+    dtype: Any = np.int64,
+    endpoint: Any = False,
+) -> Any:
+    if np.dtype(dtype).itemsize < 4:
+        refuse("drawing integers narrower than 32 bits is not modelled; draw them, then use astype")
+
+    def draw(low: Any, high: Any) -> Any:
+        most = int(high) - int(low) - (not endpoint)
+        if most < 0:
+            raise ValueError("low >= high")
+        return (int if dtype is int else np.dtype(dtype).type)(int(low) + _up_to(most))
+
+    return _sample(draw, size, dtype, *((0, low) if high is None else (low, high)))
+
+
+def _swap(x: Any, i: Any, j: Any) -> None:
+    x[i], x[j] = (x[j].copy(), x[i].copy()) if isinstance(x, np.ndarray) else (x[j], x[i])
+
+
+@drawing(Generator.shuffle)
+def _shuffle(rng: Any, x: Any) -> None:
+    for i in range(len(x) - 1, 0, -1):
+        _swap(x, i, _draw("interval", "ii", i))
+
+
+@drawing(Generator.permutation)
+def _permutation(rng: Any, x: Any) -> Any:
+    result = np.arange(x) if isinstance(x, int | np.integer) else np.array(x)
+    rng.shuffle(result)
+    return result
+
+
+@drawing(Generator.choice)
+def _choice(rng: Any, a: Any, size: Any = None, replace: Any = True, p: Any = None) -> Any:
+    is_count = isinstance(a, int | np.integer)
+    count = a if is_count else len(a)
+    if p is not None:
+        if not replace and size not in (None, 1):
+            refuse("a weighted choice without replacement is not modelled")
+        p = np.asarray(p)
+        slack, cdf = 3.4e-4 if p.dtype == np.float32 else 1.4e-8, np.cumsum(p.astype(float))
+        if len(p) != count or np.any(p < 0) or not abs(cdf[-1] - 1.0) <= slack:
+            raise ValueError("the probabilities do not fit, are negative or do not sum to 1")
+        index = np.searchsorted(cdf / cdf[-1], rng.random(size), "right")
+    elif replace or size is None:
+        index = rng.integers(0, count, size)
+    else:
+        index = _distinct(count, np.empty(size, int))
+    if is_count:
+        return int(index) if size is None else index
+    if isinstance(a, np.ndarray) or (
+        size is None and not isinstance(a[0], int | float | np.generic | list | tuple)
+    ):
+        return a[index]
+    if size is None and (isinstance(a, range) or len(a) > 32):
+        return np.asarray(a[index])[()]
+    return np.asarray(a)[index]
+
+
+def _distinct(count: Any, result: Any) -> Any:
+    """Floyd's algorithm, then a shuffle."""
+    index, size = flat(result), result.size
+    if size > count:
+        raise ValueError("cannot take a larger sample than the population")
+    index[:] = -1
+    for k in range(size):
+        drawn = _up_to(count - size + k)
+        index[k] = count - size + k if drawn in index else drawn
+    for i in range(size - 1, 0, -1):
+        _swap(index, i, _up_to(i))
+    return result
+
+
+@drawing(spaces.Box.sample)
+def _sample_box(space: Any) -> Any:
+    if not (space.dtype.kind == "f" and np.all(space.bounded_below & space.bounded_above)):
+        refuse("sampling an unbounded or whole-number Box is not modelled")
+    return space.np_random.uniform(space.low, space.high, space.shape).astype(space.dtype)
+
+
+@model(spaces.Box.contains, fresh=False)
+def _box_contains(space: Any, x: Any) -> Any:
+    x = x if isinstance(x, np.ndarray) else np.asarray(x, space.dtype)
+    fits = np.can_cast(x.dtype, space.dtype) and x.shape == space.shape
+    return bool(fits and np.all(x >= space.low) and np.all(x <= space.high))
+
+
+def _legacy_uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    """Unlike a Generator's, it takes its bounds in either order."""
+    low, high = np.float64(low), np.float64(high)
+    shape = np.shape(high - low) if size is None else size
+    return (
+        float(low + (high - low) * rng.random())
+        if shape == ()
+        else low + (high - low) * rng.random(shape)
+    )
+
+
+def _randint(rng: Any, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
+    drawn = rng.integers(low, high, size)
+    return drawn.astype(dtype) if np.ndim(drawn) or dtype is not int else int(drawn)
+
+
+def _randrange(rng: Any, start: Any, stop: Any = None, step: Any = 1) -> Any:
+    return _pick(rng, range(start) if stop is None else range(start, stop, step))
+
+
+def _pick(rng: Any, seq: Any) -> Any:
+    if len(seq) == 0:
+        raise IndexError("cannot choose from an empty sequence")
+    return seq[int(rng.integers(len(seq)))]
+
+
+def _choices(rng: Any, population: Any, weights: Any = None, *, k: Any = 1) -> Any:
+    if weights is None:
+        return [_pick(rng, population) for _ in range(k)]
+    cdf = np.cumsum(np.array(list(weights), float))
+    return [
+        population[int(np.searchsorted(cdf[:-1], rng.random() * cdf[-1], "right"))]
+        for _ in range(k)
+    ]
+
+
+def _without_replacement(rng: Any, population: Any, k: Any) -> Any:
+    places: list[Any] = []
+    for _ in range(k):
+        if len(places) >= len(population):
+            raise ValueError("sample larger than population")
+        place = int(rng.integers(len(population)))
+        while place in places:
+            place = int(rng.integers(len(population)))
+        places.append(place)
+    return [population[place] for place in places]
+
+
+def _triangular(rng: Any, low: Any = 0.0, high: Any = 1.0, mode: Any = None) -> Any:
+    return rng.triangular(low, (low + high) / 2 if mode is None else mode, high)
+
+
+_SHARED = (
+    "normal lognormal laplace logistic gumbel vonmises exponential rayleigh gamma beta weibull "
+    "pareto chisquare standard_t standard_normal poisson geometric triangular binomial random "
+    "shuffle permutation choice"
+)
+SUBSTITUTES: dict[type, dict[str, Any]] = {
+    RandomState: {
+        **{name: getattr(Generator, name) for name in _SHARED.split()},
+        "uniform": _legacy_uniform,
+        "randint": _randint,
+        "random_sample": Generator.random,
+        "rand": lambda rng, *shape: rng.random(shape or None),
+        "randn": lambda rng, *shape: rng.standard_normal(shape or None),
+    },
+    random.Random: {
+        "random": lambda rng: rng.random(),
+        "uniform": lambda rng, a, b: a + (b - a) * rng.random(),
+        "randint": lambda rng, a, b: _randrange(rng, a, b + 1),
+        "randrange": _randrange,
+        "choice": _pick,
+        "choices": _choices,
+        "sample": _without_replacement,
+        "shuffle": Generator.shuffle,
+        "gauss": lambda rng, mu=0.0, sigma=1.0: mu + rng.standard_normal() * sigma,
+        "normalvariate": lambda rng, mu=0.0, sigma=1.0: mu + rng.standard_normal() * sigma,
+        "lognormvariate": lambda rng, mu, sigma: math.exp(mu + rng.standard_normal() * sigma),
+        "expovariate": lambda rng, lambd=1.0: rng.exponential() / lambd,
+        "betavariate": lambda rng, alpha, beta: rng.beta(alpha, beta),
+        "gammavariate": lambda rng, alpha, beta: rng.gamma(alpha, beta),
+        "triangular": _triangular,
+    },
+}
+# What each way of seeding returns, given a function from a class to the stream of that class.
+SEEDERS: dict[Any, Any] = {
+    np.random.default_rng: lambda stream: stream(Generator),
+    seeding.np_random: lambda stream: (stream(Generator), 0),
+    RandomState: lambda stream: stream(RandomState),
+    random.Random: lambda stream: stream(random.Random),
+    np.random.seed: lambda stream: None,
+}
+
+
+def _substituted(
+    function: Any, t: Trace, stream: Value, *arguments: Value, **keywords: Value
+) -> Value:
+    return t.call(function, Stream(Generator), *arguments, **keywords)
+
+
+def _seeded(result: Any, t: Trace, seed: Value = None) -> Value:
+    if seed is not None and not isinstance(seed, Stream):
+        raise t.refusal(
+            "it seeds a generator during every episode, and compiled code draws from one stream; "
+            "seed only with the seed given to reset"
+        )
+    return result(Stream)
+
+
+for _cls, _methods in SUBSTITUTES.items():
+    for _name, _function in _methods.items():
+        native(getattr(_cls, _name), pure=False, splits=False)(
+            functools.partial(_substituted, _function)
+        )
+    native(_cls.seed, pure=False)(lambda t, stream, seed=None: _seeded(lambda _: None, t, seed))  # type: ignore[attr-defined]
+for _seeder, _result in SEEDERS.items():
+    native(_seeder, pure=False, seeds=True)(functools.partial(_seeded, _result))

@@ -1,0 +1,310 @@
+"""NumPy's ways to make, view, join and index arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tilecode_rl.translation import arrays
+from tilecode_rl.translation.arrays import as_array, for_each_length, view
+from tilecode_rl.translation.flow import split
+from tilecode_rl.translation.lifting import attempt, known
+from tilecode_rl.translation.memory import strided
+from tilecode_rl.translation.models.python import refuse, unknown
+from tilecode_rl.translation.models.table import model, native
+from tilecode_rl.translation.registers import whole
+from tilecode_rl.translation.trace import Trace
+from tilecode_rl.translation.values import Array, Number, Unknown, Value, kind_of
+
+ARRAY = np.ndarray
+
+
+def with_array(t: Trace, value: Value, function: Any) -> Value:
+    return split(t, as_array(t, value), lambda a: a if isinstance(a, Unknown) else function(a))
+
+
+@native(np.asarray, np.asanyarray, fresh=False)
+def _asarray(t: Trace, a: Value, dtype: Value = None, *, copy: Value = False) -> Value:
+    kind = (
+        None if dtype is None else kind_of(attempt(t, np.dtype, known(t, dtype, "dtype")).type(0))
+    )
+    if dtype is not None and kind is None:
+        return t.unknown(f"arrays of {np.dtype(dtype)} are not modelled", shared=True)
+    return as_array(t, a, kind, bool(known(t, copy, "copy")))
+
+
+model(np.array, fresh=False)(
+    lambda object, dtype=None, *, copy=True: _asarray(object, dtype, copy=copy)
+)
+model(np.ascontiguousarray, fresh=False)(lambda a, dtype=None: np.atleast_1d(_asarray(a, dtype)))
+model(np.copy)(lambda a: np.array(a))
+model(ARRAY.copy)(lambda a: np.array(a) if isinstance(a, ARRAY) else a)
+model(ARRAY.flatten)(lambda a: np.array(a).ravel())
+model(ARRAY.tolist)(lambda a: [row.tolist() for row in a] if a.ndim else a.item())
+
+
+@model(ARRAY.astype, fresh=False)
+def _astype(a: Any, dtype: Any, *, copy: Any = True) -> Any:
+    result = _asarray(np.asarray(a), dtype, copy=copy)
+    return result if isinstance(a, ARRAY) else result[()]
+
+
+@model(ARRAY.item)
+def _item(a: Any, *index: Any) -> Any:
+    if not index and a.size != 1:
+        raise ValueError("can only convert an array of size 1 to a Python scalar")
+    x = a[index] if len(index) > 1 else flat(a)[index[0] if index else 0]
+    return (
+        float(x) if isinstance(x, np.floating) else bool(x) if isinstance(x, np.bool_) else int(x)
+    )
+
+
+@native("array.flat", fresh=False)
+def flat(t: Trace, a: Value) -> Value:
+    """All the elements in a row, as a view even where NumPy would copy. Index it with numbers."""
+    return with_array(t, a, lambda array: view(array, array.positions.ravel()))
+
+
+def _register_view(name: str, *reals: Any) -> None:
+    @native(*reals, fresh=False)
+    def viewed(t: Trace, a: Value, *arguments: Value, **keywords: Value) -> Value:
+        def apply(array: Array) -> Value:
+            settings = known(t, (arguments, tuple(keywords.items())), f"an argument of {name}")
+            # NumPy copies or not by the strides, so it is asked about an array with the same ones.
+            memory = np.arange(array.buffer.size)
+            like = strided(memory, array.positions)
+            result = attempt(t, reals[0], like, *settings[0], **dict(settings[1]))
+
+            def part(result: Any) -> Value:
+                is_view = np.may_share_memory(result, memory) or not result.size
+                moved = view(array, np.array(result))
+                return moved if is_view else arrays.converted(t, moved, array.kind)
+
+            return (
+                t.call(list, tuple(map(part, result))) if isinstance(result, list) else part(result)
+            )
+
+        return with_array(t, a, apply)
+
+
+# These only move elements about, so NumPy is run on the elements' positions.
+for _name in ["reshape", "ravel", "squeeze", "transpose", "swapaxes", "repeat", "diagonal"]:
+    _register_view(_name, getattr(ARRAY, _name))
+    _register_view(_name, getattr(np, _name))
+for _name in [
+    "expand_dims",
+    "atleast_1d",
+    "atleast_2d",
+    "flip",
+    "fliplr",
+    "flipud",
+    "rot90",
+    "roll",
+    "tile",
+    "broadcast_to",
+    "moveaxis",
+    "split",
+    "array_split",
+    "delete",
+]:
+    _register_view(_name, getattr(np, _name))
+
+model("array.T", fresh=False)(lambda a: np.transpose(a))
+model("array.real", fresh=False)(lambda a: a)
+native("array.shape", np.shape, fresh=False)(lambda t, a: with_array(t, a, lambda x: x.shape))
+model("array.ndim", np.ndim, fresh=False)(lambda a: len(np.shape(a)))
+model("array.size", np.size, fresh=False)(lambda a: math.prod(np.shape(a)))
+model(np.isscalar, fresh=False)(lambda x: isinstance(x, int | float | str | np.generic))
+native("array.dtype", fresh=False)(lambda t, a: with_array(t, a, lambda x: np.dtype(x.kind)))
+
+
+@native(np.empty, pure=False)
+def _empty(t: Trace, shape: Value, dtype: Value = float) -> Value:
+    return t.call(np.zeros, known(t, shape, "the array's shape"), dtype)
+
+
+@model(np.full)
+def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    result = np.zeros(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
+    result[...] = fill_value
+    return result
+
+
+@model(np.full_like)
+def _full_like(a: Any, fill_value: Any, dtype: Any = None) -> Any:
+    return np.full(np.shape(a), fill_value, np.asarray(a).dtype if dtype is None else dtype)
+
+
+model(np.zeros_like, np.empty_like, fresh=False)(lambda a, dtype=None: _full_like(a, 0, dtype))
+model(np.ones_like)(lambda a, dtype=None: _full_like(a, 1, dtype))
+
+
+@model(ARRAY.fill, pure=False)
+def _fill(a: Any, value: Any) -> None:
+    a[...] = value
+
+
+model(np.copyto, pure=False)(lambda target, source: _fill(target, source))
+
+
+@model(np.linspace)
+def _linspace(start: Any, stop: Any, num: Any = 50) -> Any:
+    result = np.arange(num) * ((stop - start) / max(num - 1, 1)) + start
+    if num > 1:
+        result[-1] = stop
+    return result
+
+
+@model(np.diag, fresh=False)
+def _diag(v: Any) -> Any:
+    v = np.asarray(v)
+    return (
+        np.diagonal(v) if v.ndim == 2 else np.where(np.eye(len(v), dtype=bool), v, v.dtype.type(0))
+    )
+
+
+@model(np.concatenate)
+def _concatenate(arrays: Any, axis: Any = 0, *, dtype: Any = None) -> Any:
+    parts = [np.ravel(a) if axis is None else np.swapaxes(a, 0, axis) for a in arrays]
+    kind = np.result_type(*[part.dtype for part in parts]) if dtype is None else dtype
+    result, at = np.zeros((sum(len(part) for part in parts), *parts[0].shape[1:]), kind), 0
+    for part in parts:
+        if part.shape[1:] != result.shape[1:]:
+            raise ValueError("all the input array dimensions must match")
+        result[at : at + len(part)] = part
+        at += len(part)
+    return np.swapaxes(result, 0, axis).copy() if axis else result
+
+
+@model(np.hstack)
+def _hstack(tup: Any, *, dtype: Any = None) -> Any:
+    parts = [np.atleast_1d(a) for a in tup]
+    return np.concatenate(parts, 0 if parts[0].ndim == 1 else 1, dtype=dtype)
+
+
+model(np.vstack)(lambda tup: np.concatenate([np.atleast_2d(a) for a in tup]))
+model(np.stack)(
+    lambda arrays, axis=0: np.concatenate([np.expand_dims(a, axis) for a in arrays], axis)
+)
+model(np.column_stack)(lambda tup: np.hstack([np.reshape(a, (len(a), -1)) for a in tup]))
+model(np.append)(lambda arr, values, axis=None: np.concatenate((arr, values), axis))
+model(np.take, ARRAY.take)(lambda a, indices: flat(a)[indices])
+
+
+@model(np.insert)
+def _insert(arr: Any, obj: Any, values: Any) -> Any:
+    arr = np.ravel(arr)
+    return np.concatenate((arr[:obj], np.ravel(np.asarray(values).astype(arr.dtype)), arr[obj:]))
+
+
+@model(np.pad)
+def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values: Any = 0) -> Any:
+    if mode != "constant" or np.ndim(constant_values):
+        return unknown("this padding is not modelled")
+    array = np.asarray(array)
+    widths = np.broadcast_to(pad_width, (array.ndim, 2))
+    result = np.full(np.array(array.shape) + widths.sum(axis=1), constant_values, array.dtype)
+    result[tuple(slice(w[0], w[0] + n) for w, n in zip(widths, array.shape, strict=True))] = array
+    return result
+
+
+def _indices(a: Any, parts: Any) -> Any:
+    """The shape that index arrays select, and a function from a flat place in it to an index."""
+    columns = [np.asarray(part) for part in parts]
+    shape = np.broadcast_shapes(*[column.shape for column in columns])
+    spread = [flat(np.broadcast_to(column, shape)) for column in columns]
+    return shape, lambda k: tuple(column[k] for column in spread)
+
+
+def _is_mask(part: Any) -> Any:
+    return not isinstance(part, slice) and np.asarray(part).dtype == bool
+
+
+@model("array gather", pure=False)
+def _gather(a: Any, parts: Any) -> Any:
+    if len(parts) == 2 and isinstance(parts[0], slice) and a.ndim == 2:
+        return a[parts[0]].T[parts[1]].T
+    if len(parts) == 2 and isinstance(parts[1], slice):
+        return a[:, parts[1]][parts[0]]
+    if any(part is None or part is ... or isinstance(part, slice) for part in parts):
+        return unknown("this index is not modelled")
+    if _is_mask(parts[0]):
+        if len(parts) > 1 or np.shape(parts[0]) != a.shape[: np.ndim(parts[0])]:
+            return unknown("this mask is not modelled")
+        parts = np.nonzero(parts[0])
+    return _gather_indices(a, parts)
+
+
+@model(pure=False)
+def _gather_indices(a: Any, parts: Any) -> Any:
+    shape, index = _indices(a, parts)
+    result = np.zeros((math.prod(shape), *a.shape[len(parts) :]), a.dtype)
+    for k in range(len(result)):
+        result[k] = a[index(k)]
+    return result.reshape((*shape, *result.shape[1:]))
+
+
+@model("array scatter", pure=False)
+def _scatter(a: Any, parts: Any, value: Any) -> None:
+    if any(part is None or part is ... or isinstance(part, slice) for part in parts):
+        refuse("assigning through both a slice and an index array is not modelled")
+    if _is_mask(parts[0]):
+        mask = np.array(parts[0])
+        if len(parts) > 1 or mask.shape != a.shape:
+            refuse("assigning through this mask is not modelled")
+        if np.ndim(value) == 0:
+            a[...] = np.where(mask, np.asarray(value).astype(a.dtype), a)
+            return
+        parts = np.nonzero(mask)
+    shape, index = _indices(a, parts)
+    rest = a.shape[len(parts) :]
+    values = np.broadcast_to(np.array(value, a.dtype), (*shape, *rest)).reshape(
+        (math.prod(shape), *rest)
+    )
+    for k in range(len(values)):
+        a[index(k)] = values[k]
+
+
+@native(pure=False)
+def leading(t: Trace, a: Value, length: Value) -> Value:
+    """`a[:length]`, for a length that is in range."""
+    if isinstance(length, Unknown):
+        return length
+    if not isinstance(length, Number):
+        return view(a, a.positions[:length])
+    return for_each_length(
+        t, whole(t, length), len(a.positions), lambda n: view(a, a.positions[:n])
+    )
+
+
+@model(np.argwhere)
+def _argwhere(a: Any) -> Any:
+    a = np.asarray(a)
+    found, count = np.zeros((a.size, a.ndim), np.int64), 0
+    for k, x in enumerate(flat(a)):
+        if x:
+            found[count] = np.unravel_index(k, a.shape)
+            count += 1
+    return leading(found, count)
+
+
+model(np.nonzero, ARRAY.nonzero)(lambda a: tuple(np.argwhere(a).T))
+model(np.flatnonzero)(lambda a: np.argwhere(flat(a))[:, 0])
+
+
+@model(np.unravel_index)
+def _unravel_index(index: Any, shape: Any) -> Any:
+    index = np.int64(index)
+    if np.any((index < 0) | (index >= math.prod(shape))):
+        raise ValueError("index is out of bounds")
+    return tuple(index // math.prod(shape[k + 1 :]) % shape[k] for k in range(len(shape)))
+
+
+@model(np.ravel_multi_index)
+def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
+    result = np.int64(0)
+    for index, size in zip(multi_index, dims, strict=True):
+        if np.any((index < 0) | (index >= size)):
+            raise ValueError("invalid entry in coordinates array")
+        result = result * size + index
+    return result

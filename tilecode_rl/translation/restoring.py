@@ -1,0 +1,174 @@
+"""Read a compiled state back into real objects: the reverse of `slots`.
+
+Each function also takes the `old` real object, from which it borrows whatever is not modelled.
+"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from tilecode_rl._jit import Floats
+from tilecode_rl.translation import slots
+from tilecode_rl.translation.copying import blank, plain_fields, set_plain_field
+from tilecode_rl.translation.lifting import MAPPINGS, SEQUENCES
+from tilecode_rl.translation.memory import strided
+from tilecode_rl.translation.program import Program
+from tilecode_rl.translation.trace import Layout
+from tilecode_rl.translation.values import (
+    KINDS,
+    MISSING,
+    Array,
+    Box,
+    Method,
+    Rows,
+    Stream,
+    Unknown,
+    retuple,
+)
+
+
+@dataclass
+class Reader:
+    program: Program
+    stream: Any  # From a class of generator to the one that checks draw from.
+    row: Floats
+    layout: Layout
+
+    def roots(self) -> list[tuple[Any, Any]]:
+        """Each real object that changes, with the fields, items or elements that it should hold."""
+        found = []
+        for buffer in self.program.findings.homes:
+            if not isinstance(buffer.initial, Unknown):
+                cells = self._cells(buffer, buffer.size)
+                is_list = isinstance(buffer, Rows)
+                found.append(
+                    (
+                        buffer.live,
+                        self._rows(buffer, cells)
+                        if is_list
+                        else cells.astype(buffer.cls).reshape(buffer.live.shape),
+                    )
+                )
+        for box, contents in self.program.roots.items():
+            if not contents.unknown:
+                found.append((box.live, self._contents(contents, box.live)))
+        return found
+
+    def _cells(self, key: Any, size: int = 1) -> Floats:
+        return self.row[self.layout.offsets[key] :][:size]
+
+    def _slot(self, slot: slots.Slot, old: Any) -> Any:
+        if slot.unknown:
+            return old
+        forms = list(slot.forms.values())
+        form = forms[int(self._cells(slot)[0]) if len(forms) > 1 else 0]
+        match form:
+            case slots.Fixed():
+                return self._fixed(form.value)
+            case slots.Scalar() if form.constant is not MISSING:
+                return form.constant
+            case slots.Scalar():
+                kind = (
+                    KINDS[int(self._cells((form, "tag"))[0])]
+                    if len(form.kinds) > 1
+                    else form.kinds[0]
+                )
+                return kind(self._cells(form)[0])
+            case slots.Parts():
+                olds = (
+                    old
+                    if isinstance(old, tuple) and len(old) == len(form.slots)
+                    else [0] * len(form.slots)
+                )
+                return retuple(form.model, map(self._slot, form.slots, olds))
+            case slots.View():
+                return _view(form.array, self._slot(form.offset, 0))
+            case slots.Record():
+                made = _empty(form.model)
+                if form.contents.unknown:
+                    return old if type(old) is type(made) else made
+                contents = self._contents(form.contents, old if type(old) is type(made) else made)
+                return frozenset(contents) if isinstance(made, frozenset) else put(made, contents)
+            case slots.Block(model=Array() as model):
+                if isinstance(form.contents, Unknown):
+                    return old if isinstance(old, np.ndarray) else np.zeros(model.shape, model.kind)
+                return (
+                    self._cells(form, model.positions.size).astype(model.kind).reshape(model.shape)
+                )
+        assert isinstance(form, slots.Block) and isinstance(form.model, Rows)
+        if isinstance(form.contents, Unknown):
+            return old
+        return put(
+            _empty(form.model), self._rows(form.model, self.row[self.layout.offsets[form] :])
+        )
+
+    def _contents(self, contents: slots.Contents, old: Any) -> Any:
+        olds = fields_of(old)
+        fields = {
+            key: self._slot(slot, olds.get(key, MISSING if contents.base else 0))
+            for key, slot in contents.slots.items()
+        }
+        return fields if contents.length is None else list(fields.values())
+
+    def _rows(self, rows: Rows, cells: Floats) -> list[Any]:
+        items = self.program.findings.items[rows.site]
+        return [
+            Reader(self.program, self.stream, cells[1 + k * items.width :], items.layout)._slot(
+                items.slot, 0
+            )
+            for k in range(min(int(cells[0]), rows.capacity))
+        ]
+
+    def _fixed(self, value: Any) -> Any:
+        if isinstance(value, Method):
+            owner = self._fixed(value.owner)
+            return (
+                getattr(owner, value.function.__name__)
+                if isinstance(value.owner, Stream)
+                else MethodType(value.function, owner)
+            )
+        if isinstance(value, Stream):
+            return self.stream(value.cls)
+        return value.live if isinstance(value, Box) else value
+
+
+def fields_of(thing: Any) -> dict[Any, Any]:
+    if isinstance(thing, SEQUENCES):
+        return dict(enumerate(thing))
+    return dict(thing) if isinstance(thing, MAPPINGS) else plain_fields(thing)
+
+
+def put(thing: Any, contents: Any) -> Any:
+    """Change a real object in place."""
+    if isinstance(thing, np.ndarray):
+        thing[...] = contents
+    elif isinstance(contents, list):
+        thing.clear()
+        (thing.update if isinstance(thing, set) else thing.extend)(contents)
+    else:
+        for key, value in contents.items():
+            if isinstance(thing, dict):
+                thing.pop(key, None) if value is MISSING else thing.__setitem__(key, value)
+            elif value is not MISSING:
+                set_plain_field(thing, key, value)
+            elif key in plain_fields(thing):
+                object.__delattr__(thing, key)
+    return thing
+
+
+def _empty(model: Box) -> Any:
+    if model.cls in (deque, defaultdict):
+        return deque(maxlen=model.extra) if model.cls is deque else defaultdict(model.extra)
+    return model.cls() if model.cls in (*SEQUENCES, *MAPPINGS) else blank(model.cls)
+
+
+def _view(array: Array, offset: int) -> Any:
+    base, places = array.buffer.live, array.positions + offset
+    if array.is_whole and base.shape == array.shape:
+        return base
+    if not (base.flags.c_contiguous and places.size):
+        return base.ravel()[places]
+    return strided(base.ravel(), places)

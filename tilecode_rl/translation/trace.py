@@ -1,0 +1,163 @@
+"""The state of the interpreter, and what it has learned about the environment."""
+
+import ast
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+from tilecode_rl.translation.emitting import REAL, Block, Code, Module, Operand
+from tilecode_rl.translation.values import MISSING, Box, Place, Unknown, Value
+
+MAX_INSTRUCTIONS = 60_000
+MAX_NUMBERS = 2_000_000  # In the state, and again in temporary arrays.
+MAX_WORK = 1_500_000  # Statements interpreted, over all attempts.
+_ON_STACK = 64
+
+
+class Refusal(ValueError):
+    """The environment cannot be translated exactly."""
+
+    def __init__(self, reason: str, place: Place, hints: frozenset[Any] = frozenset()) -> None:
+        super().__init__(f"Cannot compile {describe(place)}: {reason}.")
+        self.hints = hints
+
+    def __reduce__(self) -> Any:
+        return ValueError, self.args
+
+
+class Dead(Exception):
+    """The path being followed has ended, by a jump or a raise."""
+
+
+class Limit(Exception):
+    """Raised in translated code, and never caught there, where it cannot do what Python would."""
+
+
+def describe(place: Place) -> str:
+    if place.node is None:
+        return f"{place.file}, line {place.line}"
+    construct = ast.unparse(place.node).partition("\n")[0]
+    return f"`{construct[:100]}` ({place.file}, line {place.line})"
+
+
+class Layout:
+    """Hands out room in a row of numbers."""
+
+    def __init__(self) -> None:
+        self.offsets: dict[Any, int] = {}
+        self.size = 0
+
+    def offset(self, key: Any, size: int = 1) -> int:
+        if key not in self.offsets:
+            self.offsets[key] = self.size
+            self.size += size
+        return self.offsets[key]
+
+
+@dataclass(eq=False)
+class Findings:
+    """What is learned about an environment, and kept from one pass over it to the next."""
+
+    private: set[int]  # The objects of our copy of it, which alone may be changed.
+    hints: set[Any]
+    changed: bool = False
+    work: int = 0
+    lifted: dict[int, tuple[Any, Value]] = field(default_factory=dict)
+    homes: dict[Any, Value] = field(default_factory=dict)  # Buffers in the state, as they began.
+    items: dict[Any, Any] = field(default_factory=dict)  # How each varying list holds its items.
+    random_names: dict[tuple[int, str], tuple[dict[str, Any], str]] = field(default_factory=dict)
+    dropped: set[str] = field(default_factory=set)
+    rounds_to_float32: bool = False
+    # These begin anew with each pass.
+    module: Module = field(default_factory=Module)
+    state: Layout = field(default_factory=Layout)
+    scratch: Layout = field(default_factory=Layout)
+    failures: list[tuple[BaseException, Place]] = field(default_factory=list)
+    branches: dict[Any, int] = field(default_factory=dict)
+
+
+@dataclass(eq=False)
+class Path:
+    """One way through the code, set aside until it is joined with others."""
+
+    block: Block
+    store: dict[Box, Value]
+    value: Value
+    doubts: dict[Block, Unknown]  # Unknown conditions that led here, by where they were met.
+
+
+class Trace:
+    """The interpreter as it follows one path through one function."""
+
+    call: Callable[..., Value]  # call(function, *arguments, **keywords), from the layer above.
+
+    def __init__(self, name: str, findings: Findings, place: Place) -> None:
+        self.findings, self.place = findings, place
+        self.code = Code(name, findings.module)
+        self.store: dict[Box, Value] = {}
+        self.doubts: dict[Block, Unknown] = {}
+        self.doubtful: list[Path] = []  # Paths with doubts, that have yet to be joined.
+        self.handlers: list[tuple[Any, list[Path]]] = []
+        self.coverage: dict[int, Operand] = {}
+        self.stack: tuple[Any, ...] = ()  # The calls that led here.
+        self.node: Any = None  # What is being evaluated, be it in one of our own models.
+        self.facts: dict[Operand, int] = {}  # What tags must be, in the arms being followed.
+        self.being_copied: set[Box] = set()
+        self.last_error: tuple[BaseException, Place] | None = None
+
+    def read(self, box: Box) -> Value:
+        return self.store.get(box, box.initial)
+
+    def write(self, box: Box, contents: Value) -> None:
+        if box.frozen:
+            raise self.refusal(
+                "it changes in place an array, list or object that is also kept under another "
+                "name or in a list; copy it where it is stored"
+            )
+        if box.born is None and id(box.live) not in self.findings.private:
+            raise self.refusal(
+                "it changes something outside the environment, such as a global or a class "
+                "attribute; keep that in an attribute of the environment"
+            )
+        self.store[box] = contents
+
+    def set_field(self, box: Box, key: Any, value: Value) -> None:
+        contents = self.read(box)
+        if not isinstance(contents, Unknown):
+            if contents.get(key) is MISSING:  # A key that comes back goes to the end.
+                contents = {k: v for k, v in contents.items() if k != key}
+            contents = {**contents, key: value}
+        self.write(box, contents)
+
+    def new(self, cls: Any, contents: Value, extra: Any = None) -> Box:
+        return Box(cls, contents, self.code.block, extra=extra)
+
+    def room(self, size: int) -> Operand:
+        """Memory for this many numbers, until the function returns."""
+        if size <= _ON_STACK:
+            return self.code.variable(REAL, size)
+        offset = self.findings.scratch.offset(object(), size)
+        return self.code.shifted(self.code.arguments["scratch"], offset)
+
+    def unknown(self, reason: str, hints: Iterable[Any] = (), shared: bool = False) -> Unknown:
+        return Unknown(reason, self.place, frozenset(hints), shared)
+
+    def refusal(self, reason: str | Unknown) -> Refusal:
+        if isinstance(reason, Unknown):
+            return Refusal(reason.reason, reason.place, reason.hints)
+        return Refusal(reason, self.place)
+
+    def require_certainty(self) -> None:
+        """Refuse an effect that hangs on an unknown condition."""
+        for doubt in self.doubts.values():
+            raise self.refusal(doubt)
+
+    def check_size(self) -> None:
+        findings = self.findings
+        findings.work += 1
+        if findings.module.size > MAX_INSTRUCTIONS or findings.work > MAX_WORK:
+            raise self.refusal(
+                f"the translation passes its limit of {MAX_INSTRUCTIONS:,} instructions"
+            )
+        if max(findings.state.size, findings.scratch.size) > MAX_NUMBERS:
+            raise self.refusal(f"its arrays pass the limit of {MAX_NUMBERS:,} changing numbers")
