@@ -12,11 +12,18 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
+from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
+
+if numba.config.DISABLE_JIT:
+    raise ImportError(
+        "tilecode-rl's kernels cannot run as plain Python. Unset NUMBA_DISABLE_JIT. To step "
+        "through your own environment, pass backend='gymnasium'."
+    )
 
 _PACKAGE = Path(__file__).parent
 _IMPORT = re.compile(rb"^(?:from|import) tilecode_rl\.([\w.]+)", re.MULTILINE)
@@ -27,12 +34,15 @@ _BLOCK = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, *
 
 def inline(function: F) -> F:
     """Compile a building block of kernels. It cannot allocate, and Python cannot call it."""
-    return cast(F, numba.njit(forceinline=True, **_BLOCK)(function))
+    return cast(F, numba.njit(forceinline=True, **_BLOCK)(_named(function)))
 
 
-def outline(function: F) -> F:
+def noinline(function: F) -> F:
     """Compile a building block that is too large or too rarely run to copy into its callers."""
-    return cast(F, numba.njit(**_BLOCK)(function))
+    return cast(F, numba.njit(**_BLOCK)(_named(function)))
+
+
+outline = noinline
 
 
 def kernel(function: F) -> F:
@@ -42,8 +52,11 @@ def kernel(function: F) -> F:
     owns every array. It returns a scalar, since Ctrl-C during the boxing of a tuple of arrays
     would arrive as a SystemError.
     """
-    dispatcher = numba.njit(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(function)
-    return cast(F, cached(dispatcher))
+    dispatcher = numba.njit(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(_named(function))
+    # A user's function may read globals that no cache key would cover.
+    files = (Path(each.__code__.co_filename) for each in _enclosed(function))
+    ours = all(file.is_relative_to(_PACKAGE) for file in files)
+    return cast(F, cached(dispatcher) if ours else dispatcher)
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -82,8 +95,12 @@ class _SourceCache(FunctionCache):  # numba's own cache watches the caller's fil
 
     def __init__(self, function: Callable[..., Any], origin: Callable[..., Any]) -> None:
         super().__init__(function)
-        sources = [_digest(Path(each.__code__.co_filename)) for each in (function, origin)]
-        self._origin = origin.__qualname__, sources
+        self._functions = function, origin, *_enclosed(function)
+
+    @functools.cached_property
+    def _origin(self) -> Any:
+        files = {each.__code__.co_filename for each in self._functions}
+        return self._functions[1].__qualname__, sorted(_digest(Path(file)) for file in files)
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
         identity = repr((signature, codegen.magic_tuple(), self._origin, np.__version__))
@@ -104,6 +121,23 @@ class _SourceCache(FunctionCache):  # numba's own cache watches the caller's fil
             super().save_overload(signature, data)
 
 
+def _named(function: F) -> F:
+    """Name a closure after what it holds: machine code is looked up by name, from disk too."""
+    if function.__closure__:
+        held = [cell.cell_contents for cell in function.__closure__]
+        names = [f"{x.__module__}.{x.py_func.__qualname__}" if is_jitted(x) else x for x in held]
+        function.__qualname__ += f".{hashlib.sha256(repr(names).encode()).hexdigest()[:12]}"
+    return function
+
+
+def _enclosed(function: Callable[..., Any]) -> list[Callable[..., Any]]:
+    """The compiled functions that a closure holds, directly or not."""
+    held = (cell.cell_contents for cell in function.__closure__ or ())
+    direct = [each.py_func for each in held if is_jitted(each)]
+    return list({f: None for each in direct for f in (each, *_enclosed(each))})
+
+
+@functools.cache
 def _digest(path: Path) -> str:
     """Hash a source file with all that it imports from this package, directly or not."""
     found: dict[Path, bytes] = {}

@@ -1,6 +1,7 @@
 """Weights on tiles, and Albus's update."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +13,7 @@ from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 
 MAX_WEIGHTS = 2**29  # 4 GiB
+_CACHE_LINE = 64
 
 # Kernels see a flat table, with a row of outputs for each tile, so that one vector load reads
 # four of them. `active` holds where the active tiles' rows start: an index times `n_outputs`.
@@ -65,6 +67,28 @@ def _write(table: Floats, points: Ints, output: int, errors: Floats, alpha: floa
     return True
 
 
+def new_table(coder: TileCoder, n_outputs: int, dtype: Any = np.float64) -> Floats:
+    """Zeros that start on a cache line. The last tile's vector load reads the padding behind."""
+    size = coder.n_features * n_outputs
+    if size > MAX_WEIGHTS:
+        raise ValueError(
+            f"{coder.n_features:,} tiles with {n_outputs:,} weight(s) each need "
+            f"{size / 2**27:,.0f} GiB, too big for memory: the limit is "
+            f"{MAX_WEIGHTS // 2**27} GiB.\nPass hash_size (such as 2**20), or use fewer tiles."
+        )
+    room = np.zeros(size + LANES + _CACHE_LINE, dtype)
+    first = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    return room[first : first + size + LANES]
+
+
+def read_table(table: Floats, indices: Ints, n_outputs: int) -> Floats:
+    """Sum the rows of a coder's indices (..., n_active) into outputs (..., n_outputs)."""
+    rows = indices.reshape(-1, indices.shape[-1])
+    values = np.empty((len(rows), padded(n_outputs)))
+    _read(table, rows * n_outputs, values)
+    return values[:, :n_outputs].reshape(*indices.shape[:-1], n_outputs)
+
+
 class CMAC:
     """A linear function of a coder's tiles, for people who write their own learner.
 
@@ -84,14 +108,7 @@ class CMAC:
             raise ValueError(f"coder must be a TileCoder, not {type(coder).__name__}.")
         self._coder = coder
         self._n_outputs = whole_number("n_outputs", n_outputs)
-        size = coder.n_features * self._n_outputs
-        if size > MAX_WEIGHTS:
-            raise ValueError(
-                f"{coder.n_features:,} tiles with {n_outputs:,} weight(s) each need "
-                f"{size / 2**27:,.0f} GiB, too big for memory: the limit is "
-                f"{MAX_WEIGHTS // 2**27} GiB.\nPass hash_size (such as 2**20), or use fewer tiles."
-            )
-        self._table = np.zeros(size + LANES)  # The last tile's vector load reads the padding.
+        self._table = new_table(coder, self._n_outputs)
         if real_number("initial_value", initial_value):
             self.weights[:] = initial_value / coder.n_active
 
@@ -115,11 +132,7 @@ class CMAC:
 
     def value(self, x: ArrayLike) -> Floats:
         """Map points (..., d) to their outputs (..., n_outputs)."""
-        indices = self._coder.indices(x)
-        rows = indices.reshape(-1, self._coder.n_active)
-        values = np.empty((len(rows), padded(self._n_outputs)))
-        _read(self._table, rows * self._n_outputs, values)
-        return values[:, : self._n_outputs].reshape(*indices.shape[:-1], self._n_outputs)
+        return read_table(self._table, self._coder.indices(x), self._n_outputs)
 
     def update(self, x: ArrayLike, error: ArrayLike, *, alpha: float, output: int = 0) -> None:
         """Move one output at `x` by `alpha * error`. A batch of points takes an error each."""

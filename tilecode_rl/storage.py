@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike, NDArray
 PathLike = str | os.PathLike[str]
 
 FORMAT = "tilecode-rl"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_MODEL_BYTES = 16 * 2**30
 MAX_HEADER_BYTES = 256 * 2**20
 _REPACKED_BYTES = 16 * 2**20
@@ -49,6 +49,7 @@ class Saved:
     kind: str
     header: dict[str, Any]
     arrays: Mapping[str, NDArray[Any]]
+    path: Path | None = None  # The file that it was read from.
 
     def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
         """Return a finite, C-ordered array of this type and shape; `None` is any length."""
@@ -151,7 +152,7 @@ def read_model(path: PathLike) -> Saved:
                 )
             names = [name.removesuffix(".npy") for name in archive.namelist()]
             arrays = {name: read_member(archive, name) for name in names if name != "header"}
-            return Saved(str(header.pop("kind")), header, arrays)
+            return Saved(str(header.pop("kind")), header, arrays, Path(path))
 
 
 def read_member(archive: zipfile.ZipFile, name: str) -> NDArray[Any]:

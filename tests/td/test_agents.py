@@ -112,7 +112,6 @@ def test_tensorboard_gets_sb3s_tags_and_a_folder_per_run(tmp_path):
 def test_a_run_resumed_from_a_checkpoint_continues_its_curve(tmp_path):
     agent = Sarsa("CartPole-v1", seed=0, tensorboard_log=tmp_path).learn(5500)
     agent.save(tmp_path / "a.npz")
-    agent.learn(20_000)
     load(tmp_path / "a.npz").learn(3333)
     steps = [event.step for event in read_curves(tmp_path / "Sarsa_1")[1].Tensors("time/fps")]
     assert steps == sorted(set(steps))

@@ -89,8 +89,9 @@ def test_a_file_with_a_wild_index_or_count_is_refused(tmp_path, options):
         if array.dtype == np.int64 and array.size and name != "episode_lengths"
         for value in (-1, 10**9)
     ]
-    counts = [("episode", name) for name in ("action", "output", "n_live", "n_pending")]
-    for part, name in [*counts, ("tally", "episodes")]:
+    own = "n_live" if "lam" in options else "n_pending"
+    counts = [("episode", name) for name in ("action", "output", own)]
+    for part, name in [*counts, ("counters", "episodes")]:
         for value in (-1, 10**9):
             header = saved.header | {part: saved.header[part] | {name: value}}
             damaged.append(Saved(saved.kind, header, saved.arrays))

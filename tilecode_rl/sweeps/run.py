@@ -17,7 +17,7 @@ from tilecode_rl.sweeps.env import Env, Factory
 from tilecode_rl.sweeps.grid import digest, plain
 from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.errors import DivergenceError
-from tilecode_rl.td.settings import AGENT_OPTIONS
+from tilecode_rl.td.options import AGENT_OPTIONS
 from tilecode_rl.tiling.coder import CODER_OPTIONS
 
 _STOP_SECONDS = 0.1
@@ -117,7 +117,7 @@ def _train(agent: Any, job: Job) -> str:
 
     def go_on(_: Any) -> bool:
         _check_wanted(job)
-        return limit is None or agent._engine.place["length"] <= limit
+        return limit is None or agent.episode_steps <= limit
 
     try:
         agent.learn(

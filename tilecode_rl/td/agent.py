@@ -3,76 +3,53 @@
 import contextlib
 import copy
 import secrets
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
-from tilecode_rl._checks import one_of, real_number, whole_number
+from tilecode_rl._checks import known_options, one_of, whole_number
 from tilecode_rl._jit import Floats, Ints
-from tilecode_rl.cmac import CMAC
-from tilecode_rl.environments.recognition import find_simulator
+from tilecode_rl.environments.binding import EnvBinding, HasEnv
+from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.environments.registry import make_env
 from tilecode_rl.storage import PathLike, Saved, write_model
-from tilecode_rl.td import reports, snapshot
-from tilecode_rl.td.actions import action_set
-from tilecode_rl.td.compiled_loop import play
+from tilecode_rl.td import reports, saving, training
+from tilecode_rl.td.actions import Actions
+from tilecode_rl.td.diagnostics import EndlessCheck, RangeCheck
 from tilecode_rl.td.engine import Engine
-from tilecode_rl.td.gymnasium_loop import Behaviour
-from tilecode_rl.td.habitat import Habitat
-from tilecode_rl.td.keep_best import Keeper
-from tilecode_rl.td.learner import STATE
-from tilecode_rl.td.presets import GENERAL_HASH_SIZE, PRESETS, WIDE, preset_for
-from tilecode_rl.td.settings import Method, checked, resolve
-from tilecode_rl.td.training import Callback, Loop, Watcher, count_after, read_intervals, train
+from tilecode_rl.td.keep_best import BestCheckpoint
+from tilecode_rl.td.loops.backend import Backend, Loop
+from tilecode_rl.td.loops.gymnasium import Behaviour
+from tilecode_rl.td.loops.scoring import SCORING_LIMIT, greedy_returns
+from tilecode_rl.td.policies.policy import Policy
+from tilecode_rl.td.presets import PRESETS, preset_for
+from tilecode_rl.td.rules.rule import Rule
+from tilecode_rl.td.settings import Kind, Settings, checked, in_force, resolve
+from tilecode_rl.td.state import Tables
+from tilecode_rl.td.tensorboard_log import TensorBoardLog
+from tilecode_rl.td.turns import Turns
 from tilecode_rl.tiling.coder import TileCoder, coder_for
+from tilecode_rl.tiling.defaults import GENERAL_HASH_SIZE, WIDE
 
 if TYPE_CHECKING:
     from tilecode_rl.logs import EventLog
 
 # Each use of the seed has a stream of its own, so no training episode is one that `evaluate` plays.
-_CHOICES, _EPISODES, _SCORING = range(3)
+CHOICES, EPISODES, SCORING, PREDICTIONS, FITTING = range(5)
+_COPIED_EPISODES = 2**14
 
 
-class Agent:
-    """A CMAC that a TD rule trains on an environment."""
+class Agent(HasEnv):
+    """A table of weights on tiles, which a TD rule trains on an environment.
 
-    _method: ClassVar[Method]
-    _loop: Loop | None = None
+    A subclass has an `agent_class` decorator, passes its arguments to `_setup`, and has `_method`.
+    """
+
+    kind: ClassVar[Kind]
     _user_episode = False  # Whether `start`, not `learn`, began the running episode.
-
-    def __init__(
-        self,
-        env: str | gym.Env[Any, Any],
-        *,
-        preset: str | None,
-        coder: TileCoder | None,
-        seed: int | None,
-        tensorboard_log: PathLike | None,
-        backend: str,
-        options: Mapping[str, Any],
-    ) -> None:
-        real = make_env(env)
-        habitat = Habitat(real.observation_space, real.action_space, backend)
-        name = preset and one_of("preset", preset, ("auto", *PRESETS))
-        name = preset_for(real) if name == "auto" else name
-        settings, tiling = resolve(self._method, name, bool(preset), options)
-        if coder is not None:
-            tiling = {key: value for key, value in tiling.items() if options.get(key) is not None}
-        elif preset and not tiling.keys() - {"low", "high"} and habitat.flat.width > WIDE:
-            tiling["hash_size"] = GENERAL_HASH_SIZE
-        settings = {
-            "preset": name or ("general" if preset else None),
-            "seed": secrets.randbits(32) if seed is None else whole_number("seed", seed, 0),
-            **settings,
-        }
-        if isinstance(tiling.get("offsets"), str):  # The coder keeps only the fractions.
-            settings["offsets"] = tiling["offsets"]
-        self._assemble(habitat, coder_for(real.observation_space, coder, tiling), settings)
-        habitat.attach(real)
-        self._board.parent = None if tensorboard_log is None else Path(tensorboard_log)
 
     def learn(
         self,
@@ -92,89 +69,81 @@ class Agent:
         have passed; with no interval, every 1,000 steps. It stops training by returning False.
         """
         engine = self._engine
-        engine.check_sound()
-        if total_timesteps is None and episodes is None:
-            total_timesteps = engine.settings["total_timesteps"]
-        last_step = count_after(engine.steps, "total_timesteps", total_timesteps)
-        last_episode = count_after(engine.n_episodes, "episodes", episodes)
-        intervals = read_intervals(callback, callback_steps, callback_episodes, callback_seconds)
-        seed = self._seed(_EPISODES, engine.steps)
-        loop = self._habitat.loop(engine, self._action_rows, self._behaviour(), seed)
-        if loop is not self._loop:
-            self._keeper.rescore()
-            self._loop = loop
-        if self._user_episode:
-            engine.place["running"] = self._user_episode = False
-
-        watchers: list[Watcher] = [self._keeper] if engine.settings.get("keep_best") else []
-        with contextlib.ExitStack() as stack:
+        with self._turns.learning(), contextlib.ExitStack() as stack:
+            engine.check_sound()
+            self._check_not_overridden()
+            if total_timesteps is None and episodes is None:
+                total_timesteps = engine.settings["total_timesteps"]
+            last_step = training.count_after(engine.steps, "total_timesteps", total_timesteps)
+            last_episode = training.count_after(engine.n_episodes, "episodes", episodes)
+            intervals = training.read_intervals(
+                callback, callback_steps, callback_episodes, callback_seconds
+            )
+            with self._turns:
+                self._renew_loop()
+            own = list(self._checks)
+            if engine.settings.get("keep_best") and total_timesteps != 0:
+                own.append(self._checkpoint)
+                self._checkpoint.latest_wins = bool(self._checkpoint.latest_wins)
+                stack.callback(self._checkpoint.training_stopped)
             if log := self.open_log():
-                watchers.append(curves := reports.Curves(engine, log))
+                own.append(curves := reports.Curves(engine, log))
                 stack.callback(curves.write)
             if progress_bar:
-                bar = reports.progress_bar(engine, last_step, last_episode)
-                watchers.append(stack.enter_context(bar))
-            if callback:
-                watchers.append(Callback(engine, lambda: callback(self), *intervals))
-            train(engine, loop, last_step, last_episode, watchers)
+                own.append(stack.enter_context(reports.progress(engine, last_step, last_episode)))
+            users = callback and training.UserCallback(engine, lambda: callback(self), *intervals)
+            training.train(engine, self._loop, self._turns, last_step, last_episode, own, users)
         return self
 
     def save(self, path: PathLike) -> None:
         """Write all that is needed to act and to resume. `tilecode_rl.load` opens it."""
-        write_model(path, self._capture())
+        with self._turns:
+            write_model(path, self._capture(Path(path)))
 
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
-        """Learn on another environment, of the same spaces, from now on."""
-        self._habitat.attach(env)
+        """Learn on another environment, of the same spaces, from the next step on."""
+        with self._turns:
+            self._checkpoint.answering()
+            self._backend.attach(env)
 
-    @property
-    def env(self) -> gym.Env[Any, Any]:
-        """The environment. After `load`, a stock one is rebuilt when first needed."""
-        return self._habitat.env
+    def set_options(self, **options: Any) -> None:
+        """Change `alpha` or `epsilon` from the next step on. `agent.alpha = 0.1` does the same.
 
-    @property
-    def env_id(self) -> str | None:
-        return self._habitat.env_id
-
-    @property
-    def observation_space(self) -> gym.Space[Any]:
-        return self._habitat.observation_space
-
-    @property
-    def action_space(self) -> gym.Space[Any]:
-        return self._habitat.action_space
+        A `Schedule` counts from the agent's first step, not from this one.
+        """
+        rows = self.kind.options
+        known_options(options, rows)
+        if fixed := [name for name in options if not rows[name].changeable]:
+            free = ", ".join(name for name, row in rows.items() if row.changeable)
+            raise ValueError(f"{fixed[0]} is fixed when the agent is made. Only {free} can change.")
+        with self._turns:
+            self._engine.set_options({n: rows[n].check(n, v) for n, v in options.items()})
 
     @property
     def backend(self) -> str:
         """The training loop: "compiled" or "gymnasium"."""
-        return "gymnasium" if self._habitat.reason else "compiled"
+        return "gymnasium" if self._backend.reason else "compiled"
 
     @property
     def backend_reason(self) -> str | None:
         """Why the loop is not the compiled one."""
-        return self._habitat.reason
+        return self._backend.reason
 
     @property
     def coder(self) -> TileCoder:
-        return self._engine.values.coder
+        return self._tables.coder
 
     @property
     def settings(self) -> dict[str, Any]:
-        """A copy of what was resolved, in JSON's values. `coder.to_dict()` has the whole tiling."""
-        tiling = {k: v for k, v in self.coder.to_dict().items() if v and k != "offsets"}
-        if len(tiling["groups"]) == 1:
-            tiling["n_tilings"] = tiling["n_tilings"][0]
-            if len(tiling["groups"][0]) == len(tiling["low"]):
-                del tiling["groups"]
-        if len(set(tiling["n_tiles"])) == 1:
-            tiling["n_tiles"] = tiling["n_tiles"][0]
-        return copy.deepcopy(dict(self._engine.settings)) | tiling
+        """What was resolved, in JSON's values. `coder.to_dict()` has the whole tiling."""
+        learning = copy.deepcopy(in_force(self.kind, self._engine.settings))
+        return Settings(learning | self._tiling_settings())
 
     @property
     def weights(self) -> Floats:
-        """The weights that answer, (n_features, n_actions). Those of `keep_best` are read-only."""
-        weights = self._values.weights
-        weights.flags.writeable = self._keeper.best is None
+        """The weights that act, (n_features, n_actions). Under `keep_best` they are read-only."""
+        weights = self._tables.matrix()
+        weights.flags.writeable = self._checkpoint.best is None
         return weights
 
     @property
@@ -183,120 +152,242 @@ class Agent:
 
     @property
     def episode_returns(self) -> Floats:
-        """The total reward of each finished training episode."""
-        return self._engine.episodes["total_reward"].copy()
+        """The total reward of each finished training episode. A long history is read-only."""
+        return _history(self._engine.returns)
 
     @property
     def episode_lengths(self) -> Ints:
-        return self._engine.episodes["length"].copy()
+        return _history(self._engine.lengths)
+
+    @property
+    def episode_steps(self) -> int:
+        """The steps so far of the latest episode."""
+        return int(self._engine.episode["length"])
+
+    @property
+    def uses_action_masks(self) -> bool:
+        return self._engine.learner.mask is not None
 
     @property
     def clipped_share(self) -> float:
         """The share of training steps whose observation lay outside the coder's range."""
-        return int(self._engine.tally["clipped"]) / max(self._engine.steps, 1)
+        return int(self._engine.counters["clipped"]) / max(self._engine.steps, 1)
 
     @property
     def visited_share(self) -> float:
         """The share of tiles that training has met."""
         return self._engine.visited_share
 
+    def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
+        """Greedy returns on the environment's simulator, or None where there is none."""
+        with self._turns:
+            return self._play(self._tables, whole_number("n_episodes", n_episodes), seed)
+
+    def log_to(self, folder: PathLike) -> "EventLog":
+        """Log to TensorBoard in this very folder, continuing whatever curve it holds."""
+        named = {"agent": type(self).__name__, "env": self.env_id}
+        return self._tensorboard.open(Path(folder), self.num_timesteps, named | self.settings)
+
+    def open_log(self) -> "EventLog | None":
+        """The TensorBoard log, if the agent has one."""
+        folder = self._tensorboard.folder_to_open(type(self).__name__, self.num_timesteps)
+        return self.log_to(folder) if folder else self._tensorboard.log
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} on {self.env_id}: {self.num_timesteps:,} steps>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         # The bound kernels point into this agent's arrays, so a copy is built afresh.
-        return self._revive, (self._capture(), self._habitat._env)
+        with self._turns:
+            return self._revive, (copy.deepcopy(self._capture()), self._binding.attached)
+
+    if not TYPE_CHECKING:  # A checker would take any name for an attribute.
+
+        def __getattr__(self, name: str) -> Any:
+            if "_engine" in vars(self) and name in self._engine.settings.keys() - {"seed"}:
+                return self.settings.get(name, self._engine.settings[name])
+            return object.__getattribute__(self, name)
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """An assignment to an option works or raises: it is never ignored."""
+            if name[0] != "_" and "_engine" in vars(self) and name in self.kind.options:
+                if self.kind.options[name].check(name, value) != self._engine.settings[name]:
+                    self.set_options(**{name: value})
+                vars(self).pop(name, None)
+            else:
+                object.__setattr__(self, name, value)
+
+    # What a kind of agent decides.
+
+    def _method(self, settings: Mapping[str, Any]) -> tuple[Rule, Policy]:
+        raise NotImplementedError
+
+    def _action_set(self, settings: dict[str, Any]) -> Actions:
+        return Actions.listed(self.action_space, settings)
+
+    def _first_coder(self, coder: TileCoder | None, tiling: dict[str, Any]) -> TileCoder:
+        return coder_for(self.observation_space, coder, tiling)
+
+    def _behaviour(self) -> Behaviour | None:
+        """What acts on the Gymnasium loop, if not the policy."""
+        return None
+
+    def _tiling_settings(self) -> dict[str, Any]:
+        tiling = {k: v for k, v in self.coder.to_dict().items() if v and k != "offsets"}
+        if len(tiling["groups"]) == 1:
+            tiling["n_tilings"] = tiling["n_tilings"][0]
+            if len(tiling["groups"][0]) == len(tiling["low"]):
+                del tiling["groups"]
+        if np.ndim(tiling["n_tiles"]) == 1 and len(set(tiling["n_tiles"])) == 1:
+            tiling["n_tiles"] = tiling["n_tiles"][0]
+        return tiling
+
+    # What all kinds share.
+
+    def _setup(self, arguments: Mapping[str, Any]) -> None:
+        """Build the agent from its constructor's `locals()`. `env` may be an `EnvBinding`."""
+        env, preset, coder = (arguments.get(name) for name in ("env", "preset", "coder"))
+        options = {name: arguments[name] for name in self.kind.options.keys() & arguments.keys()}
+        options |= arguments.get("coder_options", {})
+        real = None if isinstance(env, EnvBinding) else make_env(env)
+        self._binding = EnvBinding.of(real) if real else env  # type: ignore[assignment]
+        self._backend = Backend(self._binding, arguments.get("backend", "auto"))
+        stock = real and preset_for(real)
+        name = preset and one_of("preset", preset, ("auto", *PRESETS))
+        name = stock if name == "auto" else name
+        settings, tiling = resolve(self.kind, name, bool(preset), options)
+        if coder is not None:
+            tiling = {key: value for key, value in tiling.items() if options.get(key) is not None}
+        elif preset and not tiling.keys() - {"low", "high"} and self._binding.flat.width > WIDE:
+            tiling["hash_size"] = GENERAL_HASH_SIZE
+        seed = arguments.get("seed")
+        settings = {
+            "preset": name or ("general" if preset else None),
+            "seed": secrets.randbits(32) if seed is None else whole_number("seed", seed, 0),
+            **settings,
+        }
+        if isinstance(tiling.get("offsets"), str):  # The coder keeps only the fractions.
+            settings["offsets"] = tiling["offsets"]
+        self._assemble(self._first_coder(coder, tiling), settings)
+        log = arguments.get("tensorboard_log")
+        self._tensorboard = TensorBoardLog(None if log is None else Path(log))
+        if real:
+            self._backend.attach(real)
+            if "preset" in arguments and not stock:  # Other kinds fit their tiles to the data.
+                self._checks.append(RangeCheck(self._engine))
+            if "gamma" in settings and not (time_limit(real) or settings.get("max_episode_steps")):
+                self._checks.append(EndlessCheck(self._engine))
+
+    def _assemble(self, coder: TileCoder, settings: dict[str, Any]) -> None:
+        self._root_seed, self._turns = settings["seed"], Turns()
+        actions = self._action_set(settings)
+        self._engine = Engine(
+            coder, *self._method(settings), actions, settings, self._seed(CHOICES)
+        )
+        self._checkpoint = BestCheckpoint(self._engine, self._score_for_keep_best)
+        self._tensorboard = TensorBoardLog()
+        self._checks: list[training.Callback] = []
 
     @property
-    def _values(self) -> CMAC:
-        return self._keeper.best or self._engine.values
-
-    def _assemble(self, habitat: Habitat, coder: TileCoder, settings: dict[str, Any]) -> None:
-        self._habitat = habitat
-        self._actions = action_set(self.action_space, settings.get("actions"))
-        self._action_rows = self._actions.reshape(len(self._actions), -1).astype(np.float64)
-        if settings.get("actions") is not None or isinstance(self.action_space, gym.spaces.Box):
-            settings["actions"] = self._actions.tolist()
-        self._root_seed, target = settings["seed"], self._method.target
-        n_outputs = 1 if target == STATE else len(self._actions)
-        values = CMAC(coder, n_outputs=n_outputs, initial_value=settings["initial_value"])
-        self._engine = Engine(values, settings, target, len(self._actions), self._seed(_CHOICES))
-        self._keeper = Keeper(
-            self._engine, _scorer(habitat, self._action_rows, self._seed(_SCORING))
-        )
-        self._board = reports.Board()
-
-    def _behaviour(self) -> Sequence[Any] | Behaviour:
-        actions = self._actions
-        # An environment may edit an array that it is given, so it gets a copy.
-        is_box = isinstance(self.action_space, gym.spaces.Box)
-        return (lambda number, _: actions[number].copy()) if is_box else actions.tolist()
+    def _tables(self) -> Tables:
+        """The weights that act."""
+        if self._checkpoint.latest_wins is None:
+            with self._turns:
+                return self._checkpoint.answering()
+        return self._checkpoint.answering()
 
     def _seed(self, *stream: int) -> int:
         sequence = np.random.SeedSequence(self._root_seed, spawn_key=stream)
         return int(sequence.generate_state(1, np.uint64)[0])
 
-    def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
-        """Greedy returns on the simulator, or None where there is none."""
-        return _scorer(self._habitat, self._action_rows, seed)(self._values, n_episodes)
+    def _loop(self, after_user: bool) -> Loop:
+        """The loop for the next chunk. A callback may have changed or used the environment."""
+        backend = self._backend
+        if backend.loop is None or self._user_episode:
+            self._renew_loop()
+        elif after_user and not backend.is_unchanged() and not self._renew_loop():
+            self._checkpoint.rescore()
+        assert backend.loop is not None
+        return backend.loop
 
-    def log_to(self, folder: PathLike) -> "EventLog":
-        """Log to TensorBoard in this very folder, continuing whatever curve it holds."""
-        named = {"agent": type(self).__name__, "env": self.env_id}
-        return self._board.open(Path(folder), self.num_timesteps, named | self.settings)
+    def _renew_loop(self) -> bool:
+        engine = self._engine
+        seed = self._seed(EPISODES, engine.steps)
+        if is_new := self._backend.renew(engine, self._behaviour(), seed):
+            self._checkpoint.rescore()
+        if self._user_episode:
+            engine.episode["running"] = self._user_episode = False
+        return is_new
 
-    def open_log(self) -> "EventLog | None":
-        folder = self._board.folder_to_open(type(self).__name__)
-        return self.log_to(folder) if folder else self._board.log
+    def _check_not_overridden(self) -> None:
+        for name in ("start", "step", "update"):
+            method = getattr(self, name, None)
+            if method and not getattr(method, "__module__", "").startswith("tilecode_rl."):
+                raise ValueError(
+                    f"learn runs compiled code, which would bypass {type(self).__name__}.{name}. "
+                    "Call it from your own loop, or write your rule for RuleAgent."
+                )
 
-    def _capture(self) -> Saved:
-        header, arrays = snapshot.capture(self._engine)
-        header["environment"], simulator_arrays = self._habitat.capture()
-        header |= {
+    def _play(self, tables: Tables, n_episodes: int, seed: int, longest: int = 0) -> Floats | None:
+        engine = self._engine
+        if (simulator := self._backend.simulator(engine)) is None:
+            return None
+        limit = min(simulator.time_limit or SCORING_LIMIT, engine.step_limit)
+        if longest and limit > SCORING_LIMIT:
+            limit = min(limit, longest)
+        engine.widen_row(simulator.mask_size)
+        return greedy_returns(engine, tables, simulator, n_episodes, limit, seed)
+
+    def _score_for_keep_best(self, tables: Tables) -> Floats | None:
+        steps, count = (self._engine.settings[f"keep_best_{x}"] for x in ("steps", "episodes"))
+        # However distant the time limit, scoring takes a bounded share of training.
+        return self._play(tables, count, self._seed(SCORING), max(1000, 2 * steps // count))
+
+    def _capture(self, path: Path | None = None) -> Saved:
+        header = {
             "settings": dict(self._engine.settings),
-            "coder": self.coder.to_dict(),
+            "environment": self._binding.to_header(),
             "user_episode": self._user_episode,
-            "log_folder": self._board.folder and str(self._board.folder),
-            "checked_at": self._keeper.checked_at,
+            **self._tensorboard.to_header(path),  # A copy in memory must not write over the curve.
         }
-        if self._keeper.best:
-            header["best_score"] = self._keeper.score
-            arrays["best_weights"] = self._keeper.best.weights
-        return Saved(self._method.name, header, arrays | simulator_arrays)
+        saved = Saved(self.kind.name, header, {})
+        saving.store_engine(saved, self._engine)
+        self._checkpoint.answering()
+        saving.store_checkpoint(saved, self._checkpoint, self._engine.tables.coder)
+        saving.store_backend(saved, self._backend)
+        return saved
 
     @classmethod
     def _restore(cls, saved: Saved) -> Self:
-        agent, header = cls.__new__(cls), saved.header
-        given, coder = header["settings"], TileCoder.from_dict(header["coder"])
-        habitat = Habitat.restore(saved)
-        coder_for(habitat.observation_space, coder, {})
-        # Before anything is allocated: a damaged header could ask for a huge table.
-        saved.array("weights", np.float64, (coder.n_features, None))
+        agent = cls.__new__(cls)
+        agent._fill(saving.migrated(saved))
+        return agent
+
+    def _fill(self, saved: Saved) -> None:
+        header, given = saved.header, saved.header["settings"]
+        self._binding = EnvBinding.from_header(header["environment"])
+        self._backend = Backend(self._binding, header["environment"]["backend"])
+        coder = coder_for(self.observation_space, saving.read_coder(saved), {})
         origin = {"preset": given["preset"], "seed": whole_number("seed", given["seed"], 0)}
         scheme = {"offsets": str(given["offsets"])} if "offsets" in given else {}
-        agent._assemble(habitat, coder, origin | checked(cls._method, given) | scheme)
-        snapshot.restore(agent._engine, saved)
-        agent._user_episode = bool(header["user_episode"])
-        agent._board.folder = Path(header["log_folder"]) if header["log_folder"] else None
-        steps = agent.num_timesteps
-        agent._keeper.checked_at = whole_number("checked_at", header["checked_at"], 0, steps)
-        if "best_score" in header:
-            best = saved.array("best_weights", np.float64, agent.weights.shape)
-            agent._keeper.keep(best, real_number("best_score", header["best_score"]))
-        return agent
+        self._assemble(coder, origin | checked(self.kind, given) | scheme)
+        saving.restore_engine(saved, self._engine)
+        saving.restore_checkpoint(saved, self._checkpoint, self._engine)
+        saving.restore_backend(saved, self._backend)
+        self._tensorboard.restore(header, saved.path)
+        self._user_episode = bool(header["user_episode"])
 
     @classmethod
     def _revive(cls, saved: Saved, env: gym.Env[Any, Any] | None) -> Self:
         agent = cls._restore(saved)
-        agent._board.folder = None  # A copy must not write over the original's curve.
         if env is not None:
             agent.set_env(env)
         return agent
 
 
-def _scorer(habitat: Habitat, actions: Floats, seed: int) -> Callable[[CMAC, int], Floats | None]:
-    def score(values: CMAC, n_episodes: int) -> Floats | None:
-        simulator = find_simulator(habitat.env)
-        return None if simulator is None else play(simulator, actions, values, n_episodes, seed)
-
-    return score
+def _history(values: Any) -> Any:
+    """A copy while that is free, so that a callback which reads it stays linear in time."""
+    if len(values) <= _COPIED_EPISODES:
+        return values.copy()
+    values.flags.writeable = False
+    return values

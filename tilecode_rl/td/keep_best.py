@@ -5,20 +5,37 @@ import sys
 from collections.abc import Callable
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.cmac import CMAC
 from tilecode_rl.td.engine import Engine
+from tilecode_rl.td.state import Tables
 
 LOWEST = -sys.float_info.max  # Finite, so that JSON can hold it.
 
 
-class Keeper:
-    """Scores the weights at fixed counts of steps, and copies them when they are the best yet."""
+class BestCheckpoint:
+    """Scores the weights at fixed counts of steps, and copies them when they are the best yet.
 
-    def __init__(self, engine: Engine, play: Callable[[CMAC, int], Floats | None]) -> None:
+    `play` gives greedy returns on a simulator, or None where there is none.
+    """
+
+    def __init__(self, engine: Engine, play: Callable[[Tables], Floats | None]) -> None:
         self._engine, self._play = engine, play
-        self.best: CMAC | None = None
+        self.best: Tables | None = None
         self.score = LOWEST
         self.checked_at = 0
+        self.first_episode = 0  # Earlier ones were of another task.
+        self.latest_wins: bool | None = False  # None: they have not been compared yet.
+
+    def answering(self) -> Tables:
+        """The copy, or the latest weights if they do better. Training is none the wiser."""
+        if self.best and self.latest_wins is None:
+            score = self._score_latest()
+            self.latest_wins = self.score == LOWEST or (score is not None and score > self.score)
+        return self.best if self.best and not self.latest_wins else self._engine.tables
+
+    def training_stopped(self) -> None:
+        """Have the next answer consider the steps since the last scoring."""
+        is_new = self._engine.steps > self.checked_at or self.score == LOWEST
+        self.latest_wins = None if is_new else False
 
     def due(self) -> tuple[float, float]:
         """A check stays due until it is made, so that an interrupted one is made again."""
@@ -26,28 +43,27 @@ class Keeper:
         return -(-max(self._engine.steps, self.checked_at + 1) // interval) * interval, math.inf
 
     def __call__(self) -> None:
-        """Score greedy episodes, or without a simulator the latest training episodes."""
-        engine, count = self._engine, self._engine.settings["keep_best_episodes"]
+        engine = self._engine
         if engine.steps < self.due()[0]:
             return
-        returns = self._play(engine.values, count)
-        if returns is None:
-            returns = engine.episodes["total_reward"][-count:]
         # The later of two equal policies has had more training, so it wins.
-        if len(returns) == count and (score := float(returns.mean())) >= self.score:
-            self.keep(engine.values.weights, score)
-        self.checked_at = engine.steps
+        if (score := self._score_latest()) is not None and score >= self.score:
+            self.best, self.score = engine.tables.copy_weights(), score
+        self.checked_at, self.latest_wins = engine.steps, False
 
     def rescore(self) -> None:
-        """Score the kept policy anew, since the environment may be another one now."""
+        """Score the kept policy anew, since the task may be another one now."""
         if self.best:
-            returns = self._play(self.best, self._engine.settings["keep_best_episodes"])
+            returns = self._play(self.best)
             self.score = LOWEST if returns is None else float(returns.mean())
-
-    def keep(self, weights: Floats, score: float) -> None:
-        best = CMAC(self._engine.values.coder, n_outputs=weights.shape[1])
-        best.weights[:] = weights
-        self.best, self.score = best, score
+        self.first_episode = self._engine.n_episodes
 
     def discard(self) -> None:
         self.best, self.score = None, LOWEST
+
+    def _score_latest(self) -> float | None:
+        """Greedy episodes, or without a simulator the latest training episodes."""
+        engine, count = self._engine, self._engine.settings["keep_best_episodes"]
+        if (returns := self._play(engine.tables)) is None:
+            returns = engine.returns[self.first_episode :][-count:]
+        return float(returns.mean()) if len(returns) == count else None

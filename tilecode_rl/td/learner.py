@@ -8,88 +8,75 @@ from numpy.typing import NDArray
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.tiling.kernel import Grid
 
-# What an update bootstraps from: q(S′, A′), its maximum, its expectation, or v(S′).
-TAKEN, GREEDY, EXPECTED, STATE = range(4)
-NO_TRACE, REPLACING, CLEARING, ACCUMULATING, DUTCH = range(5)
-TRACES = {
-    "replacing": REPLACING,
-    "clearing": CLEARING,
-    "accumulating": ACCUMULATING,
-    "dutch": DUTCH,
-}
-WHOLE_EPISODE = 2**62  # Monte Carlo is n-step learning with this n.
+# A kernel's status. From BAD_POINT on they are errors, which `Engine.check` raises.
+OK, EPISODE_OVER, NEEDS_ROOM, BAD_POINT, BAD_REWARD, NO_ACTION, DIVERGED = range(7)
+UNLIMITED = 2**62
+CHOOSE = -1  # In place of a given action: let the policy choose one.
 
-# A kernel returns an action's number, or one of these.
-EPISODE_OVER, NEEDS_ROOM, BAD_POINT, BAD_REWARD, DIVERGED = range(-1, -6, -1)
-
-_LINE = np.dtype([("start", "f8"), ("end", "f8"), ("steps", "f8")])
-RULE = np.dtype(
-    [
-        ("target", "i8"),
-        ("trace", "i8"),
-        ("n_steps", "i8"),
-        ("n_actions", "i8"),
-        ("gamma", "f8"),
-        ("decay", "f8"),  # γλ
-        ("cutoff", "f8"),
-        ("beta", "f8"),  # 0 unless the rule is differential
-        ("alpha", _LINE),
-        ("epsilon", _LINE),
-    ]
-)
-TALLY = np.dtype(
+COUNTERS = np.dtype(
     [
         ("steps", "i8"),
         ("episodes", "i8"),
         ("clipped", "i8"),
         ("random", "u8"),  # The state of the generator that chooses actions.
-        ("average_reward", "f8"),
         ("error_sum", "f8"),  # Of every step's absolute TD error.
         ("scale", "f8"),  # The largest reward or initial value: divergence is judged by it.
     ]
 )
-PLACE = np.dtype(
+EPISODE = np.dtype(
     [
-        ("running", "i8"),
-        ("action", "i8"),
+        ("action", "i8"),  # A row of `Learner.actions`.
         ("output", "i8"),  # The action's column of weights.
+        ("running", "i8"),
         ("length", "i8"),
-        ("n_live", "i8"),
-        ("crowd", "i8"),  # Past this many live traces, those that have died are removed.
-        ("n_pending", "i8"),
-        ("oldest", "i8"),  # The pending steps form a ring, which starts here.
         ("total_reward", "f8"),
         ("best_value", "f8"),  # The largest value when the action was chosen.
-        ("old_value", "f8"),  # True online TD's Q_old.
         ("error", "f8"),  # The latest TD error.
     ]
 )
-PENDING = np.dtype([("output", "i8"), ("reward", "f8"), ("rewards_since", "f8")])
-EPISODE = np.dtype([("total_reward", "f8"), ("length", "i8")])
 
 
-class Trajectory(NamedTuple):
-    """What a learner remembers of the episode that it is in."""
+class Mask(NamedTuple):
+    """Which actions the latest state allows."""
 
-    place: NDArray[Any]  # one PLACE record
-    tiles: Ints  # of the current state; this and the next two are `vector_view`s
-    next_tiles: Ints
-    values: Floats  # of the latest state: one per action, or one in all
-    traces: Floats  # with the next two, the sparse set of `td.traces`
-    live: NDArray[np.uint32]
-    slots: NDArray[np.uint32]
-    pending: NDArray[Any]  # PENDING records: steps that await their n-step return
-    pending_tiles: Ints  # (pending step, tiling)
+    given: Floats  # the environment's 0s and 1s
+    entries: Ints  # (action, dimension): the entries of `given` that an action needs
+    allowed: NDArray[np.bool_]  # (action,)
 
 
 class Learner(NamedTuple):
-    """A value function, the rule that trains it, and its progress."""
+    """A value function, its progress, and the episode that it is in."""
 
     grid: Grid  # spaced, so that a tile is known by where its row of weights starts
-    table: Floats  # the CMAC's weights
+    weights: Floats  # flat
     visited: NDArray[np.bool_]  # one per weight, of which a tile marks its first
-    rule: NDArray[Any]  # one RULE record
-    tally: NDArray[Any]  # one TALLY record
-    episodes: NDArray[Any]  # EPISODE records, with room to spare
+    options: NDArray[Any]  # one record, of the rule's and the policy's options
+    counters: NDArray[Any]  # one COUNTERS record
+    state: Any  # the rule's own, kept from episode to episode
+    actions: Floats  # (action, its numbers); a policy that makes its own writes them to row 0
+    returns: Floats  # of the finished episodes, with room to spare
+    lengths: Ints
     point: Floats  # the observation just seen
-    path: Trajectory
+    mask: Mask | None
+    episode: NDArray[Any]  # one EPISODE record
+    tiles: Ints  # of S; this and the next two are `vector_view`s
+    next_tiles: Ints  # of S′
+    values: Floats  # of the latest state, one per column of weights
+    memory: Any  # the rule's own, of this episode
+
+
+class Choice(NamedTuple):
+    """What a policy made of a state."""
+
+    action: int
+    output: int  # the action's column of weights
+    best: float  # the largest value among the allowed actions
+
+
+class Transition(NamedTuple):
+    """A step from `tiles` to `next_tiles`. After a terminal state, `choice` means nothing."""
+
+    reward: float
+    terminated: bool
+    truncated: bool
+    choice: Choice

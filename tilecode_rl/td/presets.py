@@ -6,24 +6,6 @@ import gymnasium as gym
 
 from tilecode_rl.td.schedule import Schedule
 
-# `preset=None`: fixed for good, so that programs written against it keep their results.
-TEXTBOOK: dict[str, Any] = {
-    "alpha": 0.1,
-    "gamma": 1.0,
-    "lam": 0.0,
-    "epsilon": 0.1,
-    "initial_value": 0.0,
-    "trace": "replacing",
-    "trace_cutoff": 1e-3,
-    "n_steps": 1,
-    "beta": 0.01,
-    "actions": None,
-    "keep_best": False,
-    "keep_best_steps": 50_000,
-    "keep_best_episodes": 100,
-    "total_timesteps": 100_000,
-}
-
 # For an environment with no preset.
 GENERAL: dict[str, Any] = {
     "gamma": 0.99,
@@ -31,9 +13,6 @@ GENERAL: dict[str, Any] = {
     "epsilon": 0.05,
     "total_timesteps": 500_000,
 }
-# Past this many dimensions even two tiles an axis outgrow memory, so the default table is hashed.
-WIDE = 8
-GENERAL_HASH_SIZE = 2**21
 
 # Where rewards are costs, values that start at 0 are optimistic, and explore without epsilon.
 PRESETS: dict[str, dict[str, Any]] = {

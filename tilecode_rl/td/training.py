@@ -9,28 +9,24 @@ import numpy as np
 
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl.td.engine import Engine
+from tilecode_rl.td.learner import UNLIMITED
+from tilecode_rl.td.loops.backend import Loop
+from tilecode_rl.td.turns import Turns
 
 CHUNK_SECONDS = 0.04  # Well under 0.1 s, since the cost of a step can rise within a chunk.
-NEVER = 2**62
 
 
-class Loop(Protocol):
-    chunk: int  # The steps that it can take in about CHUNK_SECONDS, as far as is known.
-
-    def run(self, steps: int, episodes: int) -> None: ...
-
-
-class Watcher(Protocol):
+class Callback(Protocol):
     """Something that looks at the engine between chunks."""
 
     def due(self) -> tuple[float, float]:
         """The counts of steps, and of episodes, past which training must not run unseen."""
 
-    def __call__(self) -> bool | None:
-        """Called after every chunk. Returning False stops training."""
+    def __call__(self) -> None:
+        """Called after every chunk."""
 
 
-class Callback:
+class UserCallback:
     """Calls a user's function whenever one of its intervals has passed."""
 
     def __init__(
@@ -48,10 +44,12 @@ class Callback:
     def due(self) -> tuple[float, float]:
         return self._steps, self._episodes
 
-    def __call__(self) -> bool:
+    def is_due(self) -> bool:
         counted = self._engine.steps >= self._steps or self._engine.n_episodes >= self._episodes
-        if not counted and time.perf_counter() < self._time:
-            return True
+        return counted or time.perf_counter() >= self._time
+
+    def __call__(self) -> bool:
+        """Return whether training goes on."""
         answer = self._function()
         self._plan()
         return answer is not False and answer is not np.False_
@@ -67,7 +65,7 @@ class Callback:
 
 def count_after(count: int, name: str, more: int | None) -> int:
     """The count at which to stop."""
-    return NEVER if more is None else count + whole_number(name, more, 0, NEVER // 2)
+    return UNLIMITED if more is None else count + whole_number(name, more, 0, UNLIMITED // 2)
 
 
 def read_intervals(callback: Any, steps: Any, episodes: Any, seconds: Any) -> tuple[Any, Any, Any]:
@@ -84,17 +82,26 @@ def read_intervals(callback: Any, steps: Any, episodes: Any, seconds: Any) -> tu
 
 
 def train(
-    engine: Engine, loop: Loop, steps: int, episodes: int, watchers: Sequence[Watcher]
+    engine: Engine,
+    find_loop: Callable[[bool], Loop],
+    turns: Turns,
+    steps: int,
+    episodes: int,
+    callbacks: Sequence[Callback],
+    users: UserCallback | None,
 ) -> None:
     """Train up to a count of steps or of episodes. Where chunks end never changes the result."""
+    after_user = False
     while engine.steps < steps and engine.n_episodes < episodes:
-        before, began = engine.steps, time.perf_counter()
-        stops = [
-            (min(steps, before + loop.chunk), episodes),
-            *(watcher.due() for watcher in watchers),
-        ]
-        loop.run(int(min(stop[0] for stop in stops)), int(min(stop[1] for stop in stops)))
-        speed = (engine.steps - before) / max(time.perf_counter() - began, 1e-9)
-        loop.chunk = max(1, min(16 * loop.chunk, int(speed * CHUNK_SECONDS)))
-        if False in [watcher() for watcher in watchers]:
+        with turns:
+            loop, before, began = find_loop(after_user), engine.steps, time.perf_counter()
+            stops = [(min(steps, before + loop.chunk), episodes), *(c.due() for c in callbacks)]
+            stops += [users.due()] if users else []
+            loop.run(int(min(stop[0] for stop in stops)), int(min(stop[1] for stop in stops)))
+            speed = (engine.steps - before) / max(time.perf_counter() - began, 1e-9)
+            loop.chunk = max(1, min(16 * loop.chunk, int(speed * CHUNK_SECONDS)))
+            for callback in callbacks:
+                callback()
+        after_user = users is not None and users.is_due()
+        if after_user and users and not users():
             return

@@ -9,7 +9,7 @@ from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.environments.registry import make_env
 from tilecode_rl.td.actions import action_set
 from tilecode_rl.td.control import AGENTS
-from tilecode_rl.td.presets import TEXTBOOK
+from tilecode_rl.td.options import OPTIONS
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 from tilecode_rl.workflows.loading import MODEL_FILE, load
@@ -76,4 +76,4 @@ def _agrees(agent: Any, saved: Mapping[str, Any], name: str, value: Any) -> bool
     if value == "auto" and name in ("preset", "backend"):
         return saved[name] is not None
     plain = dataclasses.asdict(value) if isinstance(value, Schedule) else value
-    return plain == saved.get(name, TEXTBOOK.get(name))
+    return plain == saved.get(name, OPTIONS[name].default if name in OPTIONS else None)

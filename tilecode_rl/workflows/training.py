@@ -120,13 +120,13 @@ class Run:
         return self._maps
 
     def _progress(self) -> tuple[float, str]:
-        steps, episodes = self.agent.num_timesteps, self.agent._engine.episodes
+        steps, episodes = self.agent.num_timesteps, self.agent.episode_returns
         counts = (
             (steps - self.first_step, self.steps_left),
             (len(episodes) - self._first_episode, self.episodes_left),
         )
         share = max(done / left if left else 1.0 for done, left in counts if left is not None)
-        recent = episodes["total_reward"][-RECENT:]
+        recent = episodes[-RECENT:]
         return share, f"{steps:,} steps" + (
             f", return {significant(recent.mean(), 1)}" if len(recent) else ""
         )

@@ -1,0 +1,158 @@
+"""What the agents that choose actions add: acting, explaining, and a user's own loop."""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tilecode_rl._jit import Floats, Ints
+from tilecode_rl.environments.stepping import read_reward, single_point
+from tilecode_rl.policy import Choice, TileTable
+from tilecode_rl.td.agent import PREDICTIONS, Agent
+from tilecode_rl.td.learner import CHOOSE, OK
+from tilecode_rl.td.loops.gymnasium import write_point
+
+
+class Explanation(NamedTuple):
+    """Why an agent acts as it does. The contributions sum, over tiles, to the Q-values."""
+
+    action: Any
+    q_values: Floats  # (n_actions,)
+    indices: Ints  # (n_active,)
+    lower: Floats  # (n_active, d): each active tile's corners
+    upper: Floats
+    contributions: Floats  # (n_active, n_actions)
+
+
+class ActingAgent(Agent):
+    """An agent that can act in a user's own loop."""
+
+    def start(self, obs: Any, *, action_masks: Any = None) -> Any:
+        """Begin an episode in your own loop, and return the first action."""
+        with self._turns:
+            self._see(obs, action_masks)
+            self._engine.start()
+            self._user_episode = True
+            return self._engine.actions.to_env(self._engine.action[0])
+
+    def step(
+        self,
+        obs: Any,
+        reward: float,
+        terminated: bool,
+        truncated: bool,
+        *,
+        action_masks: Any = None,
+    ) -> Any:
+        """Learn from what `env.step` returned. Return the next action, or None at the end."""
+        engine = self._engine
+        with self._turns:
+            if not (self._user_episode and engine.episode["running"]):
+                raise ValueError("No episode is running. Call start(obs) after each env.reset().")
+            self._see(obs, action_masks, needs_mask=not terminated)
+            status = engine.step(read_reward(reward), bool(terminated), bool(truncated))
+            self._checkpoint.discard()
+            return engine.actions.to_env(engine.action[0]) if status == OK else None
+
+    @cached_property
+    def _prediction_rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed(PREDICTIONS))
+
+    def _see(self, obs: Any, mask: Any = None, *, needs_mask: bool = True) -> None:
+        engine = self._engine
+        engine.check_sound()
+        write_point(self._binding.flat, obs, engine.point)
+        if needs_mask and (mask is None) == self.uses_action_masks:
+            raise ValueError(
+                "This agent obeys action masks. Pass the state's as action_masks=."
+                if mask is None
+                else "This agent learns without masks. Make it with action_masks=True."
+            )
+        if needs_mask and mask is not None:
+            engine.give_mask(mask)
+
+
+class ValueAgent(ActingAgent):
+    """An agent with a column of weights for each action, which acts on their values."""
+
+    _draws_next_action = False  # Whether its target needs A′.
+
+    @property
+    def actions(self) -> NDArray[Any]:
+        """The environment's action for each column of `weights`."""
+        return self._engine.actions.values.copy()
+
+    def q_values(self, obs: Any) -> Floats:
+        """Each action's value, (..., n_actions), for one observation or a batch."""
+        return self._tables.values(self._binding.flat.flatten(obs))
+
+    def predict(
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, None]:
+        """The greedy action for one observation or a batch, as Stable-Baselines3 returns it.
+
+        With `deterministic=False` it explores as training would, with a generator of its own.
+        """
+        values, actions = self.q_values(obs), self._engine.actions
+        if action_masks is not None:
+            values = np.where(actions.allowed(action_masks, values.shape[:-1]), values, -np.inf)
+        if not deterministic:
+            rng, epsilon = self._prediction_rng, self._engine.current("epsilon")
+            explores = (rng.random((*values.shape[:-1], 1)) < epsilon) & (values > -np.inf)
+            allowed = explores | (values == values.max(axis=-1, keepdims=True))
+            values = allowed + rng.random(values.shape)
+        return actions.values.take(values.argmax(axis=-1), axis=0), None
+
+    def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
+        """The greedy action for one observation, and each active tile's part in its values."""
+        point = single_point(self._binding.flat, obs)
+        indices, (lower, upper) = self.coder.indices(point), self.coder.tile_bounds(point)
+        masks = {} if action_masks is None else {"action_masks": action_masks}
+        action, contributions = self.predict(obs, **masks)[0], self.weights[indices]
+        return Explanation(action, self.q_values(obs), indices, lower, upper, contributions)
+
+    def update(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        next_action: Any = None,
+        *,
+        action_masks: Any = None,
+    ) -> float:
+        """Learn from a logged or imagined transition, and return its one-step TD error.
+
+        Traces and n-step returns run on while each `obs` is the last call's `next_obs`. Sarsa
+        without a `next_action` draws one from its policy. `action_masks` is that of `next_obs`.
+        No step or episode is counted.
+        """
+        engine = self._engine
+        origin, taken = np.empty(engine.width), engine.actions.number(action)
+        write_point(self._binding.flat, obs, origin)
+        following = CHOOSE if self._draws_next_action else 0
+        if next_action is not None and not terminated:
+            following = engine.actions.number(next_action)
+        with self._turns:
+            engine.given_mask[:] = 1.0
+            after = obs if terminated and next_obs is None else next_obs
+            self._see(after, action_masks, needs_mask=not terminated)
+            ending = bool(terminated), bool(truncated)
+            error = engine.learn_transition(origin, taken, read_reward(reward), *ending, following)
+            self._checkpoint.discard()
+        return error
+
+    def tile_table(self) -> TileTable:
+        """The greedy policy, as data."""
+        tables, actions = self._tables, self._engine.actions.values
+        head = Choice(0, actions.reshape(len(actions), -1))
+        return TileTable(tables.coder, tables.matrix(), (head,), self._engine.visited)

@@ -1,0 +1,72 @@
+"""Warnings for a run that cannot learn: its tiles miss the data, or its episodes never end."""
+
+import math
+import warnings
+
+import numpy as np
+
+from tilecode_rl._jit import Floats
+from tilecode_rl.td.engine import Engine
+
+_SAMPLES, _SPACING = 24, 41  # The spacing is prime, so as not to beat with a time limit.
+_LONG_EPISODE = 2000
+_NARROW = 0.01  # Of a dimension's range: less than tilings of the default size resolve.
+
+
+class RangeCheck:
+    """Samples the first observations, and says if they lie in a sliver of the range or past it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._points: list[Floats] = []
+
+    def due(self) -> tuple[float, float]:
+        if len(self._points) == _SAMPLES:
+            return math.inf, math.inf
+        return (self._engine.steps // _SPACING + 1) * _SPACING, math.inf
+
+    def __call__(self) -> None:
+        if len(self._points) < _SAMPLES and not self._engine.steps % _SPACING:
+            self._points.append(self._engine.point.copy())
+            if len(self._points) == _SAMPLES:
+                self._judge(np.array(self._points))
+
+    def _judge(self, points: Floats) -> None:
+        coder = self._engine.tables.coder
+        for axis in coder.layout.axes:
+            if axis.periodic or axis.discrete or axis.edges:
+                continue
+            values, span = points[:, axis.source], axis.high - axis.low
+            least, most = values.min(), values.max()
+            resolution = span / (axis.n_tiles * coder.n_active)
+            is_sliver = 0 < most - least < min(_NARROW * span, resolution)
+            is_outside = np.mean((values < axis.low) | (values > axis.high)) > 0.9
+            if is_sliver or (is_outside and coder.memory["out_of_range"] == "clip"):
+                warnings.warn(
+                    f"dimension {axis.source} of the observation has stayed within ({least:g}, "
+                    f"{most:g}), but is tiled over ({axis.low:g}, {axis.high:g}), so the tiles "
+                    "cannot tell its values apart. Pass low= and high= with the range that "
+                    "matters, or use solve.",
+                    stacklevel=2,
+                )
+                return
+
+
+class EndlessCheck:
+    """Says, once, that the first episode of an environment with no time limit has not ended."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine, self._said = engine, False
+
+    def due(self) -> tuple[float, float]:
+        return math.inf, math.inf
+
+    def __call__(self) -> None:
+        engine = self._engine
+        if engine.steps >= _LONG_EPISODE and not (self._said or engine.n_episodes):
+            self._said = True
+            warnings.warn(
+                f"No episode has ended in {engine.steps:,} steps, and the environment has no time "
+                "limit, so the agent may never see a start again. Pass max_episode_steps.",
+                stacklevel=2,
+            )

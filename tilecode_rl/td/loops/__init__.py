@@ -1,0 +1,1 @@
+"""What feeds a learner its steps. A loop knows no rule's or policy's insides."""

@@ -1,0 +1,1 @@
+"""How a learner chooses its actions, one policy a file."""
