@@ -127,7 +127,8 @@ class TileCoder:
             hash_size: The most cells that the table may have.
             seed: Draws each tiling's dimensions and offsets.
         """
-        return cls(**fitted_options(points, space, n_tilings, seed), hash_size=hash_size)
+        flat = None if space is None else FlatSpace(space)
+        return cls(**fitted_options(points, flat, n_tilings, seed), hash_size=hash_size)
 
     @property
     def n_features(self) -> int:

@@ -2,8 +2,17 @@
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from tilecode_rl.tiling.axes import Axis
+
+
+class Mix(NamedTuple):
+    """The ranges from which each fitted tiling is drawn."""
+
+    dimensions: tuple[int, int]
+    tiles: tuple[float, float]  # Along each of four dimensions. More dimensions get fewer.
+
 
 # A coder made from bounds.
 DEFAULT_TILES = 8
@@ -21,8 +30,8 @@ HASHED_TILES = 3
 # A coder fitted to data.
 FITTED_TILINGS = 128
 FITTED_HASH_SIZE = 2**19
-FITTED_GROUP = 8  # The most dimensions in one tiling.
-FITTED_TILES = (3, 4, 6, 8, 12, 16)  # Few distinct counts, since each costs the kernel an axis.
+FITTED, WHITENED = Mix((2, 8), (2.0, 10.0)), Mix((1, 5), (1.5, 8.0))
+FITTED_TILES = (2, 3, 4, 6, 8, 12, 16)  # Few distinct counts, since each costs the kernel an axis.
 
 
 def default_tilings(n_shifted: int) -> int:

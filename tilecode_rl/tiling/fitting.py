@@ -4,12 +4,11 @@ import itertools
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Space
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
-from tilecode_rl.tiling.defaults import FITTED_GROUP, FITTED_TILES
+from tilecode_rl.tiling.defaults import FITTED, FITTED_TILES, WHITENED, Mix
 from tilecode_rl.tiling.layout import MAX_ACTIVE
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -20,15 +19,19 @@ _MARGIN = 0.15
 _EVENNESS = 0.5  # The share of an axis's tiles that are spread evenly, not by the data's density.
 
 
-def fitted_options(points: Any, space: Space[Any] | None, n_tilings: int, seed: Any) -> Any:
-    """The arguments of a `TileCoder` that fits these points."""
+def fitted_options(
+    points: Any, flat: FlatSpace | None, n_tilings: int, seed: Any, n_apart: int = 0
+) -> dict[str, Any]:
+    """The arguments of a `TileCoder` that fits these points.
+
+    The last `n_apart` dimensions share no tiling with the others, and get half of the tilings.
+    """
     n_tilings = whole_number("n_tilings", n_tilings, 1, MAX_ACTIVE)
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
-    flat = None if space is None else FlatSpace(space)
-    points = _sample(flat.flatten(points) if flat else read_numbers("points", points))
+    points = sample(flat.flatten(points) if flat else read_numbers("points", points))
     width = points.shape[1]
     low, high = flat.declared_bounds() if flat else np.repeat([[-np.inf], [np.inf]], width, axis=1)
-    discrete, angles = flat.discrete if flat else [], find_angles(points)
+    discrete, angles = flat.discrete if flat else [], find_angles(points[:, : width - n_apart])
     angles = [pair for pair in angles if not set(pair) & set(discrete)]
     edges, constant = {}, []
     for j in range(width):
@@ -39,8 +42,12 @@ def fitted_options(points: Any, space: Space[Any] | None, n_tilings: int, seed: 
             low[j], high[j] = edges[j][[0, -1]]
             constant += [j] * bool(np.ptp(points[:, j]) == 0 and flat is None)
     left_out = {sine for _, sine in angles}.union(constant)
-    tiled = [j for j in range(width) if j not in left_out] or [0]
-    groups, counts = _draw_tilings(tiled, discrete, n_tilings, rng)
+    tiled = [j for j in range(width - n_apart) if j not in left_out] or [0]
+    n_second = n_tilings // 2 if n_apart else 0
+    groups, counts = _draw_tilings(tiled, discrete, n_tilings - n_second, FITTED, rng)
+    if n_apart:
+        second = _draw_tilings(list(range(width - n_apart, width)), [], n_second, WHITENED, rng)
+        groups, counts = groups + second[0], counts + second[1]
     return {
         "low": low,
         "high": high,
@@ -66,7 +73,8 @@ def find_angles(points: Floats) -> list[tuple[int, int]]:
     return pairs
 
 
-def _sample(points: Floats) -> Floats:
+def sample(points: Floats) -> Floats:
+    """Enough of the finite rows."""
     if points.ndim != 2 or not 1 <= points.shape[1] <= MAX_DIMENSIONS:
         raise ValueError(
             f"points has shape {points.shape}. Pass observations (n, d), with d from 1 to "
@@ -100,10 +108,10 @@ def _edges(values: Floats, lowest: float, highest: float) -> Floats:
 
 
 def _draw_tilings(
-    tiled: list[int], discrete: list[int], n_tilings: int, rng: np.random.Generator
+    tiled: list[int], discrete: list[int], n_tilings: int, mix: Mix, rng: np.random.Generator
 ) -> tuple[list[list[int]], list[int]]:
     """Each tiling's dimensions, and its tiles along each. More dimensions get wider tiles."""
-    sizes = rng.integers(min(2, len(tiled)), min(FITTED_GROUP, len(tiled)) + 1, n_tilings)
+    sizes = rng.integers(*np.minimum(mix.dimensions, len(tiled)), n_tilings, endpoint=True)
     groups, uses = [], np.zeros(len(tiled))
     for size in sizes:  # The least used are favoured, so that none is left out by chance.
         chosen = np.sort(np.argsort(uses + 3 * rng.random(len(tiled)))[:size])
@@ -111,7 +119,7 @@ def _draw_tilings(
         groups.append([tiled[k] for k in chosen])
     if set(tiled) <= set(discrete):  # Tilings that cannot be shifted would only repeat each other.
         groups = list(map(list, dict.fromkeys(map(tuple, [tiled, *groups[1:]]))))
-    wanted = rng.uniform(np.log(2.4), np.log(12), len(groups))
+    wanted = rng.uniform(*np.log(mix.tiles), len(groups))
     wanted += 0.5 * np.log([4 / len(group) for group in groups])
     nearest = np.abs(wanted[:, None] - np.log(FITTED_TILES)).argmin(axis=1)
     return groups, [FITTED_TILES[k] for k in nearest]

@@ -1,0 +1,283 @@
+"""The agent for a task with no settings."""
+
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any, Self
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from tilecode_rl._checks import whole_number
+from tilecode_rl._jit import Floats
+from tilecode_rl.demonstrations.pairing import Demonstrations
+from tilecode_rl.demonstrations.spaces import fit_to_spaces, infer_spaces
+from tilecode_rl.environments.binding import EnvBinding
+from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.environments.registry import make_env
+from tilecode_rl.environments.stepping import read_reward, single_point
+from tilecode_rl.policy import TileTable
+from tilecode_rl.storage import PathLike, Saved
+from tilecode_rl.td.acting import ActingAgent
+from tilecode_rl.td.actions import Actions
+from tilecode_rl.td.agent import FITTING
+from tilecode_rl.td.options import OPTIONS, Option, optional, rate, share
+from tilecode_rl.td.policies.policy import Policy
+from tilecode_rl.td.replay import logs, saving, transitions
+from tilecode_rl.td.replay.exploration import EXPLORER
+from tilecode_rl.td.replay.greedy import Explanation, Greedy
+from tilecode_rl.td.replay.heads import Heads
+from tilecode_rl.td.replay.rule import ReplayRule, visited
+from tilecode_rl.td.replay.state import Replay
+from tilecode_rl.td.replay.tilings import Tilings, checking_coder
+from tilecode_rl.td.rules.rule import Rule
+from tilecode_rl.td.saving import Reader
+from tilecode_rl.td.schedule import Schedule
+from tilecode_rl.td.settings import agent_class
+from tilecode_rl.tiling.coder import TileCoder, coder_for
+from tilecode_rl.tiling.defaults import FITTED_TILINGS
+
+HORIZON = 100  # Steps, where the time limit is long or there is none.
+DEFAULTS = {"alpha": 0.3, "gamma": 1 - 1 / HORIZON, "lam": 0.7, "epsilon": 0.06}
+GENTLE = {"epsilon": 0.005, "noise": 0.15}  # In place of the defaults, after `learn_from`.
+ROWS = {
+    "alpha": OPTIONS["alpha"]._replace(
+        check=partial(rate, high=1.0),
+        help="The share of an error that an update removes. A plain number falls as 1/sqrt(steps).",
+    ),
+    "epsilon": OPTIONS["epsilon"]._replace(
+        help="The chance of starting a held random action. It falls as alpha does."
+    ),
+    "gamma": OPTIONS["gamma"]._replace(help="The discount: 0.99, or less for a short time limit."),
+    "lam": OPTIONS["lam"]._replace(help="The weight of longer returns, lambda."),
+    "noise": Option(
+        0.3, share, "X", "The noise on a Box action, as a share of half its range.", changeable=True
+    ),
+    "replay_ratio": Option(
+        32, partial(whole_number, low=0, high=1024), "N", "Replays a step.", changeable=True
+    ),
+    "buffer_size": Option(
+        500_000, partial(whole_number, low=1024, high=10**7), "N", "The most observations kept."
+    ),
+    "n_tilings": Option(
+        FITTED_TILINGS, optional(partial(whole_number, high=1024)), "N", "The tilings to fit."
+    ),
+}
+
+
+@agent_class(defaults=DEFAULTS, rows=ROWS)
+class ReplayQLearning(ActingAgent):
+    """Q(λ) replayed from a buffer, on tiles that are fitted to it. It needs no bounds or options.
+
+    `env` may be None, for `learn_from` with no environment. A `coder` is used as it is, in place
+    of fitted tiles.
+    """
+
+    def __init__(
+        self,
+        env: str | gym.Env[Any, Any] | None = None,
+        *,
+        coder: TileCoder | None = None,
+        alpha: float | Schedule | None = None,
+        gamma: float | None = None,
+        lam: float | None = None,
+        epsilon: float | Schedule | None = None,
+        noise: float | None = None,
+        replay_ratio: int | None = None,
+        buffer_size: int | None = None,
+        n_tilings: int | None = None,
+        action_masks: bool = False,
+        max_episode_steps: int | None = None,
+        seed: int | None = None,
+        tensorboard_log: PathLike | None = None,
+        backend: str = "auto",
+    ) -> None:
+        self._arguments = arguments = dict(locals())
+        del arguments["self"]
+        if coder is not None and n_tilings is not None:
+            raise ValueError("Pass either coder= or n_tilings, not both.")
+        if env is not None:
+            real = make_env(env)
+            limit = min(time_limit(real) or np.inf, max_episode_steps or np.inf)
+            if gamma is None and limit < 2 * HORIZON:
+                arguments["gamma"] = round(1 - 1 / max(limit / 2, 10), 3)
+            self._setup(arguments | {"env": real})
+            del self._arguments
+
+    def learn_from(self, source: Any) -> Self:
+        """Learn from logged steps, or start as a copy of a policy. It takes no step in `env`.
+
+        The agent imitates, and then improves on what it imitated as far as the rewards show.
+        `learn` goes on from there, and explores gently unless you chose `epsilon` and `noise`.
+
+        Args:
+            source: `Demonstrations`, a clone, or a function from an observation to an action.
+        """
+        if "_engine" not in vars(self):
+            if not isinstance(source, Demonstrations):
+                raise ValueError("With no environment, pass what load_demonstrations returns.")
+            self._setup(self._arguments | {"env": EnvBinding(*infer_spaces(source))})
+        with self._turns:
+            demos = fit_to_spaces(source, self.observation_space, self.action_space)
+            rule, engine = self._rule, self._engine
+            rows = logs.log_rows(demos, rule.heads, len(self._state.allowed))
+            state, first = logs.appended(rule, self._state, rows, engine.settings["buffer_size"])
+            learned = logs.learn_log(rule, state, first)
+            engine.episode["running"] = False
+            rule.adopt(engine, *learned)
+            usual = DEFAULTS | {"noise": ROWS["noise"].default}
+            engine.set_options({n: x for n, x in GENTLE.items() if engine.settings[n] == usual[n]})
+        return self
+
+    def predict(
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, None]:
+        """The greedy action for one observation or a batch, as Stable-Baselines3 returns it.
+
+        With `deterministic=False` it explores, with a generator of its own and no held actions.
+        """
+        greedy = self._greedy
+        rng = None if deterministic else self._prediction_rng
+        return greedy.actions(self._binding.flat.flatten(obs), action_masks, rng), None
+
+    def q_values(self, obs: Any) -> Floats:
+        """The value of each of `actions`, (..., n), with an action's other dimensions greedy."""
+        return self._greedy.q_values(self._binding.flat.flatten(obs))
+
+    def value(self, obs: Any) -> Any:
+        """The greedy action's value."""
+        return self._greedy.value(self._binding.flat.flatten(obs))
+
+    def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
+        """The greedy action for one observation, each tile's part in it, and the data behind it."""
+        with self._turns:
+            return self._greedy.explain(single_point(self._binding.flat, obs), action_masks)
+
+    def update(
+        self,
+        obs: Any,
+        action: Any,
+        reward: float,
+        next_obs: Any,
+        terminated: bool,
+        truncated: bool,
+        next_action: Any = None,
+        *,
+        action_masks: Any = None,
+    ) -> float:
+        """Add a logged or imagined transition to the buffer, and return its one-step TD error.
+
+        It is learned from with the next batch. `action_masks` is that of `next_obs`, and
+        `next_action` is not needed. No step or episode is counted.
+        """
+        flat, reward = self._binding.flat, read_reward(reward)
+        point = single_point(flat, obs)
+        following = None if terminated else single_point(flat, next_obs)
+        taken = self._rule.heads.from_env(action, 1)[0]
+        with self._turns:
+            greedy = self._greedy
+            error = greedy.td_error(point, taken, reward, following, action_masks)
+            allowed = None if terminated else greedy.allowed(action_masks, ())
+            transitions.add(self._rule, self._engine, point, taken, reward, following, allowed)
+        return error
+
+    def tile_table(self) -> TileTable:
+        """The greedy policy, as data."""
+        with self._turns:
+            tilings, heads = self._rule.tilings, self._rule.heads.described()
+            table = TileTable(tilings.coder, self.weights, heads, visited(self._state))
+        if not tilings.mixing.size:
+            return table
+        return table._replace(matrix=np.hstack([np.eye(len(tilings.mixing)), tilings.mixing]))
+
+    @property
+    def actions(self) -> NDArray[Any]:
+        """The action for each of `q_values`: each dimension's choices, or levels, in turn."""
+        heads = self._rule.heads
+        scaled = zip(heads.columns.offsets, heads.columns.scales, heads.choices(), strict=True)
+        values = np.concatenate([offset + scale * choices for offset, scale, choices in scaled])
+        shape = heads.space.shape if len(heads) == 1 else ()
+        return values.astype(heads.space.dtype).reshape(-1, *shape)
+
+    @property
+    def coder(self) -> TileCoder:
+        """The present tilings of the observation. `tile_table()` has the whitened ones too."""
+        return self._rule.tilings.of_observation
+
+    @property
+    def weights(self) -> Any:
+        """The weights that act, read-only: a row for each tile of `tile_table().coder`."""
+        weights = self._state.average.reshape(-1, self._rule.heads.width)
+        weights.flags.writeable = False
+        return weights
+
+    @property
+    def visited_share(self) -> float:
+        return float(visited(self._state).mean())
+
+    @property
+    def clipped_share(self) -> float:
+        """The share of the buffer's observations that lie outside the present tiles' range."""
+        with self._turns:
+            state = self._state
+            points = state.buffer.points[: state.counters[0]["rows"]]
+            return self.coder.clipped_share(points[:: len(points) // 10_000 + 1])
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("_engine", "_binding", "_turns", "_rule") and "_arguments" in vars(self):
+            raise ValueError(
+                "This agent has no environment, and so no spaces yet. Call learn_from(demos) "
+                "first, or make it with an environment."
+            )
+        return super().__getattr__(name)  # type: ignore[misc]
+
+    @property
+    def _state(self) -> Replay:
+        return self._engine.learner.state  # type: ignore[no-any-return]
+
+    @property
+    def _greedy(self) -> Greedy:
+        with self._turns:
+            return Greedy(self._state, self._rule.tilings, self._rule.heads)
+
+    def _first_coder(self, coder: TileCoder | None, tiling: dict[str, Any]) -> TileCoder:
+        if coder is None:
+            return checking_coder(self._binding.flat)
+        return coder_for(self.observation_space, coder, {})
+
+    def _action_set(self, settings: dict[str, Any]) -> Actions:
+        return Actions.written(self.action_space)
+
+    def _method(self, settings: Mapping[str, Any]) -> tuple[Rule, Policy]:
+        return self._rule, EXPLORER
+
+    def _tiling_settings(self) -> dict[str, Any]:
+        return {}
+
+    def _assemble(self, coder: TileCoder, settings: dict[str, Any]) -> None:
+        if vars(self).get("_arguments", {}).get("coder") is not None:
+            settings["n_tilings"] = None
+        heads = Heads(self.action_space)
+        self._rule = ReplayRule(self._binding.flat, heads, Tilings.of(coder), settings)
+        super()._assemble(coder, settings)
+        engine = self._engine
+        blank = self._rule.blank(engine.learner.options, self._seed(FITTING))
+        self._rule.adopt(engine, blank, self._rule.tilings)
+
+    def _capture(self, path: Path | None = None) -> Saved:
+        saved = super()._capture(path)
+        saving.store(saved, self._state, self._rule.tilings)
+        return saved
+
+    def _fill(self, saved: Saved) -> None:
+        super()._fill(saved)
+        engine, rule = self._engine, self._rule
+        reader, running = Reader(saved, "replay", engine.tables), bool(engine.episode["running"])
+        rule.adopt(engine, *saving.restored(saved, reader, rule, self._state, running))

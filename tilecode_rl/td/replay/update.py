@@ -1,0 +1,181 @@
+"""The replayed update: λ-returns, computed backward along a stretch of the buffer.
+
+    G ← R + γ [λ G + (1 − λ) max Q(S′, ·)]                                 (Peng and Williams, 1996)
+
+The table holds values in units of a typical return, and costs as logarithms (after Pohlen and
+others, 2018), so that the large errors far from a goal do not drown the small values near it.
+"""
+
+import math
+from typing import Any
+
+from tilecode_rl._jit import Ints, inline, kernel, outline
+from tilecode_rl.td.draws import scheduled, uniform
+from tilecode_rl.td.replay.buffer import IMITATED, LAST, STEP, TERMINAL
+from tilecode_rl.td.replay.heads import CURVE, MEAN, SHARPNESS, SLOPE, best_column, clipped, squash
+from tilecode_rl.td.replay.rows import Rows, Starts, add_to_rows, sum_rows
+from tilecode_rl.td.replay.state import Replay
+
+STRETCH = 128  # Rows replayed in one backward sweep.
+PATIENCE = 5000  # Transitions before step sizes and exploration start to fall.
+GAP = 0.4  # The share of an action's shortfall that lowers its target (Baird's advantage learning).
+ACTOR_STEP = 0.02  # μ's step size, as a share of alpha.
+_LARGEST = 1e30  # In the table, so that float32 cannot overflow.
+
+
+@inline
+def compress(value: float) -> float:
+    return min(value, _LARGEST) if value >= 0.0 else -math.log(1.0 - value)
+
+
+@inline
+def expand(held: float) -> float:
+    return held if held >= 0.0 else 1.0 - math.exp(min(-held, 600.0))
+
+
+@inline
+def falling(line: Any, counters: Any) -> float:
+    """A schedule's value. A plain number falls as 1 / √experience, which needs no budget."""
+    if line.start != line.end:
+        return scheduled(line, counters.steps)
+    return line.end * math.sqrt(PATIENCE / max(counters.seen, PATIENCE))
+
+
+@outline
+def replay(state: Replay, updates: int) -> None:
+    """Sweep about this many rows, in stretches that favour the recent ones."""
+    counters = state.counters[0]
+    while updates > 0:
+        # Ends run past the newest row, and starts before the oldest, so that neither is slighted.
+        last = counters.rows - 1 + STRETCH // 2 - int(uniform(counters) ** 2 * counters.rows)
+        first, last = max(last - STRETCH, 0), min(last, counters.rows - 1)
+        sweep(state, first, last)
+        updates -= last - first + 1
+
+
+@kernel
+def replay_rows(state: Replay, updates: int) -> int:
+    replay(state, updates)
+    return 0
+
+
+@outline
+def sweep(state: Replay, first: int, last: int) -> float:
+    """Update rows `last - 1` down to `first`. Return the sum of |δ|, in the rewards' units."""
+    options, counters, buffer = state.options[0], state.counters[0], state.buffer
+    sums, change, continuous = state.sums, state.change, state.columns.continuous
+    step = falling(options.alpha, counters) / buffer.starts.shape[1]
+    gamma, lam, per_unit = options.gamma, options.lam, 1.0 / counters.unit if counters.unit else 0.0
+    # No return lies outside these, so that the maximum's upward bias cannot feed on itself.
+    horizon = 1.0 / max(1.0 - gamma, 1e-12)
+    lowest = (counters.least_reward * horizon + counters.least_final) * per_unit
+    highest = (counters.most_reward * horizon + counters.most_final) * per_unit
+    following, errors = 0.0, 0.0
+    for row in range(last, first - 1, -1):
+        kind = buffer.kinds[row]
+        if kind == TERMINAL:
+            following = 0.0
+            continue
+        sum_rows(state.table, buffer.starts[row], sums)
+        best, taken = _parabolas(state, row) if continuous else _advantages(state, row)
+        value = min(max(expand(best), lowest), highest)
+        if kind == LAST or row == last:
+            following = value
+            continue
+        target, error, better = value, 0.0, False
+        if kind != IMITATED:
+            target = buffer.rewards[row] * per_unit + gamma * following
+            held = compress(target)
+            error, better = (
+                held - taken - (0.0 if continuous else GAP * (best - taken)),
+                held > best,
+            )
+            counters.error_size += 1e-3 * (abs(error) - counters.error_size)
+            errors += abs(error) * (1.0 - min(value, 0.0))
+        anchor = 0.0 if kind == STEP else counters.anchor
+        share = change[0] = step * error / len(state.columns.firsts)
+        if continuous:
+            _change_parabolas(state, row, share, step * ACTOR_STEP, better, anchor)
+        else:
+            _change_advantages(state, row, share, step * anchor * counters.error_size)
+        add_to_rows(state.table, buffer.starts[row], change)
+        following = value + lam * (target - value)
+    return errors * counters.unit
+
+
+@inline
+def _advantages(state: Replay, row: int) -> tuple[float, float]:
+    """Q of the best action, and of the one taken."""
+    sums, firsts, buffer = state.sums, state.columns.firsts, state.buffer
+    best = taken = 1.0 * sums[0]
+    for d in range(len(firsts) - 1):
+        best += sums[best_column(sums, buffer.allowed[row], firsts[d], firsts[d + 1])]
+        taken += sums[firsts[d] + int(buffer.actions[row, d])]
+    return best, taken
+
+
+@inline
+def _change_advantages(state: Replay, row: int, share: float, pull: float) -> None:
+    """A logged action also gains on the greedy one, as in conservative Q-learning."""
+    sums, change, firsts = state.sums, state.change, state.columns.firsts
+    for column in range(1, len(change)):
+        change[column] = 0.0
+    for d in range(len(firsts) - 1):
+        change[firsts[d] + int(state.buffer.actions[row, d])] = share + pull
+        if pull:
+            change[best_column(sums, state.buffer.allowed[row], firsts[d], firsts[d + 1])] -= pull
+
+
+@inline
+def _parabolas(state: Replay, row: int) -> tuple[float, float]:
+    """Q of μ, and of the action taken."""
+    sums, actions = state.sums, state.buffer.actions
+    best = taken = 1.0 * sums[0]
+    for d in range(actions.shape[1]):
+        at = 1 + 3 * d
+        w = squash(actions[row, d] - clipped(sums[at + MEAN]))
+        taken += sums[at + SLOPE] * w + sums[at + CURVE] * w * w
+    return best, taken
+
+
+@inline
+def _change_parabolas(
+    state: Replay, row: int, share: float, step: float, better: bool, anchor: float
+) -> None:
+    """μ climbs the parabola, and nears an action that was logged or that did better than it.
+
+    These are the deterministic policy gradient (Silver and others, 2014) and CACLA (van Hasselt
+    and Wiering, 2007). The slope is measured against the errors' size, so that it has no units.
+    """
+    sums, change, actions = state.sums, state.change, state.buffer.actions
+    noise = 0.7 * state.counters[0].error_size + 1e-30
+    for d in range(actions.shape[1]):
+        at = 1 + 3 * d
+        slope, curve, mean = sums[at + SLOPE], sums[at + CURVE], sums[at + MEAN]
+        w = squash(actions[row, d] - clipped(mean))
+        climb = clipped(slope / (noise + 2.0 * abs(curve))) - 2.0 * (mean - clipped(mean))
+        pull = SHARPNESS * (actions[row, d] - mean)
+        move = step * ((climb + better * pull) + anchor * pull) / (1.0 + anchor)
+        change[at + MEAN] = move
+        change[at + CURVE] = 0.5 * share * w * w
+        # The slope is that at μ, so it changes as μ moves along the parabola.
+        change[at + SLOPE] = 0.5 * share * w + 2.0 * min(curve, 0.0) * SHARPNESS * move
+
+
+@kernel
+def regress(state: Replay, rows: Ints, targets: Rows, alpha: float) -> int:
+    """Move each of these rows' sums toward its row of targets, by Albus's rule."""
+    starts, sums = state.buffer.starts, state.sums
+    for row in rows:
+        sum_rows(state.table, starts[row], sums)
+        for column in range(len(sums)):
+            sums[column] = (targets[row, column] - sums[column]) * (alpha / starts.shape[1])
+        add_to_rows(state.table, starts[row], sums)
+    return 0
+
+
+@kernel
+def fill_sums(table: Rows, starts: Starts, sums: Rows) -> int:
+    for row in range(len(starts)):
+        sum_rows(table, starts[row], sums[row])
+    return 0
