@@ -2,7 +2,7 @@
 
 import contextlib
 import inspect
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from copy import deepcopy
 from typing import Any, NamedTuple
 
@@ -66,7 +66,7 @@ def rollout(
     seed: int | None,
     max_steps: int | None = None,
     options: Mapping[str, Any] | None = None,
-) -> Iterator[Step]:
+) -> Generator[Step, None, None]:
     """Play the greedy policy, and yield every step."""
     seed = None if seed is None else whole_number("seed", seed, 0)
     limit = MAX_EPISODE_STEPS if max_steps is None else whole_number("max_steps", max_steps)

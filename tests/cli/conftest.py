@@ -51,6 +51,17 @@ gym.register("Boxed-v0", lambda: gym.wrappers.TimeLimit(Corridor(length=1e9), 20
 cheap = lambda: gym.wrappers.TransformReward(Corridor(), lambda reward: reward / 1e4)
 gym.register("Cheap-v0", cheap, max_episode_steps=50)
 
+class Plain(Corridor):
+    def step(self, action):
+        self.x = max(self.x + (0.125 if action else -0.125), 0.0)
+        return np.array([self.x]), -1.0, self.x >= self.length, False, {}
+
+class Open(Plain):
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (1,), np.float64)
+
+gym.register("Plain-v0", Plain, max_episode_steps=50)
+gym.register("Open-v0", Open, max_episode_steps=50)
+
 class Counting(Corridor):
     def step(self, action):
         return *super().step(action)[:3], self.count % 1000 == 0, {}

@@ -1,3 +1,4 @@
+import copy
 import csv
 import shutil
 import signal
@@ -120,7 +121,7 @@ def test_an_agent_saved_from_python_resumes_to_its_presets_budget(cli, no_pictur
 @pytest.mark.parametrize(
     "flag",
     [
-        *("--alpha 0.3", "--alpha 0.1:0:5", "--seed 2", "--agent q-learning", "--n-tiles 3"),
+        *("--gamma 0.3", "--lam 0.5", "--seed 2", "--agent q-learning", "--n-tiles 3"),
         *("--preset auto", "--offsets uniform", "--backend gymnasium", "--max-episode-steps 9"),
         *("--actions 0,2", "--low -1,-1", "--beta 0.5", "--hash-size 64", "--n-tilings 3"),
     ],
@@ -130,6 +131,40 @@ def test_resume_refuses_a_flag_that_contradicts_the_run(cli, no_pictures, flag):
     before = contents("a")
     assert f"{flag.split()[0]} contradicts" in cli.refusal(f"{CAR} --out a --resume {flag}")
     assert contents("a") == before
+
+
+def test_resume_changes_the_step_size_and_the_exploration(cli, no_pictures):
+    cli.json(f"{CAR} --preset none --seed 1 --steps 300 --out a")
+    expected = load("a")
+    expected.set_options(alpha=0.5, epsilon=Schedule(1, 0, 900))
+    cli.json(f"{CAR} --out a --resume --steps 300 --alpha 0.5 --epsilon 1:0:900")
+    assert np.array_equal(load("a").weights, copy.deepcopy(expected).learn(300).weights)
+    assert load("a").settings["alpha"] == 0.5
+
+
+def test_an_unbounded_range_is_measured_in_counted_steps_and_resumes(cli, no_pictures):
+    line = "train hall:Open-v0 --seed 0 --low -0.5 --out a"
+    result = cli(f"{line} --steps 3000")
+    agent = load("a")
+    assert (agent.num_timesteps, agent.coder.low[0]) == (2700, -0.5)
+    assert 0.5 < agent.coder.high[0] < 1.5
+    assert (
+        f"300 random steps measured it: --low '[-0.5]' --high '{agent.coder.high}'" in result.stderr
+    )
+    assert "--backend compiled" in result.stderr
+    printed = cli.json(f"{line} --resume --steps 100")
+    assert (printed["steps"], printed["mean_return"], load("a").coder) == (3100, -8, agent.coder)
+    assert cli.json("train hall:Open-v0 --low 0 --high 1 --steps 9")["measuring_steps"] == 0
+
+
+def test_a_translated_environment_trains_resumes_and_sweeps(cli, no_pictures):
+    line = "hall:Plain-v0 --backend compiled --steps 5000 --eval-episodes 2"
+    for command in (f"train {line} --out a", f"train {line} --out a --resume"):
+        printed = cli.json(command)
+        assert (printed["backend"], printed["mean_return"]) == ("compiled", -8)
+    assert cli.json(f"sweep {line} --seeds 2")["mean_return"] == -8
+    assert "--backend compiled" in cli("sweep hall:Plain-v0 --steps 9 --seeds 1 --jobs 1").stderr
+    assert "hall.py" in cli.refusal("train hall:SIGINT-v0 --backend compiled")
 
 
 def test_resume_refuses_another_environment_of_the_same_spaces(cli, no_pictures):

@@ -199,3 +199,31 @@ def test_an_environment_whose_copy_would_lose_a_change_is_refused():
     env.unwrapped.gravity = -3.0
     with pytest.raises(ValueError, match="Pass a function"):
         sweep(env, {}, **SMALL)
+
+
+def test_a_subclass_with_an_option_and_a_score_of_its_own_can_be_swept(tmp_path):
+    class Doubled(Sarsa):
+        def __init__(self, env, *, half=0.1, **options):
+            super().__init__(env, alpha=2 * half, **options)
+
+    sizes = {"seeds": 1, "total_timesteps": 500, "n_eval_episodes": 0, "preset": None}
+    ranked = {"agent": Doubled, "score": lambda agent: agent.weights.sum(), "out": tmp_path}
+    results = sweep("MountainCar-v0", {"half": [0.25, 0.125]}, **sizes, **ranked)
+    alone = Sarsa("MountainCar-v0", alpha=0.5, preset=None, seed=0).learn(500)
+    assert results["score"][0] == alone.weights.sum()
+    assert summarise(tmp_path)["half"].tolist() == [0.125, 0.25]
+
+
+def test_a_predictor_is_scored_by_its_error_on_fresh_episodes():
+    results = sweep(
+        "CliffWalking-v1",
+        {"alpha": [0.0, 1.0]},
+        agent="td-prediction",
+        policy=lambda square: 0 if square == 36 else 2 if square == 35 else 1,
+        seeds=1,
+        episodes=20,
+        n_eval_episodes=1,
+        n_jobs=1,
+    )
+    untrained = np.sqrt(np.mean(np.arange(1, 14) ** 2))
+    assert results["score"].tolist() == [pytest.approx(-untrained), 0]

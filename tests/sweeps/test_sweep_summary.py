@@ -67,8 +67,8 @@ def test_a_bad_argument_is_named(arguments):
 
 
 def test_a_table_of_ones_own_needs_no_status():
-    table = pd.DataFrame({"alpha": [1, 1, 2, 2], "seed": [0, 1] * 2, "score": [1, 3, 5, np.nan]})
-    summary = summarise(table, "score")
+    table = pd.DataFrame({"alpha": [1, 1, 2, 2], "seed": [0, 1] * 2, "cost": [1, 3, 5, np.nan]})
+    summary = summarise(table, "cost")
     assert summary[["alpha", "failed", "mean"]].to_numpy().tolist() == [[1, 0, 2], [2, 1, 5]]
-    with pytest.raises(ValueError, match=r"metric must be one of.*'score'"):
+    with pytest.raises(ValueError, match=r"metric must be one of.*'cost'"):
         summarise(table)

@@ -8,11 +8,16 @@ from typing import Annotated, Any, NamedTuple
 import typer
 
 from tilecode_rl.cli.values import read_values
+from tilecode_rl.td import options as agents
 
 Command = Callable[..., None]
 
 ENV_HELP = "A Gymnasium id, or module:EnvId with the module in this folder."
-AGENT_HELP = "sarsa (the default), q-learning, expected-sarsa or differential-sarsa."
+AGENT_HELP = (
+    "sarsa (the default), q-learning, expected-sarsa, differential-sarsa, replay-q-learning or "
+    "actor-critic."
+)
+TRY_COMPILING = "--backend compiled translates the environment if it can, and is far faster."
 ModelArgument = Annotated[
     str, typer.Argument(metavar="MODEL", help="A model's file, or a run's folder.")
 ]
@@ -42,20 +47,12 @@ class Flag(NamedTuple):
 
 OPTIONS = {
     "preset": Flag("NAME", "auto, an environment's id, or none for the textbook's defaults."),
-    "alpha": Flag("X", "The share of the TD error that an update removes, or start:end:steps."),
-    "gamma": Flag("X", "The discount."),
-    "lam": Flag("X", "The traces' decay, lambda. 0 is one-step learning."),
-    "epsilon": Flag("X", "The chance of a random action, or start:end:steps."),
-    "initial_value": Flag("X", "The initial Q."),
-    "trace": Flag("KIND", "replacing, clearing, accumulating or dutch (true online)."),
-    "trace_cutoff": Flag("X", "A trace below this is dropped."),
-    "n_steps": Flag("N", "Learn from n-step returns, in place of traces."),
-    "beta": Flag("X", "The step size of differential Sarsa's average reward."),
-    "actions": Flag("N|LIST", "For continuous actions: how many values to choose from, or which."),
-    "keep_best": Flag("true|false", "Keep the best greedy policy seen during training."),
-    "keep_best_steps": Flag("N", "Steps between two trials of the greedy policy."),
-    "keep_best_episodes": Flag("N", "Episodes in each trial."),
-    "backend": Flag("LOOP", "auto, compiled or gymnasium."),
+    **{
+        name: Flag(row.metavar, row.help + " Or start:end:steps." * (name in ("alpha", "epsilon")))
+        for name, row in agents.OPTIONS.items()
+        if name in agents.AGENT_OPTIONS
+    },
+    "backend": Flag("LOOP", "auto, gymnasium, or compiled, which translates the environment."),
     "low": Flag("LIST", "Each dimension's lower bound; none keeps the space's own."),
     "high": Flag("LIST", "Each dimension's upper bound."),
     "n_tilings": Flag("N|LIST", "Tilings: one number, or one per group."),
@@ -95,11 +92,12 @@ def grid_flags(command: Command) -> Command:
 def _with_flags(command: Command, read: Callable[[str, list[str]], Any]) -> Command:
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
-        texts = {name: arguments.pop(name) for name in OPTIONS}
+        texts = {name: arguments.pop(name) for name in names}
         command(options={name: read(name, t) for name, t in texts.items() if t}, **arguments)
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-    added = [_parameter(name, entry) for name, entry in OPTIONS.items()]
+    names = [name for name in OPTIONS if name not in inspect.signature(command).parameters]
+    added = [_parameter(name, OPTIONS[name]) for name in names]
     wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
     return wrapper

@@ -18,8 +18,10 @@ from typer.core import TyperGroup
 
 from tilecode_rl.cli.cloning import clone, explain, record
 from tilecode_rl.cli.evaluate import evaluate
+from tilecode_rl.cli.export import export
 from tilecode_rl.cli.output import say, warn
 from tilecode_rl.cli.plot import plot
+from tilecode_rl.cli.solve import solve
 from tilecode_rl.cli.sweep import sweep
 from tilecode_rl.cli.train import train
 
@@ -83,7 +85,7 @@ def _start(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
 ) -> None:
-    """Tile coding for reinforcement learning. To begin: tilecode-rl train MountainCar-v0"""
+    """Tile coding for reinforcement learning. To begin: tilecode-rl solve MountainCar-v0"""
     if version:
         from importlib import metadata
 
@@ -93,7 +95,7 @@ def _start(
         typer.echo(context.get_help())
 
 
-for _command in (train, evaluate, plot, sweep, record, clone):
+for _command in (solve, train, evaluate, plot, sweep, record, clone, export):
     app.command()(_command)
 # An observation may start with a minus sign.
 app.command(context_settings={"ignore_unknown_options": True})(explain)

@@ -4,20 +4,14 @@ import contextlib
 import json
 import math
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import typer
 
-from tilecode_rl._checks import significant
-
-_SECONDS_BETWEEN_LINES = 5.0
-
-
-def say(text: str) -> None:
-    """Tell the user what is going on."""
-    typer.echo(text, err=True)
+from tilecode_rl.workflows.output import progress as progress
+from tilecode_rl.workflows.output import say as say
+from tilecode_rl.workflows.output import score_text as score_text
 
 
 def warn(text: str) -> None:
@@ -42,51 +36,6 @@ def score(returns: Any) -> dict[str, Any]:
         "std_return": returns.std(),
         "n_episodes": len(returns),
     }
-
-
-def score_text(returns: Any) -> str:
-    """The sentence for an array of episodes' returns."""
-    return (
-        f"Mean return {significant(returns.mean())} "
-        f"(standard deviation {significant(returns.std())}) "
-        f"over {len(returns):,} episode{'s' * (len(returns) != 1)}."
-    )
-
-
-@contextlib.contextmanager
-def progress(label: str) -> Iterator[Callable[[float, str], None]]:
-    """Show a bar on a terminal, and a line now and then elsewhere.
-
-    Yields a function that takes the share done and a short note.
-    """
-    if not sys.stderr.isatty():
-        yield _progress_lines(label)
-        return
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        bars.TextColumn(label, markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(elapsed_when_finished=True),
-        bars.TextColumn("{task.description}", markup=False),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task("", total=1)
-        yield lambda share, note: bar.update(task, completed=share, description=note)
-
-
-def _progress_lines(label: str) -> Callable[[float, str], None]:
-    due = time.monotonic() + 1
-
-    def update(share: float, note: str) -> None:
-        nonlocal due
-        if time.monotonic() >= due:
-            due = time.monotonic() + _SECONDS_BETWEEN_LINES
-            say(f"{label} {share:4.0%}  {note}")
-
-    return update
 
 
 def _plain(value: Any) -> Any:

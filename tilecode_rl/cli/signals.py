@@ -2,12 +2,12 @@
 
 import contextlib
 import signal
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
 @contextlib.contextmanager
-def stop_signals() -> Iterator[list[int]]:
+def stop_signals(on_signal: Callable[[], None] | None = None) -> Iterator[list[int]]:
     """Either signal interrupts once, so that a second press cannot cut the save short.
 
     They are listed too, because a compiler's or an environment's code can swallow the interrupt.
@@ -16,6 +16,8 @@ def stop_signals() -> Iterator[list[int]]:
 
     def stop(number: int, _frame: Any) -> None:
         received.append(number)
+        if on_signal:
+            on_signal()
         if len(received) == 1:
             raise KeyboardInterrupt
 

@@ -1,12 +1,13 @@
 """tilecode-rl sweep"""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tilecode_rl._checks import significant
-from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, flag, grid_flags
+from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, TRY_COMPILING, JsonFlag, flag, grid_flags
 from tilecode_rl.cli.output import asides, progress, say, show, warn
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
@@ -18,7 +19,10 @@ _SHOWN = 20
 def sweep(
     env: Annotated[str, typer.Argument(metavar="ENV", help=ENV_HELP)],
     *,
-    agent: Annotated[list[str] | None, flag("NAMES", AGENT_HELP)] = None,
+    agent: Annotated[
+        list[str] | None,
+        flag("NAMES", f"{AGENT_HELP} Also td-prediction or monte-carlo-prediction."),
+    ] = None,
     seeds: Annotated[str, flag("N|LIST", "How many seeds, or which: 10, 3,5,8 or 100-109.")] = "10",
     steps: Annotated[str | None, flag("N", "Steps a run. By default, the preset's.")] = None,
     episodes: Annotated[str | None, flag("N", "Episodes a run.")] = None,
@@ -35,6 +39,8 @@ def sweep(
     Set an option's values apart with commas: --alpha 0.1,0.5 --n-tiles [4,8],[8,8]. The same
     command resumes an interrupted sweep.
     """
+    from tilecode_rl.environments.recognition import why_not_compiled
+    from tilecode_rl.environments.registry import make_env
     from tilecode_rl.sweeps import sweep as workflow
     from tilecode_rl.sweeps.folder import default_folder
     from tilecode_rl.sweeps.summary import default_metric, summarise
@@ -49,6 +55,10 @@ def sweep(
         "n_eval_episodes": read_count("--eval-episodes", eval_episodes, 0),
     }
     out = out or default_folder(env, request)
+    if "backend" not in options:
+        with asides(as_json), contextlib.closing(make_env(env)) as sample:
+            if reason := why_not_compiled(sample):
+                say(f"Loop: gymnasium, because {reason}. {TRY_COMPILING}")
     started = False
     try:
         with stop_signals(), progress("Sweeping") as update, asides(as_json):

@@ -1,7 +1,6 @@
 """tilecode-rl train"""
 
 import contextlib
-import json
 import shlex
 import textwrap
 import time
@@ -13,7 +12,7 @@ import typer
 
 from tilecode_rl._checks import real_number
 from tilecode_rl.cli.evaluate import report_score
-from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, JsonFlag, flag, option_flags
+from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, TRY_COMPILING, JsonFlag, flag, option_flags
 from tilecode_rl.cli.output import asides, progress, say, show, warn
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
@@ -45,7 +44,8 @@ def train(
 ) -> None:
     """Train an agent, score it on the real environment, and leave a run's folder.
 
-    An option left out takes the environment's preset. Ctrl-C saves what was learned.
+    An option left out takes the environment's preset, and an unbounded range is measured.
+    Ctrl-C saves what was learned.
     """
     if resume and overwrite:
         raise ValueError("--resume continues a run and --overwrite replaces it. Choose one.")
@@ -66,7 +66,7 @@ def train(
         opened = resumed_run(request, out) if resume else new_run(request, out, overwrite=overwrite)
         with opened as run, _saying_what_is_saved(run):
             learner, folder, began = run.agent, run.folder.path, time.perf_counter()
-            say(_opening(run))
+            say(_opening(run, "backend" in options))
             with progress("Training") as update:
 
                 def report(share: float, note: str) -> bool:
@@ -91,7 +91,8 @@ def train(
         "backend": learner.backend,
         "backend_reason": learner.backend_reason,
         "out": folder,
-        "steps": learner.num_timesteps,
+        "steps": learner.num_timesteps + run.plan.measuring_steps,
+        "measuring_steps": run.plan.measuring_steps,
         "episodes": len(learner.episode_returns),
         "training_seconds": seconds,
         "clipped_share": learner.clipped_share,
@@ -124,14 +125,17 @@ def _saved(run: Any) -> str:
     return f"{run.folder.path} holds the agent as it was after {run.saved_step:,} steps."
 
 
-def _opening(run: Any) -> str:
+def _opening(run: Any, chose_loop: bool) -> str:
+    from tilecode_rl.workflows.spelling import as_flags, spell
+
     agent = run.agent
     left = {"steps": run.steps_left, "episodes": run.episodes_left}
     length = " or ".join(f"{count:,} {unit}" for unit, count in left.items() if count is not None)
     resumed = f" more, after {run.first_step:,} steps" * bool(run.first_step)
     why = f", because {agent.backend_reason}" if agent.backend_reason else ""
+    why += f". {TRY_COMPILING}" * bool(why and not chose_loop and not run.first_step)
     settings = " ".join(
-        f"{name}={_short(value)}"
+        f"{name}={spell(value, 6)}"
         for name, value in agent.settings.items()
         if name != "total_timesteps"
     )
@@ -140,20 +144,15 @@ def _opening(run: Any) -> str:
         f"Loop: {agent.backend}{why}",
         textwrap.fill(f"Settings: {settings}", 100, subsequent_indent="  "),
     ]
+    if run.plan.measuring_steps and not run.first_step:
+        ranges = shlex.join(as_flags({side: agent.settings[side] for side in ("low", "high")}))
+        measured = (
+            f"The space is unbounded, so {run.plan.measuring_steps:,} random steps measured it"
+        )
+        lines.insert(0, f"{measured}: {ranges}")
     if 0 in left.values():
         lines.append("This run is complete. To train further, pass --steps or --episodes.")
     return "\n".join(lines)
-
-
-def _short(value: Any) -> str:
-    """A setting as its flag would spell it."""
-    if isinstance(value, dict) and "steps" in value:
-        return ":".join(map(_short, value.values()))
-    if isinstance(value, dict):
-        return "{" + ",".join(f"{key}:{_short(item)}" for key, item in value.items()) + "}"
-    if isinstance(value, list):
-        return f"[{','.join(map(_short, value))}]"
-    return f"{value:.6g}" if isinstance(value, float) else json.dumps(value).strip('"')
 
 
 def _warn_of_clipping(agent: Any) -> None:

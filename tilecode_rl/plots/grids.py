@@ -14,6 +14,7 @@ from tilecode_rl.plots import style
 from tilecode_rl.plots.slices import Slice
 
 _ARROWS = {"left": "←", "down": "↓", "right": "→", "up": "↑"}
+_LABEL = {"facecolor": "white", "edgecolor": "none", "alpha": 0.6, "pad": 1}
 _MOST_MARKED = 400  # Squares. More leave no room for a mark in each.
 # The attributes in which grid worlds keep their rows and columns.
 _SIDES = (("nrow", "ncol"), ("n_rows", "n_cols"), ("rows", "cols"), ("height", "width"))
@@ -56,7 +57,7 @@ def mark(ax: Axes, model: Any, grid: Slice, chosen: Ints | None, names: Sequence
             ax.text(column, row, arrow, ha="center", va="center", fontsize="large")
         if letters.shape == grid.shape:
             letter = style.literal(letters.astype(str)[row, column])
-            ax.text(column - 0.44, row - 0.44, letter, va="top", fontsize="small")
+            ax.text(column - 0.44, row - 0.44, letter, va="top", fontsize="small", bbox=_LABEL)
 
 
 def _world(model: Any) -> Any:

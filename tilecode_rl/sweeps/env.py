@@ -16,6 +16,7 @@ from gymnasium.vector.utils import CloudpickleWrapper
 from tilecode_rl.environments.limits import layers_of, time_limit
 from tilecode_rl.environments.registry import describe_stock, make_env
 from tilecode_rl.environments.stepping import reset_env, step_env
+from tilecode_rl.simulators.simulator import SimulatedEnv
 
 Env = gym.Env[Any, Any]
 Factory = Callable[[], Env]
@@ -27,6 +28,20 @@ _FACTORY = "Pass a function that makes the environment."
 def env_factory(env: str | Env | Factory) -> Factory:
     """A function that makes new environments, and that can be sent to another process."""
     return CloudpickleWrapper(_factory(env))
+
+
+def translating(make: Factory) -> Factory:
+    """Translate the environment once, for all the runs."""
+    from tilecode_rl.translation.compile import compile_env
+
+    with contextlib.closing(make()) as env:
+        fast = compile_env(env)
+    return make if fast is env else CloudpickleWrapper(functools.partial(copy.deepcopy, fast))
+
+
+def is_translation(env: Env) -> bool:
+    """Whether the compiled loop runs other code than the environment's own."""
+    return isinstance(env.unwrapped, SimulatedEnv)
 
 
 def describe_env(make: Factory) -> dict[str, Any]:

@@ -25,6 +25,7 @@ from tilecode_rl.sweeps.grid import cell, digest
 PLAN = "sweep.json"
 FORMAT_VERSION = 1
 SCORES = ("status", "mean_training_return", "mean_return", "episodes", "timesteps")
+OWN_SCORE = "score"  # Only predictors, and sweeps with a function for it, have this one.
 CURVES = {"episode_returns": np.float64, "episode_lengths": np.int64}
 
 Outcome = dict[str, Any]  # The scores, and perhaps the curves.
@@ -57,8 +58,9 @@ class SweepPlan(NamedTuple):
         table = self.options().iloc[[setting for setting, _ in places]].reset_index(drop=True)
         table.insert(0, "run", runs)
         table["seed"] = [seed for _, seed in places]
-        for name in (*SCORES, *(CURVES if curves else ())):
-            table[name] = pd.Series([outcomes[run][name] for run in runs])
+        scored = any(OWN_SCORE in outcome for outcome in outcomes.values())
+        for name in (*SCORES, *[OWN_SCORE] * scored, *(CURVES if curves else ())):
+            table[name] = pd.Series([outcomes[run].get(name, np.nan) for run in runs])
         return table
 
 
@@ -134,7 +136,8 @@ def read_run(folder: Path, run: int, curves: bool) -> Outcome:
     path = run_file(folder, run)
     try:
         saved = read_model(path)
-        outcome = {name: saved.header[name] for name in SCORES}
+        names = (*SCORES, *saved.header.keys() & {OWN_SCORE})
+        outcome = {name: saved.header[name] for name in names}
         arrays = {
             name: saved.array(name, dtype, (outcome["episodes"],)) for name, dtype in CURVES.items()
         }

@@ -9,12 +9,13 @@ import sys
 import threading
 import time
 import uuid
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
+from joblib.externals.loky import ProcessPoolExecutor
 
 from tilecode_rl._checks import import_extra, whole_number
 
@@ -66,6 +67,16 @@ def as_finished(
             "The environment cannot be sent to another process. Pass a function that makes it "
             "from scratch, or n_jobs=1."
         ) from error
+
+
+@contextlib.contextmanager
+def worker_processes(count: int) -> Iterator[Executor]:
+    """Processes that work while this one does. They need no __main__ guard, and end with it."""
+    workers = ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(), uuid.uuid4()))
+    try:
+        yield workers
+    finally:
+        workers.shutdown(kill_workers=True)
 
 
 def _parallel(n_jobs: int, threads: bool) -> Parallel:

@@ -1,24 +1,22 @@
 """One run of a sweep. Worker processes import this, so it loads no pandas."""
 
 import contextlib
+import functools
 import math
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilecode_rl._checks import known_options, one_of
-from tilecode_rl.environments.endless import episode_limit
 from tilecode_rl.environments.registry import describe_stock
-from tilecode_rl.evaluation import rollout
-from tilecode_rl.sweeps.env import Env, Factory
+from tilecode_rl.policy import Policy
+from tilecode_rl.sweeps.agents import make_agent
+from tilecode_rl.sweeps.env import Env, Factory, is_translation
 from tilecode_rl.sweeps.grid import digest, plain
-from tilecode_rl.td.control import AGENTS
+from tilecode_rl.sweeps.scoring import mean_return, value_error
 from tilecode_rl.td.errors import DivergenceError
-from tilecode_rl.td.options import AGENT_OPTIONS
-from tilecode_rl.tiling.coder import CODER_OPTIONS
 
 _STOP_SECONDS = 0.1
 _LEAST_STEPS_BETWEEN_CHECKS = 100_000
@@ -44,6 +42,7 @@ class Job(NamedTuple):
     seed: int
     budget: Budget
     token: str
+    score: Callable[[Any], float] | None
 
 
 @contextlib.contextmanager
@@ -59,15 +58,8 @@ def stop_token() -> Iterator[str]:
 
 def build_agent(env: Env, options: dict[str, Any], seed: int) -> Any:
     """The agent that `options` describe. Their "agent" is its name or its class."""
-    known_options(options, ("agent", "coder", *AGENT_OPTIONS, *CODER_OPTIONS))
     rest = dict(options)
-    return AGENTS[agent_name(rest.pop("agent"))](env, seed=seed, **rest)
-
-
-def agent_name(agent: Any) -> str:
-    """The name of an agent that is given by name or by class."""
-    name = next((name for name, kind in AGENTS.items() if kind is agent), agent)
-    return one_of("agent", name, AGENTS)
+    return make_agent(rest.pop("agent"), env, seed=seed, **rest)
 
 
 def resolved(agent: Any) -> dict[str, Any]:
@@ -104,7 +96,8 @@ def run_job(job: Job) -> tuple[int, dict[str, Any]]:
         return job.run, {
             "status": status,
             "mean_training_return": float(returns.mean()) if fine and len(returns) else math.nan,
-            "mean_return": _score(agent, job) if fine and budget.n_eval_episodes else math.nan,
+            "mean_return": math.nan,
+            **(_scores(agent, job) if fine else {}),
             "episodes": len(returns),
             "timesteps": timesteps,
             "episode_returns": returns,
@@ -141,16 +134,16 @@ def _first_stall(agent: Any, limit: int | None) -> int | None:
     return int(over[0]) if len(over) else None
 
 
-def _score(agent: Any, job: Job) -> float:
-    # Training and keep_best draw from other streams of the seed, so these starts are new.
-    n_episodes, seed = job.budget.n_eval_episodes, job.seed
-
-    if (returns := agent.simulated_returns(n_episodes, seed)) is None:
-        returns, limit = np.zeros(n_episodes), episode_limit(agent.env)
-        for step in rollout(agent, agent.env, n_episodes=n_episodes, seed=seed, max_steps=limit):
-            _check_wanted(job)
-            returns[step.episode] += step.reward
-    return float(returns.mean())
+def _scores(agent: Any, job: Job) -> dict[str, float]:
+    n_episodes, check = job.budget.n_eval_episodes, functools.partial(_check_wanted, job)
+    scores = {}
+    if n_episodes and isinstance(agent, Policy):
+        real = is_translation(agent.env)
+        scores["mean_return"] = mean_return(agent, n_episodes, job.seed, check, real)
+    elif n_episodes and not job.score and job.options.get("target_policy") is None:
+        policy = job.options.get("policy")
+        scores["score"] = -value_error(agent, policy, n_episodes, job.seed, check)
+    return scores | ({"score": float(job.score(agent))} if job.score else {})
 
 
 def _check_wanted(job: Job) -> None:

@@ -31,8 +31,8 @@ def summarise(
     Args:
         results: What `sweep` returned, or its folder. In a table of your own with no `status`, a
             run has failed if it has no value.
-        metric: A column of numbers. By default `mean_return`, or `mean_training_return` where
-            no policy was scored.
+        metric: A column of numbers. By default the first that has any, of `score`,
+            `mean_return` and `mean_training_return`.
         by: The columns that tell settings apart. By default, the grid's options.
         confidence: The interval's level.
     """
@@ -60,11 +60,9 @@ def summarise(
 
 
 def default_metric(results: pd.DataFrame) -> str:
-    """The greedy score, if there is one."""
-    scored = "mean_return" in results and results["mean_return"].notna().any()
-    return (
-        "mean_return" if scored or "mean_training_return" not in results else "mean_training_return"
-    )
+    """The sweep's own score if it has one, else the greedy policy's, else training's."""
+    scored = (name for name in ("score", "mean_return") if name in results)
+    return next((name for name in scored if results[name].notna().any()), "mean_training_return")
 
 
 def _estimate(values: Floats, confidence: float) -> tuple[float, float, float]:

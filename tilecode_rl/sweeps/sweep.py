@@ -10,8 +10,9 @@ import pandas as pd
 from tilecode_rl._checks import whole_number
 from tilecode_rl.evaluation import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.storage import PathLike
-from tilecode_rl.sweeps.env import Env, Factory, describe_env, env_factory
-from tilecode_rl.sweeps.folder import CURVES, SCORES, Outcome, SweepPlan
+from tilecode_rl.sweeps.agents import named
+from tilecode_rl.sweeps.env import Env, Factory, describe_env, env_factory, translating
+from tilecode_rl.sweeps.folder import CURVES, Outcome, SweepPlan
 from tilecode_rl.sweeps.grid import (
     DEFAULTS,
     Grid,
@@ -26,7 +27,6 @@ from tilecode_rl.sweeps.pool import as_finished, read_n_jobs
 from tilecode_rl.sweeps.run import (
     Budget,
     Job,
-    agent_name,
     build_agent,
     fingerprint,
     resolved,
@@ -47,12 +47,13 @@ def sweep(
     env: str | Env | Factory,
     grid: Grid,
     *,
-    agent: str | type | None = None,
+    agent: str | Callable[..., Any] | None = None,
     seeds: int | Iterable[int] = 10,
     total_timesteps: int | None = None,
     episodes: int | None = None,
     stall_steps: int | None = None,
     n_eval_episodes: int = 100,
+    score: Callable[[Any], float] | None = None,
     curves: bool = False,
     n_jobs: int | None = None,
     executor: Executor | str | None = None,
@@ -68,13 +69,16 @@ def sweep(
     Args:
         env: An id, an environment, which each run copies, or a function that makes one.
         grid: Agent and tiling options, or "agent", each with its values. Or a list of such grids.
-        agent: "sarsa" (the default), "q-learning", "expected-sarsa" or "differential-sarsa".
+        agent: A name as `train` takes it ("sarsa" by default), "td-prediction",
+            "monte-carlo-prediction", or any class of agent, such as `RuleAgent` or your own.
         seeds: The seeds, or how many.
         total_timesteps, episodes: Each run's length, as for `learn`.
         stall_steps: A run ends as "stalled" once an episode has more steps. By default a million
             where only `episodes` bounds a run, and otherwise no limit.
         n_eval_episodes: Greedy episodes behind `mean_return`; 0 for none. They are played on the
             compiled replica, if there is one.
+        score: A function from a trained agent to a number, of which more is better. It fills the
+            column `score`, which for a predictor is by default minus its error on fresh episodes.
         curves: Add the columns `episode_returns` and `episode_lengths`, an array per run.
         n_jobs: The most runs at once. By default one per core, or all that `executor` takes.
         executor: A `concurrent.futures.Executor`, a Dask client or a Dask scheduler's address.
@@ -87,12 +91,14 @@ def sweep(
     settings = expand(grid, len(seeds))
     budget = _read_budget(total_timesteps, episodes, stall_steps, n_eval_episodes)
     n_jobs = read_n_jobs(n_jobs, executor)
-    options |= {} if agent is None else {"agent": agent_name(agent)}
+    options |= {} if agent is None else {"agent": named(agent)}
     for setting in settings:
         if "agent" in setting:
-            setting["agent"] = agent_name(setting["agent"])
+            setting["agent"] = named(setting["agent"])
     require_distinct(settings)
-    make_env = env_factory(env)
+    make_env = make_real = env_factory(env)
+    if all((options | setting).get("backend") == "compiled" for setting in settings):
+        make_env = translating(make_real)
     with contextlib.closing(make_env()) as sample:
         trials = [_try_setting(sample, setting, options) for setting in settings]
 
@@ -102,9 +108,10 @@ def sweep(
         from tilecode_rl.sweeps.writer import RESOLVED, SweepWriter  # SciPy and TensorBoard
 
         identity = {
-            "environment": describe_env(make_env),
+            "environment": describe_env(make_real),
             "options": {"agent": DEFAULTS["agent"]} | options,
             **budget._asdict(),
+            "score": score,
             RESOLVED: [trial.resolved for trial in trials],
         }
         folder = SweepWriter(out, plan, plain(identity), [t.hyperparameters for t in trials])
@@ -112,14 +119,22 @@ def sweep(
 
     total = len(settings) * len(seeds)
     missing = [(run, *plan.place(run)) for run in range(total) if run not in outcomes]
-    kept = (*SCORES, *CURVES) if curves else SCORES
     if callback:
         callback(len(outcomes), total)
     if missing:
         compiled = all(trial.compiled for trial in trials)
         with stop_token() as token:
             jobs = (
-                Job(run, make_env, trials[i].options, trials[i].fingerprint, seed, budget, token)
+                Job(
+                    run,
+                    make_env,
+                    trials[i].options,
+                    trials[i].fingerprint,
+                    seed,
+                    budget,
+                    token,
+                    score,
+                )
                 for run, i, seed in missing
             )
             finished = as_finished(run_job, jobs, n_jobs, threads=compiled, executor=executor)
@@ -127,7 +142,7 @@ def sweep(
                 for run, outcome in finished:
                     if folder:
                         folder.add(run, outcome)
-                    outcomes[run] = {name: outcome[name] for name in kept}
+                    outcomes[run] = {k: v for k, v in outcome.items() if curves or k not in CURVES}
                     if callback:
                         callback(len(outcomes), total)
     if folder:
@@ -152,6 +167,8 @@ def _with_shared(setting: Setting, options: Setting) -> Setting:
         if name in options:
             raise ValueError(f"{name} is both in the grid and beside it. Give it in one place.")
     complete = DEFAULTS | options | setting
+    if "tensorboard_log" in complete:
+        raise ValueError("A sweep takes no tensorboard_log. It logs into its folder: pass out=.")
     for name in ("seed", "seeds", *Budget._fields):
         if name in complete:
             argument = "seeds" if name == "seed" else name

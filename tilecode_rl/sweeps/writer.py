@@ -75,10 +75,10 @@ class SweepWriter:
         setting, seed = self._plan.place(run)
         # Logged first: a run that is repeated replaces its events, and a finished one is not.
         log_run(self._log_folder(setting) / f"seed_{seed}", self._hyperparameters[setting], outcome)
-        scores = {name: outcome[name] for name in SCORES}
+        scores = {name: value for name, value in outcome.items() if name not in CURVES}
         curves = {name: outcome[name] for name in CURVES}
         write_model(run_file(self._path, run), Saved("SweepRun", scores, curves))
-        row = run, *self._cells[setting], seed, *scores.values()
+        row = run, *self._cells[setting], seed, *(scores[name] for name in SCORES)
         table = self._path / "results.csv"
         with naming(table), table.open("a", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerow("" if pd.isna(v) else v for v in row)

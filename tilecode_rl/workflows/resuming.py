@@ -7,17 +7,18 @@ from typing import Any
 
 from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.environments.registry import make_env
+from tilecode_rl.sweeps.agents import CONTROL, named
 from tilecode_rl.td.actions import action_set
-from tilecode_rl.td.control import AGENTS
 from tilecode_rl.td.options import OPTIONS
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 from tilecode_rl.workflows.loading import MODEL_FILE, load
+from tilecode_rl.workflows.ranges import completed
 
 
-def latest_run(parent: Path, pattern: str) -> Path:
+def latest_run(parent: Path, pattern: str, file_name: str = MODEL_FILE) -> Path:
     """The most recently saved of the runs whose names match."""
-    files = list(parent.glob(f"{pattern}/{MODEL_FILE}"))
+    files = list(parent.glob(f"{pattern}/{file_name}"))
     if not files:
         raise ValueError(
             f"There is no run to resume in {parent / pattern}. "
@@ -29,7 +30,7 @@ def latest_run(parent: Path, pattern: str) -> Path:
 def reopen(folder: Path, env_id: str, env_options: Mapping[str, Any]) -> Any:
     """A run's agent, on the environment that it was trained on."""
     agent = load(folder)
-    if type(agent) not in AGENTS.values():
+    if type(agent).__name__ not in CONTROL.values():
         raise ValueError(f"{folder} holds a {type(agent).__name__}, which train cannot resume.")
     env = make_env(env_id, **env_options)
     if agent.env_id and env.spec and env.spec.id != agent.env_id:
@@ -44,29 +45,35 @@ def reopen(folder: Path, env_id: str, env_options: Mapping[str, Any]) -> Any:
     return agent
 
 
-def check_unchanged(agent: Any, given: Mapping[str, Any]) -> None:
-    """Options may be repeated, so that the same command resumes, but not changed."""
+def apply_options(agent: Any, given: Mapping[str, Any]) -> None:
+    """Change the options that can change. The others may be repeated, so that a command resumes."""
+    free = {name for name, row in agent.kind.options.items() if row.changeable}
+    changes = {name: value for name, value in given.items() if name in free and value is not None}
     saved = (
         agent.coder.to_dict()
         | agent.settings
         | {
-            "agent": next(name for name, kind in AGENTS.items() if kind is type(agent)),
+            "agent": named(type(agent)),
             "backend": agent.backend,
             "max_episode_steps": time_limit(agent.env),
         }
     )
     for name, value in given.items():
-        if (value is not None or name == "preset") and not _agrees(agent, saved, name, value):
+        stated = name not in free and (value is not None or name == "preset")
+        if stated and not _agrees(agent, saved, name, value):
             found = "others" if name == "offsets" else f"{name}={saved.get(name)}"
             raise ValueError(
                 f"--{name.replace('_', '-')} contradicts the saved run, which has {found:.200}. "
                 "Leave it out, or start a new run."
             )
+    if changes:
+        agent.set_options(**changes)
 
 
 def _agrees(agent: Any, saved: Mapping[str, Any], name: str, value: Any) -> bool:
     try:
-        if name in CODER_OPTIONS:  # One tiling has many spellings.
+        if name in CODER_OPTIONS and name not in agent.kind.options:  # A tiling has many spellings.
+            value = completed(value, saved[name]) if name in ("low", "high") else value
             options = agent.coder.to_dict() | {name: value}
             return TileCoder.from_space(agent.observation_space, **options) == agent.coder
         if name == "actions":

@@ -30,6 +30,7 @@ class RunPlan(NamedTuple):
     steps: int | None
     episodes: int | None
     max_episode_steps: int | None
+    measuring_steps: int = 0  # Those that measured the ranges, before the agent's first.
 
 
 class RunFolder:
@@ -71,7 +72,7 @@ class RunFolder:
         if not file.exists():
             return None
         try:
-            data = json.loads(file.read_bytes())
+            data = RunPlan._field_defaults | json.loads(file.read_bytes())
             fields = ((name, data[name]) for name in RunPlan._fields)
             return RunPlan(*(None if n is None else whole_number(name, n, 0) for name, n in fields))
         except (ValueError, LookupError, TypeError, RecursionError):
@@ -87,6 +88,10 @@ class RunFolder:
         """Save the agent, then bring the table of episodes level with it."""
         agent.save(self.path / MODEL_FILE)
         self.write_episodes(agent)
+
+    def begin_episodes(self) -> None:
+        """Have the table of episodes written afresh, for another agent."""
+        self._written = 0, 0
 
     def write_episodes(self, agent: Any) -> None:
         """Add the episodes since the last call. The first call writes the table afresh."""

@@ -1,6 +1,7 @@
 """A training run: an agent that learns into a folder, with checkpoints, logs and pictures."""
 
 import contextlib
+import functools
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -12,11 +13,12 @@ from tilecode_rl._checks import one_of, significant
 from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.environments.registry import make_env
 from tilecode_rl.run_folders import new_run_folder
-from tilecode_rl.td.control import AGENTS
+from tilecode_rl.sweeps.agents import CONTROL, make_agent
 from tilecode_rl.td.errors import DivergenceError
 from tilecode_rl.td.reports import RECENT
 from tilecode_rl.workflows.loading import MODEL_FILE
-from tilecode_rl.workflows.resuming import check_unchanged, latest_run, reopen
+from tilecode_rl.workflows.ranges import with_ranges
+from tilecode_rl.workflows.resuming import apply_options, latest_run, reopen
 from tilecode_rl.workflows.run_folder import CURVE_FILE, RunFolder, RunPlan
 from tilecode_rl.workflows.scoring import Score
 
@@ -96,17 +98,8 @@ class Run:
 
     def finish(self, score: Score | None) -> None:
         """Log the score and the last maps, and draw the learning curve."""
-        from tilecode_rl.plots.curves import learning_curves
-        from tilecode_rl.plots.style import save_figure
-
-        agent = self.agent
-        if agent.num_timesteps > self.first_step:
-            if score:
-                means = {"eval/mean_reward": score.returns, "eval/mean_ep_length": score.lengths}
-                self._log.scalars(agent.num_timesteps, {k: v.mean() for k, v in means.items()})
-            self._map_logger().write(agent)
-        figure = learning_curves(agent, title=f"{type(agent).__name__} on {agent.env_id}")
-        save_figure(figure, self.folder.path / CURVE_FILE)
+        log = self._log if self.agent.num_timesteps > self.first_step else None
+        log_ending(self.agent, log, score, self.folder.path, self._map_logger())
 
     def _checkpoint(self) -> None:
         if self.agent.num_timesteps > self.saved_step:
@@ -132,10 +125,25 @@ class Run:
         )
 
 
+def log_ending(agent: Any, log: Any, score: Score | None, folder: Path, maps: Any = None) -> None:
+    """Draw a run's learning curve and, given its log, add the score and the last maps."""
+    from tilecode_rl.plots.board import TensorBoardMaps
+    from tilecode_rl.plots.curves import learning_curves
+    from tilecode_rl.plots.style import save_figure
+
+    if log:
+        if score:
+            means = {"eval/mean_reward": score.returns, "eval/mean_ep_length": score.lengths}
+            log.scalars(agent.num_timesteps, {tag: each.mean() for tag, each in means.items()})
+        (maps or TensorBoardMaps()).write(agent)
+    title = f"{type(agent).__name__} on {agent.env_id or 'its environment'}"
+    save_figure(learning_curves(agent, title=title), folder / CURVE_FILE)
+
+
 @contextlib.contextmanager
 def new_run(request: Request, out: Path | None, *, overwrite: bool = False) -> Iterator[Run]:
     """Begin a run. Nothing on disk changes unless the request is sound."""
-    name = one_of("--agent", request.agent or "sarsa", AGENTS)
+    name = one_of("--agent", request.agent or "sarsa", CONTROL)
     env = make_env(request.env, **_env_options(request.max_episode_steps))
     with contextlib.closing(env):
         if request.max_episode_steps not in (None, limit := time_limit(env)):
@@ -143,20 +151,27 @@ def new_run(request: Request, out: Path | None, *, overwrite: bool = False) -> I
                 f"{request.env} has a TimeLimit of its own, at {limit:,} steps, which "
                 "--max-episode-steps cannot lengthen. Change it there."
             )
-        agent = AGENTS[name](env, seed=request.seed, **request.options)
-        folder = RunFolder(out or new_run_folder(RUNS, f"{_file_name(request.env)}_{name}"))
+        build, options = (
+            functools.partial(make_agent, name, env),
+            {"seed": request.seed, **request.options},
+        )
+        agent, measured = with_ranges(build, env, options, request.steps)
+        folder = RunFolder(out or new_run_folder(RUNS, run_name(request.env, name)))
         with folder.held():
             folder.clear(overwrite=overwrite)
             yield Run(
-                agent, folder, _plan(agent, request, None, request.max_episode_steps), request.env
+                agent,
+                folder,
+                _plan(agent, request, None, request.max_episode_steps, measured),
+                request.env,
             )
 
 
 @contextlib.contextmanager
 def resumed_run(request: Request, out: Path | None) -> Iterator[Run]:
     """Continue the run in `out`, or else the latest one of this environment and agent."""
-    name = one_of("--agent", request.agent, AGENTS) if request.agent else "*"
-    folder = RunFolder(out or latest_run(RUNS, f"{_file_name(request.env)}_{name}_*"))
+    name = one_of("--agent", request.agent, CONTROL) if request.agent else "*"
+    folder = RunFolder(out or latest_run(RUNS, run_name(request.env, f"{name}_*")))
     if not (folder.path / MODEL_FILE).exists():
         raise ValueError(
             f"{folder.path} has no {MODEL_FILE} to resume from. "
@@ -168,22 +183,29 @@ def resumed_run(request: Request, out: Path | None) -> Iterator[Run]:
         agent = reopen(folder.path, request.env, _env_options(limit))
         with contextlib.closing(agent.env):
             fixed = {key: getattr(request, key) for key in ("agent", "seed", "max_episode_steps")}
-            check_unchanged(agent, fixed | dict(request.options))
+            apply_options(agent, fixed | dict(request.options))
             yield Run(agent, folder, _plan(agent, request, earlier, limit), request.env)
 
 
-def _plan(agent: Any, request: Request, earlier: RunPlan | None, limit: int | None) -> RunPlan:
+def _plan(
+    agent: Any, request: Request, earlier: RunPlan | None, limit: int | None, measured: int = 0
+) -> RunPlan:
+    """`measured` steps were just taken, and come out of those asked for."""
+    plan = earlier or RunPlan(None, None, limit, measured)
     if request.steps is None and request.episodes is None:
-        if earlier and (earlier.steps or earlier.episodes):
-            return earlier
-        return RunPlan(agent.settings["total_timesteps"], None, limit)
-    steps = request.steps and agent.num_timesteps + request.steps
-    return RunPlan(steps, request.episodes and len(agent.episode_returns) + request.episodes, limit)
+        if plan.steps or plan.episodes:
+            return plan
+        return plan._replace(steps=agent.settings["total_timesteps"] - measured)
+    return plan._replace(
+        steps=request.steps and agent.num_timesteps + request.steps - measured,
+        episodes=request.episodes and len(agent.episode_returns) + request.episodes,
+    )
 
 
 def _env_options(max_episode_steps: int | None) -> dict[str, Any]:
     return {"max_episode_steps": max_episode_steps} if max_episode_steps else {}
 
 
-def _file_name(env_id: str) -> str:
-    return re.sub(r"[^A-Za-z0-9-]", "-", env_id.strip().rpartition(":")[2])[:80]
+def run_name(env_id: str, kind: str) -> str:
+    """The start of the name of a run's folder."""
+    return re.sub(r"[^A-Za-z0-9-]", "-", env_id.strip().rpartition(":")[2])[:80] + f"_{kind}"

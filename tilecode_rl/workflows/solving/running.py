@@ -1,0 +1,190 @@
+"""A search from start to finish, for the function and for the command."""
+
+import math
+import secrets
+import shlex
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+
+from tilecode_rl.environments.limits import time_limit
+from tilecode_rl.simulators.simulator import MismatchError
+from tilecode_rl.workflows.output import score_text
+from tilecode_rl.workflows.run_folder import RunFolder
+from tilecode_rl.workflows.scoring import Score
+from tilecode_rl.workflows.solving.budget import Budget
+from tilecode_rl.workflows.solving.candidates import REPLAY
+from tilecode_rl.workflows.solving.folder import Earlier, SearchFolder
+from tilecode_rl.workflows.solving.frugal import learn_frugally
+from tilecode_rl.workflows.solving.racing import MANY_STEPS, race
+from tilecode_rl.workflows.solving.search import Search, State
+from tilecode_rl.workflows.solving.task import Task
+
+_SCORING_SHARE, _SCORED_EPISODES = 0.05, 100
+_DRAWING_SECONDS = 2.0
+_TRANSLATING_SECONDS, _TRANSLATING_STEPS = 5, 10_000  # The least that pay for a translation.
+_RACING_SECONDS = 5
+_FEW_STEPS = 3000
+_PROBE, _SCORE = range(20, 22)  # Uses of the seed.
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a user asked of `solve`."""
+
+    task: Task
+    budget: Budget
+    seed: int | None
+    n_jobs: int
+    max_episode_steps: int | None = None
+    earlier: Earlier | None = None
+
+
+class Solution(NamedTuple):
+    """`score` is from fresh episodes of the real environment, if any fitted in the budget."""
+
+    agent: Any
+    score: Score | None
+    command: str | None
+    backend_reason: str | None
+    seed: int
+
+
+def run_search(
+    job: Job,
+    run: RunFolder | None,
+    say: Callable[[str], None],
+    update: Callable[[float, str], None],
+) -> Solution:
+    """Search until the budget ends. Ctrl-C ends it early, and sets `job.budget.interrupted`."""
+    task, budget = job.task, job.budget
+    seed = secrets.randbits(31) if job.seed is None else job.seed
+    state = job.earlier.state if job.earlier else State(seed, job.max_episode_steps)
+    folder = run and SearchFolder(run, task.name, state, budget)
+
+    def report(note: str) -> None:
+        update(budget.share_spent, f"{budget.steps_spent:,} steps{note}")
+
+    search = Search(task, state, job.n_jobs, say, report, folder and folder.save)
+    score = None
+    try:
+        _search(search, job, folder)
+        if search.best and task.playable:
+            seconds = budget.seconds_left - _drawing_seconds(budget, folder)
+            scored = task.score(
+                search.best.agent, budget.part(seconds), search.seed(_SCORE), _SCORED_EPISODES
+            )
+            score = scored if len(scored.returns) else None
+    except KeyboardInterrupt:
+        budget.interrupt()
+        if search.best is None:
+            raise
+    except Exception:
+        if search.best and search.best.agent.num_timesteps:
+            search.checkpoint(search.best)
+        raise
+    best = search.best or search.piloting()
+    task.attach_real(best.agent)
+    if folder and not budget.interrupted:
+        folder.finish(best, score)
+    else:
+        search.checkpoint(best)
+    command = None
+    if best.flags and best.agent.num_timesteps:
+        limit = ["--max-episode-steps", str(state.cut)] if state.cut else []
+        words = [task.name or best.agent.env_id or "ENV", "--steps", str(best.agent.num_timesteps)]
+        command = shlex.join(["tilecode-rl", "train", *words, *limit, *best.flags])
+    return Solution(best.agent, score, command, task.why_slow, state.seed)
+
+
+def summary(solution: Solution, budget: Budget) -> str:
+    """What was chosen, and how it scored."""
+    agent, score = solution.agent, solution.score
+    lines = [
+        f"Chose {type(agent).__name__}, trained for {agent.num_timesteps:,} of the "
+        f"{budget.steps_spent:,} steps that were taken in {budget.seconds_spent:.1f} s.",
+        score_text(score.returns) if score else "Nothing was scored on the real environment.",
+    ]
+    return "\n".join(
+        lines + ([f"To train it again: {solution.command}"] if solution.command else [])
+    )
+
+
+def _search(search: Search, job: Job, folder: SearchFolder | None) -> None:
+    task, state, whole = search.task, search.state, job.budget
+    demonstrations = task.demonstrations
+    if task.playable and whole.steps:
+        task.look(search.seed(_PROBE))
+        if not (state.cut or job.earlier):
+            state.cut = task.needed_limit(whole, search.seed(_PROBE), probe=demonstrations is None)
+    task.limit_episodes(state.cut)
+    if (
+        folder
+        and job.earlier
+        and (best := folder.earlier_best(job.earlier, task.real if task.playable else None))
+    ):
+        search.best, search.imitates = best, best.flags is None
+        search.pilot = best if best.candidate.agent == REPLAY else None
+    if folder:
+        folder.save(None)  # This finds out, before any training, whether the folder takes it.
+    if task.playable and whole.lasts():
+        worthwhile = (
+            whole.seconds_left >= _TRANSLATING_SECONDS and whole.steps >= _TRANSLATING_STEPS
+        )
+        search.say(task.compile(whole, translate=worthwhile))
+    if demonstrations is not None and search.best is None:
+        _learn_from(search, demonstrations, whole)
+    if not task.playable or not whole.lasts():
+        return
+    budget = _training_budget(whole, task.real, folder)
+    try:
+        if task.fast and budget.steps >= MANY_STEPS and budget.seconds >= _RACING_SECONDS:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Candidates' tilings are none of the user's doing.
+                race(search, budget)
+        else:
+            learn_frugally(search, budget)
+    except MismatchError as mismatch:
+        task.fast, task.why_slow = None, "its translation differed from it in training"
+        warnings.warn(f"{mismatch} The search goes on with the real environment.", stacklevel=2)
+        search.pilot = None
+        search.piloting()
+        learn_frugally(search, budget)
+    _warn_if_too_small(search, whole)
+
+
+def _learn_from(search: Search, demonstrations: Any, budget: Budget) -> None:
+    pilot, search.imitates = search.piloting(), True
+    pilot.flags = None
+    search.say("Learning from the demonstrations.")
+    pilot.agent.learn_from(demonstrations)
+    budget.spend(pilot.agent.num_timesteps)
+    search.checkpoint(pilot)
+
+
+def _training_budget(whole: Budget, env: gym.Env[Any, Any], folder: SearchFolder | None) -> Budget:
+    """What is left, less the reported score's share and the time to draw."""
+    episodes = _SCORED_EPISODES * (time_limit(env) or math.inf)
+    steps = whole.steps_left - min(whole.steps_left // int(1 / _SCORING_SHARE), episodes)
+    seconds = whole.seconds_left - _drawing_seconds(whole, folder)
+    if math.isfinite(seconds):
+        seconds -= min(_SCORING_SHARE * whole.seconds, 30)
+    return whole.part(seconds, math.inf if math.isinf(whole.steps) else steps)
+
+
+def _drawing_seconds(budget: Budget, folder: SearchFolder | None) -> float:
+    return min(_DRAWING_SECONDS, budget.seconds / 10) if folder else 0.0
+
+
+def _warn_if_too_small(search: Search, budget: Budget) -> None:
+    steps = search.best.agent.num_timesteps if search.best else 0
+    if steps < _FEW_STEPS and not search.imitates and not budget.interrupted:
+        timed = " A first run spends some seconds on compiling." * (budget.steps >= _FEW_STEPS)
+        warnings.warn(
+            f"The budget left only {steps:,} steps of training, which is too few to learn most "
+            f"tasks. Allow more seconds or steps.{timed}",
+            stacklevel=2,
+        )
