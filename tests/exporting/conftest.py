@@ -62,6 +62,6 @@ def run_onnx():
         onnx.checker.check_model(model, full_check=True)
         assert {node.domain for node in model.graph.node} == {""}
         session = runtime.InferenceSession(str(path), options)
-        return lambda points: session.run(None, {"observation": np.asarray(points, np.float32)})[0]
+        return lambda x, **more: session.run(None, {"observation": np.float32(x), **more})[0]
 
     return open_graph

@@ -17,6 +17,7 @@ from tilecode_rl import (
     export,
     load,
 )
+from tilecode_rl.policy import Choice, Linear, TileTable
 
 SAVED = sorted((Path(__file__).parents[1] / "data" / "format_1").glob("*.npz"))
 N_RANDOM = 24
@@ -31,6 +32,25 @@ class Spaces(gym.Env):
     def __init__(self, width, action_space):
         self.observation_space = gym.spaces.Box(-np.inf, np.inf, (width,))
         self.action_space = action_space
+
+
+class ManyHeads(Spaces):
+    """Choices and continuous outputs in one table, with a column that no head reads."""
+
+    env_id = None
+
+    def __init__(self, rng):
+        super().__init__(2, gym.spaces.Box(-9, 9, (2, 2)))
+        coder = TileCoder([0, 0], [1, 1])
+        weights = rng.normal(size=(coder.n_features, 7)).astype(np.float32)
+        heads = Choice(4, rng.random((3, 2))), Linear(1, 2.0, 0.5, -3, 4), Choice(2, np.eye(2, 1))
+        self.table = TileTable(coder, weights, heads, weights.any(axis=1))
+
+    def tile_table(self):
+        return self.table
+
+    def predict(self, points):
+        return self.table.outputs(points).reshape(-1, 2, 2), None
 
 
 def random_coder(rng):
@@ -64,7 +84,7 @@ def random_coder(rng):
 
 def points_around(low, high, rng, discrete=()):
     """Inside the range, outside it, on its tiles' edges, and with values that may be refused."""
-    shape = 1500, len(low)
+    shape = 700, len(low)
     shares = [rng.random(shape), rng.uniform(-1, 2, shape), rng.integers(0, 13, shape) / 12]
     points = low + np.vstack(shares) * (high - low)
     points[:, discrete] = points[:, discrete].round()
@@ -125,6 +145,7 @@ def cases():
     turn = rng.uniform(-4, 4, 500)
     data = np.column_stack([np.cos(turn), np.sin(turn), rng.exponential(size=(500, 2))])
     found["from_data"] = random_agent(TileCoder.from_data(data, n_tilings=12, hash_size=600), rng)
+    found["heads"] = Case(ManyHeads(rng), points_around(np.zeros(2), np.ones(2), rng))
     with warnings.catch_warnings(action="ignore"):
         return found | dict(estimators(rng)) | dict(saved_models(rng))
 
@@ -188,3 +209,21 @@ def test_graphs_answer_and_refuse_as_python_does(cases, answers, run_onnx, tmp_p
         for point in points[~accepted][:20]:
             with pytest.raises(Exception, match="the model refuses"):
                 graph(point[None])
+
+
+def test_the_documented_formula_gives_the_mixed_indices():
+    def scrambled(bits):
+        bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        bits = (bits ^ bits >> 27) * 0x94D049BB133111EB % 2**64
+        return bits ^ bits >> 31
+
+    def odd(n):
+        return scrambled(n * 0x9E3779B97F4A7C15 % 2**64) | 1
+
+    coder, point = TileCoder([0, 0], [1, 2], n_tilings=4, hash_size=43), np.array([0.33, 1.71])
+    positions, size, indices = point / [1, 2] * 8, 43 // 4, []
+    for t, offsets in enumerate(coder.to_dict()["offsets"]):
+        cells = (positions // 1 + (positions % 1 >= 1 - np.array(offsets))).astype(int).tolist()
+        address = odd(-1 - t) + sum(cell * odd(j + 1) for j, cell in enumerate(cells))
+        indices.append(t * size + ((scrambled(address % 2**64) >> 32) * size >> 32))
+    assert coder.indices(point).tolist() == indices

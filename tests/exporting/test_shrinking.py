@@ -25,6 +25,7 @@ SAVED = Path(__file__).parents[1] / "data" / "format_1"
 def brief():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(shrinking, "_STATES", 5000)
+        patch.setattr(shrinking, "_SCORED_STEPS", 4000)
         patch.setattr(shrinking, "_SCORED_EPISODES", 20)
         patch.setattr(distilling, "_FIELDS", (2, 2, 1))
         patch.setattr(distilling, "_SCREENING_UPDATES", 15_000)
@@ -123,7 +124,8 @@ def student_of(model, rng, far=1e9):
     examples = teacher.label(states)
     axes = fit_axes(whole, examples)
     tilings = draw_tilings(Design(5, 2, 0.5, True), axes, states, whole.interface.domain.whole)
-    student = teacher.fit(axes, tilings._replace(n_rows=101), examples, 5000, 0)
+    order = np.arange(len(states))
+    student = teacher.fit(axes, tilings._replace(n_rows=101), examples, order, sloped=True)
     return student, whole.interface.domain.nearest(np.vstack([states, 3 * states, far * states]))
 
 

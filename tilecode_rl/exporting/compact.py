@@ -58,7 +58,10 @@ class Tilings(NamedTuple):
 
 
 class Compact(NamedTuple):
-    """sums = baseline + scale · Σ weights[row], where a choice's baseline is 0 and its scale 1."""
+    """sums = baseline + scale · Σ weights[row] + the inputs' places @ slopes.
+
+    A choice has no baseline, no slopes and a scale of 1, so its sums stay integers.
+    """
 
     interface: Interface
     axes: Axes
@@ -66,12 +69,17 @@ class Compact(NamedTuple):
     weights: NDArray[np.int8]  # (row, column)
     scale: Floats
     baseline: Floats
+    slopes: Floats  # (input, column)
     heads: Sequence[Head]
+
+    def sums(self, points: Floats) -> Floats:
+        places = self.axes.places(points)
+        totals = self.weights[self.tilings.rows(places)].sum(axis=1)
+        return self.baseline + self.scale * totals + places[:, : len(self.slopes)] @ self.slopes
 
     def outputs(self, points: Floats) -> Floats:
         """Map accepted points (n, d) to flat outputs."""
-        totals = self.weights[self.tilings.rows(self.axes.places(points))].sum(axis=1)
-        return outputs_of(self.heads, self.baseline + self.scale * totals)
+        return outputs_of(self.heads, self.sums(points))
 
 
 @inline

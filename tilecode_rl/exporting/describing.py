@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.cloning.levels import knows
@@ -22,7 +21,7 @@ from tilecode_rl.exporting.interface import (
     Interface,
 )
 from tilecode_rl.exporting.lookup import MIX, MODULAR, TERM, TILING, Lookup, Table
-from tilecode_rl.policy import Choice, Linear, Policy, TileTable
+from tilecode_rl.policy import Choice, Policy, Tabulated
 from tilecode_rl.tiling.coder import TileCoder
 
 _WHOLE_FLOATS = 2**24  # A float holds every whole number up to this one.
@@ -34,7 +33,7 @@ def describe(model: Any) -> Lookup:
     """An agent, a predictor, a clone or a fitted estimator."""
     if isinstance(model, ClonedPolicy):
         lookup = _clone(model)
-    elif hasattr(model, "tile_table") or hasattr(model, "coder"):
+    elif isinstance(model, Tabulated):
         lookup = _agent(model)
     elif hasattr(type(model), "table_"):
         lookup = _estimator(model)
@@ -51,18 +50,8 @@ def describe(model: Any) -> Lookup:
     return lookup
 
 
-def _shim(agent: Any) -> TileTable:
-    w = agent.weights.reshape(len(agent.weights), -1)
-    head = (
-        Choice(0, agent.actions.reshape(len(agent.actions), -1))
-        if hasattr(agent, "predict")
-        else Linear(0)
-    )
-    return TileTable(agent.coder, w, (head,), np.ones(len(w), bool))
-
-
-def _agent(agent: Any) -> Lookup:
-    described = agent.tile_table() if hasattr(agent, "tile_table") else _shim(agent)
+def _agent(agent: Tabulated) -> Lookup:
+    described = agent.tile_table()
     heads, columns = [], []  # A column is its number, its scale and its baseline.
     for head in described.heads:
         if isinstance(head, Choice):
@@ -81,16 +70,16 @@ def _agent(agent: Any) -> Lookup:
 
 
 def _clone(clone: ClonedPolicy) -> Lookup:
-    inputs, sparse, space = clone.levels.inputs, clone.levels.tables, clone.action_space
-    tables = []
-    for table in sparse:
+    inputs, coarsest, tables = clone.levels.inputs, clone.levels.tables[-1], []
+    space: Any = clone.action_space
+    for table in clone.levels.tables:
         enough = knows(table, np.arange(table.coder.n_active + 1.0))
         tables.append(_sparse_table(table)._replace(least_found=int(enough.argmax())))
-    if isinstance(space, spaces.Box):
+    if isinstance(coarsest, DeltaTable) or clone.choices is None:
         limits = np.array([space.low.ravel(), space.high.ravel()], np.float64)
         head, fallback = Head(LINEAR, limits.shape[1], limits, space.dtype.kind != "f"), None
     else:
-        head, fallback = Head(ARGMAX, len(clone.choices), clone.choices), sparse[-1].counts
+        head, fallback = Head(ARGMAX, len(clone.choices), clone.choices), coarsest.counts
     interface = _policy_interface(clone, Domain.finite(len(inputs.centre)))
     return Lookup(interface, tables, [head], fallback, inputs.centre, inputs.matrix)
 
@@ -98,7 +87,10 @@ def _clone(clone: ClonedPolicy) -> Lookup:
 def _policy_interface(policy: Any, domain: Domain) -> Interface:
     title = type(policy).__name__ + (f" for {policy.env_id}" if policy.env_id else "")
     space, names = policy.action_space, getattr(policy, "observation_names", None) or ()
-    return Interface(title, True, domain, space.shape, space.dtype.kind != "f", names)
+    interface = Interface(title, True, domain, space.shape, space.dtype.kind != "f", names)
+    if getattr(policy, "uses_action_masks", False):
+        return interface._replace(maskable=range(space.start, space.start + space.n))
+    return interface
 
 
 def _estimator(model: Any) -> Lookup:

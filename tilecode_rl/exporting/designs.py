@@ -7,6 +7,7 @@ import numpy as np
 from tilecode_rl._jit import Floats
 from tilecode_rl.exporting.compact import FARTHEST, TOP, Axes, Tilings
 from tilecode_rl.exporting.fitting import Examples
+from tilecode_rl.exporting.interface import Array
 from tilecode_rl.exporting.lookup import Lookup
 from tilecode_rl.tiling.kernel import WRAP
 
@@ -21,6 +22,7 @@ class Design(NamedTuple):
     n_terms: int  # The axes in each tiling.
     width: float  # of a typical tile, in standard deviations
     mixed: bool  # Whether there are axes along which the outputs change, beside the inputs.
+    sloped: bool = False  # Whether continuous outputs have a linear term beside the tiles.
     seed: int = 0
 
 
@@ -62,7 +64,7 @@ def _with_mixed(axes: Axes, examples: Examples) -> Axes:
     return axes._replace(mix=mix, bias=bias, shift=shift)
 
 
-def draw_tilings(design: Design, axes: Axes, states: Floats, whole: Floats) -> Tilings:
+def draw_tilings(design: Design, axes: Axes, states: Floats, whole: Array) -> Tilings:
     """Tilings of varied axes and widths, with one row so far. `whole` marks discrete inputs."""
     rng, places = np.random.default_rng(design.seed), axes.places(states)
     spreads, width = places.std(axis=0), len(axes.low)

@@ -3,6 +3,7 @@
 The second part is DAgger (Ross, Gordon and Bagnell, 2011), run for several designs at once.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -12,13 +13,14 @@ from tilecode_rl._jit import Floats
 from tilecode_rl.exporting.compact import MAX_ROWS, Compact
 from tilecode_rl.exporting.designs import Design, draw_tilings, fit_axes, unmixed
 from tilecode_rl.exporting.fitting import Examples, Teacher
-from tilecode_rl.exporting.interface import LINEAR
 from tilecode_rl.exporting.lookup import Lookup
 from tilecode_rl.exporting.playing import Episodes, Player
 
 _WIDTHS = (0.09, 0.18, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8)
 _TERMS = (1, 2, 3, 4, 6)
+_SLACK = 8  # bytes
 _REDRAWS = 6
+_TIME_PRICE = 0.02  # One more term in each of the most tilings must lower the loss by this share.
 _BLOCKS = 40  # Neighbouring states are alike, so whole runs of them are held out.
 _SCREENING_UPDATES, _UPDATES = 100_000, 400_000
 _NEW_STATES = 6_000  # The most that one trial adds to the examples.
@@ -37,8 +39,6 @@ class Distiller:
         self.examples = self.teacher.label(states)
         self.axes = fit_axes(model, self.examples)
         self._sample = self.examples.states[:: max(len(states) // 4000, 1)]
-        # Room for padding, and for the scales of continuous outputs, which fitting sets.
-        self._slack = 8 + sum(12 + 4 * h.n_columns for h in self.teacher.heads if h.kind == LINEAR)
         self.least_bytes = math.inf  # The size of the smallest design that was too large.
 
     def distil(self, player: Player | None) -> Compact | None:
@@ -55,14 +55,21 @@ class Distiller:
         axes = self.axes if design.mixed else unmixed(self.axes)
         whole = self.teacher.model.interface.domain.whole
         tilings = draw_tilings(design, axes, self._sample, whole)
+        order = np.random.default_rng(design.seed).integers(len(examples.states), size=n_updates)
         n_rows, n_columns = 2 * design.n_tilings, len(self.teacher.spread)
-        smallest = self.teacher.fit(axes, tilings._replace(n_rows=n_rows), examples.take([0]), 1, 0)
-        spare = self.max_bytes - self.size_of(smallest) - self._slack
-        if spare < 0:
-            self.least_bytes = min(self.least_bytes, self.max_bytes - spare)
-            return None
-        tilings = tilings._replace(n_rows=min(n_rows + spare // n_columns, MAX_ROWS))
-        return self.teacher.fit(axes, tilings, examples, n_updates, design.seed)
+        few = self.examples.take(slice(None, None, len(self.examples.states) // 200 + 1))
+        fit = functools.partial(self.teacher.fit, axes, sloped=design.sloped)
+        least = self.size_of(fit(tilings._replace(n_rows=n_rows), few, np.arange(len(few.states))))
+        n_rows += (self.max_bytes - least - _SLACK) // n_columns
+        while (
+            n_rows >= 2 * design.n_tilings
+        ):  # Padding and wider numbers may take a few bytes more.
+            student = fit(tilings._replace(n_rows=min(n_rows, MAX_ROWS)), examples, order)
+            if (excess := self.size_of(student) - self.max_bytes) <= 0:
+                return student
+            n_rows = student.tilings.n_rows - math.ceil(excess / n_columns) - 1
+        self.least_bytes = min(self.least_bytes, max(least + _SLACK, self.max_bytes + 1))
+        return None
 
     def _search(self) -> list[Design]:
         """Designs by rising loss on held-out states, found by changing one setting at a time."""
@@ -70,17 +77,18 @@ class Distiller:
         held = numbers * _BLOCKS // len(numbers) % 4 == 0
         train, test = self.examples.take(~held), self.examples.take(held)
         losses: dict[Design, float] = {}
+        most = 2 ** int(np.clip(math.log2(self.max_bytes) / 2 - 2, 2, 6))  # 8 tilings for 1 KB
 
         def loss(design: Design) -> float:
             if design not in losses:
                 student = self._fit(design, train, _SCREENING_UPDATES)
-                losses[design] = self.teacher.loss(student, test) if student else math.inf
+                price = 1 + _TIME_PRICE * design.n_tilings * design.n_terms / most
+                losses[design] = price * self.teacher.loss(student, test) if student else math.inf
             return losses[design]
 
-        # More tilings cost time as well as bytes.
-        most = 2 ** int(np.clip(math.log2(self.max_bytes) / 2 - 2, 2, 6))
         n_axes = len(self.axes.low) + len(self.axes.mix)
         settings = {
+            "sloped": sorted({False, bool(self.teacher.linear.any())}),
             "n_tilings": (most // 4, most // 2, most),
             "width": _WIDTHS,
             "n_terms": sorted({min(count, n_axes) for count in _TERMS}),
@@ -102,13 +110,17 @@ class Distiller:
             examples = self.examples
             for design in designs[:size]:
                 student = self._fit(design, examples, _UPDATES)
-                assert student is not None
+                if student is None:
+                    continue
                 episodes = player.practise(student, seed, _TRIAL_STEPS[player.compiled])
                 mean = episodes.returns.mean()
                 played.append((mean, student))
                 means[design] = (mean + means.get(design, mean)) / 2
-                self.examples = self.examples.join(self.teacher.label(_instructive(episodes)))
-            designs = sorted(designs[:size], key=lambda design: -means[design])
+                reached = self.teacher.label(_instructive(episodes))
+                if not self.teacher.loss(student, reached):  # It does just what the model does.
+                    return [student]
+                self.examples = self.examples.join(reached)
+            designs = sorted(designs[:size], key=lambda design: -means.get(design, -math.inf))
         # Of equals, the later has learned from more of its own mistakes.
         return [student for _, student in sorted(played, key=lambda pair: pair[0])[::-1]]
 
@@ -123,6 +135,8 @@ def _instructive(episodes: Episodes) -> Floats:
 
 def _final(field: list[Compact], player: Player) -> Compact:
     """Play the best again, on new episodes: the top score of many short trials is partly luck."""
+    if len(field) == 1:
+        return field[0]
     totals = np.zeros(len(field))
     running = list(range(len(field)))
     for stage, size in enumerate(_FINAL, start=1):

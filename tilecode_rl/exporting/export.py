@@ -86,7 +86,8 @@ def export(
         raise ValueError(f"A {type(model).__name__} chooses no actions to score. Leave out env.")
 
     def size_of(form: Lookup | Compact) -> int:
-        return len(write_onnx(form)) if as_onnx else header_bytes(form)
+        size = header_bytes(form)
+        return len(write_onnx(form)) if as_onnx and size <= MAX_BYTES else size
 
     probes = np.vstack([scattered(whole, _PROBES, rng), familiar(whole, _PROBES, rng)])
     exact = faithful(whole, probes)
@@ -141,6 +142,6 @@ def _player(policy: Any, env: Any) -> Iterator[Player | None]:
 def _own_env(policy: Any) -> gym.Env[Any, Any] | None:
     """A copy, so that an episode that the agent is in the middle of goes on undisturbed."""
     # A loaded model may have no environment, and one that holds a device cannot be copied.
-    with contextlib.suppress(AttributeError, TypeError, ValueError, RuntimeError, copy.Error):
+    with contextlib.suppress(Exception):
         return copy.deepcopy(policy.env)
     return None

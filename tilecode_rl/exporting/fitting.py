@@ -21,7 +21,7 @@ class Examples(NamedTuple):
     targets: Floats  # (n, column): 1 for the choice that is made, or a continuous output's z-score
     stakes: Floats  # (n, head): how much the choice matters, about 1 on average
 
-    def take(self, rows: Array) -> "Examples":
+    def take(self, rows: Array | slice) -> "Examples":
         return Examples(*(part[rows] for part in self))
 
     def join(self, other: "Examples") -> "Examples":
@@ -45,8 +45,13 @@ class Teacher:
                 scales.append([np.zeros(head.n_columns), np.ones(head.n_columns)])
             self.heads.append(head)
             self._kept.append(kept)
-            self._usual_gaps.append(np.median(np.ptp(sums[:, columns], axis=1)))
+            # Gaps between an agent's values are stakes. Gaps in evidence only say where data were.
+            valued = model.tables[0].addresses is None
+            self._usual_gaps.append(valued * np.median(np.ptp(sums[:, columns], axis=1)))
         self.baseline, self.spread = np.hstack(scales)
+        self.linear = np.concatenate([[h.kind == LINEAR] * h.n_columns for h in self.heads])
+        limits = np.hstack([_limits(head) for head in self.heads])
+        self._limits = np.ascontiguousarray((limits - self.baseline) / self.spread)
 
     def label(self, states: Floats) -> Examples:
         states = self.model.interface.domain.nearest(states)
@@ -66,27 +71,35 @@ class Teacher:
         return Examples(states, scaled, np.column_stack(stakes))
 
     def fit(
-        self, axes: Axes, tilings: Tilings, examples: Examples, n_updates: int, seed: int
+        self, axes: Axes, tilings: Tilings, examples: Examples, order: Ints, *, sloped: bool
     ) -> Compact:
-        """Softmax regression for choices, and least squares for continuous outputs."""
-        rng, n_columns = np.random.default_rng(seed), len(self.spread)
+        """Learn in this order: choices by softmax regression, and the rest by least squares."""
+        places, n_columns = axes.places(examples.states), len(self.spread)
+        inputs = np.column_stack([np.ones(len(places)), places[:, : len(axes.low)]])
+        trend = self._trend(inputs, examples) if sloped else np.zeros((inputs.shape[1], n_columns))
+        problem = _Problem(
+            tilings.rows(places),
+            inputs @ trend,
+            np.ascontiguousarray(examples.targets),
+            np.ascontiguousarray(examples.stakes),
+            np.cumsum([0] + [head.n_columns for head in self.heads]),
+            np.array([head.kind == LINEAR for head in self.heads]),
+            self._limits,
+            np.zeros(n_columns),
+        )
         weights, squares = np.zeros((2, tilings.n_rows, n_columns))
-        problem = self._problem(tilings.rows(axes.places(examples.states)), examples)
-        _descend(problem, weights, squares, rng.integers(len(examples.states), size=n_updates))
+        _descend(problem, weights, squares, order)
         steps = np.empty(n_columns)
         for head, columns in columns_of(self.heads):
             largest = np.abs(weights[:, columns]).max(axis=0 if head.kind == LINEAR else None)
             steps[columns] = np.maximum(largest, 1e-9) / 127
-        linear = np.repeat(problem.linear, [head.n_columns for head in self.heads])
-        small, scale = (weights / steps).round().astype(np.int8), steps * self.spread
-        parts = small, np.where(linear, scale, 1.0), self.baseline
-        return Compact(self.model.interface, axes, tilings, *parts, self.heads)
+        small, trend = (weights / steps).round().astype(np.int8), trend * self.spread
+        parts = np.where(self.linear, steps * self.spread, 1.0), self.baseline + trend[0], trend[1:]
+        return Compact(self.model.interface, axes, tilings, small, *parts, self.heads)
 
     def loss(self, student: Compact, examples: Examples) -> float:
         """The stakes of the wrong choices, plus the squared errors of the z-scores, per example."""
-        rows = student.tilings.rows(student.axes.places(examples.states))
-        sums = student.baseline + student.scale * student.weights[rows].sum(axis=1)
-        total = 0.0
+        sums, total = student.sums(examples.states), 0.0
         for number, (head, columns) in enumerate(columns_of(self.heads)):
             decided, wanted = head.decide(sums[:, columns]), examples.targets[:, columns]
             if head.kind == LINEAR:
@@ -97,17 +110,14 @@ class Teacher:
                 total += (examples.stakes[:, number] * wrong).mean()
         return total
 
-    def _problem(self, rows: Array, examples: Examples) -> "_Problem":
-        limits = np.hstack([_limits(head) for head in self.heads])
-        return _Problem(
-            rows,
-            np.ascontiguousarray(examples.targets),
-            np.ascontiguousarray(examples.stakes),
-            np.cumsum([0] + [head.n_columns for head in self.heads]),
-            np.array([head.kind == LINEAR for head in self.heads]),
-            np.ascontiguousarray((limits - self.baseline) / self.spread),
-            np.zeros(len(self.spread)),
-        )
+    def _trend(self, inputs: Floats, examples: Examples) -> Floats:
+        """The linear fit of each continuous output, where it is not clipped."""
+        trend = np.zeros((inputs.shape[1], len(self.spread)))
+        free = (self._limits[0] < examples.targets) & (examples.targets < self._limits[1])
+        for k in np.flatnonzero(self.linear):
+            x, y = inputs[free[:, k]], examples.targets[free[:, k], k]
+            trend[:, k] = np.linalg.solve(x.T @ x + np.eye(x.shape[1]), x.T @ y)
+        return trend
 
 
 def _usual(choices: Ints, n_choices: int) -> Ints:
@@ -123,6 +133,7 @@ def _limits(head: Head) -> Floats:
 
 class _Problem(NamedTuple):
     rows: Array  # (n, tiling)
+    trends: Floats  # (n, column): what the tiles add to
     targets: Floats
     stakes: Floats
     starts: Ints  # Each head's first column, and then the number of columns.
@@ -138,7 +149,7 @@ def _descend(problem: _Problem, weights: Floats, squares: Floats, order: Ints) -
     for i in range(len(order)):
         p, step = order[i], _STEP / math.sqrt(n_tilings) * (1 - i / len(order))
         for k in range(len(errors)):
-            errors[k] = 0.0
+            errors[k] = problem.trends[p, k]
             for t in range(n_tilings):
                 errors[k] += weights[problem.rows[p, t], k]
         for h in range(len(problem.linear)):

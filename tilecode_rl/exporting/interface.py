@@ -108,6 +108,7 @@ class Interface(NamedTuple):
     whole: bool  # Whether the outputs are whole numbers.
     input_names: Sequence[str] = ()
     labels: Array | None = None  # Classes that a float cannot hold. The output is their number.
+    maskable: range | None = None  # The actions that a mask lists, if the policy takes one.
 
 
 def _rounded_down(value: float) -> np.float32:

@@ -98,7 +98,9 @@ class Lookup(NamedTuple):
 
     def inputs(self, points: Floats) -> Floats:
         """Map points to what the tables tile."""
-        return points if self.matrix is None else (points - self.centre) @ self.matrix
+        if self.centre is None or self.matrix is None:
+            return points
+        return (points - self.centre) @ self.matrix
 
     def sums(self, points: Floats) -> Floats:
         inputs, unanswered = self.inputs(points), np.arange(len(points))

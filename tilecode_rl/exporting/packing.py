@@ -71,7 +71,7 @@ def without_empty_rows(model: Lookup, share: float) -> Lookup:
 def _drop_rows(table: Table, share: float) -> Table:
     if table.least_found:  # Even an empty row counts towards answering.
         return table
-    kept = table.weights.any(axis=1)
+    kept = np.count_nonzero(table.weights, axis=1) > 0
     kept[0] |= not kept.any()  # C has no empty arrays.
     if table.addresses is not None:
         return table._replace(addresses=table.addresses[kept], weights=table.weights[kept])

@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import gymnasium as gym
 import numba
@@ -48,8 +48,8 @@ class Player:
         if isinstance(policy, Lookup | Compact):
             policy = self._function(policy)
         returns, states, ends = [0.0], [], [0]
-        options = {"n_episodes": episodes or steps, "seed": seed, "max_steps": self._limit}
-        for step in rollout(policy, self.env, **options):
+        count = episodes or steps
+        for step in rollout(policy, self.env, n_episodes=count, seed=seed, max_steps=self._limit):
             returns[-1] += step.reward
             states.append(step.observation)
             if step.terminated or step.truncated:
@@ -75,7 +75,7 @@ class Player:
         log = Episodes(np.zeros(steps), np.zeros(steps, np.int64), np.zeros((steps, width)))
         arguments = world, _view(policy), self._limit, log
         functions = numba.types.FunctionType(RESET), numba.types.FunctionType(ACT)
-        run = _play.compile((*functions, *map(numba.typeof, arguments)))
+        run = cast(Any, _play).compile((*functions, *map(numba.typeof, arguments)))
         if not simulator.act.overloads:
             simulator.act.compile(ACT)
         # numba cannot survive Ctrl-C while it unpacks a generator, and a worker gets none.
@@ -108,6 +108,7 @@ class _View(NamedTuple):
     weights: Array
     scale: Floats
     baseline: Floats
+    slopes: Floats
     heads: Array  # _HEAD records
     values: Floats  # Each head's, flat, from its `start`.
     places: Ints  # Room for one point's.
@@ -119,7 +120,8 @@ def _view(policy: Compact) -> _View:
     for head, start in zip(policy.heads, np.cumsum([0, *map(len, values)]), strict=False):
         linear = head.kind == LINEAR
         records.append((linear, head.rounded, head.n_columns, head.values.shape[1], start))
-    axes, parts = policy.axes, (policy.tilings, policy.weights, policy.scale, policy.baseline)
+    axes = policy.axes
+    parts = policy.tilings, policy.weights, policy.scale, policy.baseline, policy.slopes
     room = np.zeros(len(axes.low) + len(axes.mix), np.int64), np.zeros(len(policy.scale))
     return _View(axes, *parts, np.array(records, _HEAD), np.concatenate(values), *room)
 
@@ -130,6 +132,8 @@ def _decide(view: _View, point: Floats, action: Floats) -> None:
     find_places(view.axes, point, view.places)
     for k in range(len(sums)):
         sums[k] = view.baseline[k]
+        for j in range(len(view.slopes)):
+            sums[k] += view.places[j] * view.slopes[j, k]
     for t in range(len(view.tilings.axis)):
         row = find_row(view.tilings, t, view.places)
         for k in range(len(sums)):

@@ -6,19 +6,11 @@ import math
 import numpy as np
 
 from tilecode_rl.exporting.c.compact import compact_sums
+from tilecode_rl.exporting.c.heads import write_outputs
 from tilecode_rl.exporting.c.lookup import lookup_sums
-from tilecode_rl.exporting.c.text import Source, block, identifier, inert, plus
+from tilecode_rl.exporting.c.text import Source, block, identifier, inert
 from tilecode_rl.exporting.compact import Compact
-from tilecode_rl.exporting.interface import (
-    FLOAT_MAX,
-    LINEAR,
-    NEAREST,
-    Array,
-    Domain,
-    Head,
-    Interface,
-    columns_of,
-)
+from tilecode_rl.exporting.interface import Array, Domain, Interface
 from tilecode_rl.exporting.lookup import Lookup
 
 _LISTED = 64  # The comment names at most this many inputs, and as many classes.
@@ -55,22 +47,26 @@ def write_header(model: Lookup | Compact, stem: str) -> bytes:
     ).encode()
 
 
-def _signature(interface: Interface) -> str:
+def _signatures(interface: Interface) -> list[str]:
     verb, output = ("act", "action") if interface.acts else ("predict", "prediction")
-    return f"int @_{verb}(const float *observation, float *{output})"
+    masked = "int @_act_masked(const float *observation, const uint8_t *mask, float *action)"
+    plain = f"int @_{verb}(const float *observation, float *{output})"
+    return [masked, plain] if interface.maskable else [plain]
 
 
 def _comment(interface: Interface, name: str) -> str:
     lines = [
         f"{inert(interface.title)}, written by tilecode-rl.",
         "",
-        f"    {_signature(interface).replace('@', name)};",
+        *(f"    {each.replace('@', name)};" for each in reversed(_signatures(interface))),
         "",
         "It returns 0. For an observation that the model refuses, such as one with a NaN, it",
         "returns 1 and writes nothing. It keeps no state.",
     ]
+    if interface.maskable:
+        lines += [f"mask holds {len(interface.maskable)} flags, non-zero for the allowed actions."]
     names = [f"observation[{j}]: {inert(each)}" for j, each in enumerate(interface.input_names)]
-    labels = [] if interface.labels is None else interface.labels[:_LISTED]
+    labels = [] if interface.labels is None else interface.labels[:_LISTED].tolist()
     classes = [f"prediction {number}: {inert(label)}" for number, label in enumerate(labels)]
     lines += [line for part in (names[:_LISTED], classes) if part for line in ("", *part)]
     return "/* " + "\n".join(f" * {line}".rstrip() for line in lines)[3:] + "\n */\n"
@@ -81,23 +77,15 @@ def _translate(model: Lookup | Compact) -> tuple[Source, str]:
     interface, source = model.interface, Source(single=isinstance(model, Compact) or model.single)
     check = _check(source, interface.domain)
     if isinstance(model, Compact):
-        kind, (helpers, body) = "int32_t", compact_sums(source, model)
+        helpers, body = compact_sums(source, model)
     else:
-        kind, (helpers, body) = "@_real", lookup_sums(source, model)
-    output, written = "action" if interface.acts else "prediction", 0
-    for number, (head, columns) in enumerate(columns_of(model.heads)):
-        target, value = f"{output}[{plus('k', written)}]", f"sums[{plus('k', columns.start)}]"
-        if head.kind == LINEAR and isinstance(model, Compact):
-            scale = source.real_entry(f"unit_{number}", model.scale[columns], "k")
-            baseline = source.real_entry(f"baseline_{number}", model.baseline[columns], "k")
-            value = f"{baseline} + {scale} * (float){value}"
-        if head.kind == LINEAR:
-            body += _clipped(source, head, number, value, target)
-        else:
-            body += _chosen(source, head, number, columns.start, kind, target)
-        written += head.values.shape[1]
-    start = f"static inline {_signature(interface)}\n{{\n"
-    return source, f"{_BITS}{helpers}\n{start}{check}{body}    return 0;\n}}\n"
+        helpers, body = lookup_sums(source, model)
+    body += write_outputs(source, model, "action" if interface.acts else "prediction")
+    bodies = [f"{check}{body}    return 0;", "    return @_act_masked(observation, 0, action);"]
+    pairs = zip(_signatures(interface), bodies, strict=False)
+    return source, _BITS + helpers + "".join(
+        f"\nstatic inline {a}\n{{\n{b}\n}}\n" for a, b in pairs
+    )
 
 
 def _check(source: Source, domain: Domain) -> str:
@@ -132,43 +120,3 @@ def _check(source: Source, domain: Domain) -> str:
 
 def _ranks(values: Array) -> Array:
     return np.abs(values).view(np.int32) * np.where(values < 0, -1, 1)
-
-
-def _chosen(source: Source, head: Head, number: int, first: int, kind: str, target: str) -> str:
-    count, width = head.values.shape
-    source.code_bytes += 64
-    if head.kind == NEAREST:
-        choice = f"""
-            {kind} number = rint{source.f}(sums[{first}]);
-            int32_t best = number > {count - 1} ? {count - 1} : number > 0 ? (int32_t)number : 0;"""
-    else:
-        column = f"sums[{plus('i', first - head.relative)}]"
-        choice = f"""
-            int32_t best = 0;
-            {kind} largest = {0 if head.relative else f"sums[{first}]"};
-            for (int32_t i = 1; i < {count}; i++)
-                if ({column} > largest) {{
-                    largest = {column};
-                    best = i;
-                }}"""
-    values = source.table(f"choices_{number}", head.values.astype(np.float32))
-    text = f"""
-        {{{choice}
-            for (int k = 0; k < {width}; k++)
-                {target} = {values}[best * {width} + k];
-        }}"""
-    return block(text, 1)
-
-
-def _clipped(source: Source, head: Head, number: int, value: str, target: str) -> str:
-    low, high = head.values.clip(-FLOAT_MAX, FLOAT_MAX)
-    kind = "float" if source.f else "double"
-    source.code_bytes += 96
-    text = f"""
-        for (int32_t k = 0; k < {head.n_columns}; k++) {{
-            {kind} low = {source.real_entry(f"least_{number}", low, "k")};
-            {kind} high = {source.real_entry(f"most_{number}", high, "k")};
-            {kind} value = {f"rint{source.f}({value})" if head.rounded else value};
-            {target} = (float)(value > high ? high : value > low ? value : low);
-        }}"""
-    return block(text, 1)

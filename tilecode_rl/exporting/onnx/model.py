@@ -8,6 +8,7 @@ from tilecode_rl.exporting.lookup import Lookup
 from tilecode_rl.exporting.onnx.graph import IR_VERSION, OPSET, Graph, Tensor
 from tilecode_rl.exporting.onnx.lookup import lookup_sums
 
+_MASK = "action_mask"
 _REFUSAL = "an observation is NaN, or another value that the model refuses"
 
 
@@ -20,7 +21,7 @@ def write_onnx(model: Lookup | Compact) -> bytes:
         _compact_sums(model, points) if isinstance(model, Compact) else lookup_sums(model, points)
     )
     parts = [
-        _decide(head, sums.take(np.arange(columns.start, columns.stop), 1))
+        _decide(head, sums.take(np.arange(columns.start, columns.stop), 1), interface.maskable)
         for head, columns in columns_of(model.heads)
     ]
     outputs = parts[0].apply("Concat", *parts[1:], axis=1).reshape(*interface.shape)
@@ -34,8 +35,13 @@ def write_onnx(model: Lookup | Compact) -> bytes:
         [helper.make_tensor_value_info(end.name, graph.type_of(end.dtype), ["n", *shape])]
         for end, shape in ((observations, [width]), (outputs, interface.shape))
     ]
+    constants = list(graph.constants.values())
+    if interface.maskable:  # An input that is also a constant may be left out.
+        size = len(interface.maskable)
+        ends[0].append(helper.make_tensor_value_info(_MASK, graph.type_of(bool), ["m", size]))
+        constants.append(graph.onnx.numpy_helper.from_array(np.ones((1, size), bool), _MASK))
     return helper.make_model(
-        helper.make_graph(graph.nodes, interface.title, *ends, list(graph.constants.values())),
+        helper.make_graph(graph.nodes, interface.title, *ends, constants),
         producer_name="tilecode-rl",
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
@@ -51,12 +57,21 @@ def _checked(observations: Tensor, domain: Domain) -> Tensor:
     return points * points.like([1.0]).take(accepted.apply("Not").to(np.int64), name=_REFUSAL)
 
 
+def _masked(sums: Tensor, head: Head, maskable: range) -> Tensor:
+    mask = Tensor(sums.graph, _MASK, np.dtype(bool))
+    allowed = mask.take(head.values[:, 0].astype(np.int64) - maskable.start, 1)
+    stuck = allowed.to(np.float64).sum(1, keep=True).equals(0).to(np.int64)
+    sums = sums * sums.like([1.0]).take(stuck, name="an action mask allows no action")
+    return sums.unless(allowed.apply("Not"), -np.inf)
+
+
 def _compact_sums(model: Compact, points: Tensor) -> Tensor:
     axes, tilings, graph = model.axes, model.tilings, points.graph
     if axes.period.any():
         points = points.wrap(axes.wrap_low, axes.wrap_low + axes.period, axes.period > 0)
     fixed = (points * 2.0**axes.exponent).clip(-FARTHEST, FARTHEST).to(np.int64)
     places = (fixed - axes.low).clip(0, axes.top)
+    trend = places.to(np.float64).apply("MatMul", model.slopes) if model.slopes.any() else 0.0
     if len(axes.mix):
         totals = places.apply("MatMul", axes.mix.T) + axes.bias
         places = places.apply("Concat", (totals / 2**axes.shift).clip(0, TOP), axis=1)
@@ -67,10 +82,10 @@ def _compact_sums(model: Compact, points: Tensor) -> Tensor:
         bits = ((bits + cells.take(k, 2)) * MULTIPLIER).apply("BitwiseAnd", 2**32 - 1)
     rows = bits / 2**16 * tilings.n_rows / 2**16
     totals = graph.constant(model.weights).take(rows).to(np.float64).sum(1)
-    return totals * model.scale + model.baseline
+    return totals * model.scale + model.baseline + trend
 
 
-def _decide(head: Head, sums: Tensor) -> Tensor:
+def _decide(head: Head, sums: Tensor, maskable: range | None) -> Tensor:
     """This head's outputs, (n, output)."""
     if head.kind == LINEAR:
         return (sums.apply("Round") if head.rounded else sums).clip(*head.values)
@@ -79,5 +94,7 @@ def _decide(head: Head, sums: Tensor) -> Tensor:
     else:
         if head.relative:
             sums = (sums.take([0], 1) * 0).apply("Concat", sums, axis=1)
+        if maskable:
+            sums = _masked(sums, head, maskable)
         numbers = sums.apply("ArgMax", gives=np.int64, axis=1, keepdims=0)
     return sums.like(head.values).take(numbers)

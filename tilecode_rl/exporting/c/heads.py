@@ -1,0 +1,101 @@
+"""The C that turns `sums[]` into the outputs."""
+
+import numpy as np
+
+from tilecode_rl.exporting.c.text import Source, block, plus
+from tilecode_rl.exporting.compact import Compact
+from tilecode_rl.exporting.interface import FLOAT_MAX, LINEAR, NEAREST, Head, columns_of
+from tilecode_rl.exporting.lookup import Lookup
+
+
+def write_outputs(source: Source, model: Lookup | Compact, output: str) -> str:
+    """Statements that fill the array of this name."""
+    kind, text, written = "int32_t" if isinstance(model, Compact) else "@_real", "", 0
+    for number, (head, columns) in enumerate(columns_of(model.heads)):
+        target = f"{output}[{plus('k', written)}]"
+        if head.kind == LINEAR:
+            text += _clipped(source, head, number, _value(source, model, number, columns), target)
+        else:
+            best = _best(source, head, columns.start, kind, model.interface.maskable)
+            text += _chosen(source, head, number, best, target)
+        written += head.values.shape[1]
+    return text
+
+
+def _best(source: Source, head: Head, first: int, kind: str, maskable: range | None) -> str:
+    """Statements that set `best` to the number of the choice."""
+    count, column = len(head.values), f"sums[{plus('i', first - head.relative)}]"
+    start = "0" if head.relative else f"sums[{first}]"
+    if head.kind == NEAREST:  # AVR's library has lrint, but no rint.
+        return f"""
+            {kind} number = {start} > {count - 1} ? {count - 1} : {start} > 0 ? {start} : 0;
+            int32_t best = (int32_t)lrint{source.f}(number);"""
+    if maskable:
+        source.code_bytes += 64
+        flags = source.table("flag", head.values[:, 0].astype(np.int64) - maskable.start)
+        return f"""
+            int32_t best = !mask || mask[{flags}[0]] ? 0 : -1;
+            {kind} largest = {start};
+            for (int32_t i = 1; i < {count}; i++)
+                if ((!mask || mask[{flags}[i]]) && (best < 0 || {column} > largest)) {{
+                    largest = {column};
+                    best = i;
+                }}
+            if (best < 0)
+                return 1;"""
+    return f"""
+            int32_t best = 0;
+            {kind} largest = {start};
+            for (int32_t i = 1; i < {count}; i++)
+                if ({column} > largest) {{
+                    largest = {column};
+                    best = i;
+                }}"""
+
+
+def _chosen(source: Source, head: Head, number: int, best: str, target: str) -> str:
+    source.code_bytes += 64
+    width = head.values.shape[1]
+    values = source.table(f"choices_{number}", head.values.astype(np.float32))
+    text = f"""
+        {{{best}
+            for (int32_t k = 0; k < {width}; k++)
+                {target} = {values}[best * {width} + k];
+        }}"""
+    return block(text, 1)
+
+
+def _value(source: Source, model: Lookup | Compact, number: int, columns: slice) -> str:
+    """Statements that set `value` to continuous output `k`."""
+    column = f"sums[{plus('k', columns.start)}]"
+    if not isinstance(model, Compact):
+        return f"""
+            @_real value = {column};"""
+    scale = source.real_entry(f"unit_{number}", model.scale[columns], "k")
+    baseline = source.real_entry(f"baseline_{number}", model.baseline[columns], "k")
+    text = f"""
+            float value = {baseline} + {scale} * (float){column};"""
+    if model.slopes[:, columns].any():
+        source.code_bytes += 56
+        slopes = source.table(f"slopes_{number}", model.slopes[:, columns].T.astype(np.float32))
+        text += f"""
+            for (int j = 0; j < @_OBSERVATION_SIZE; j++)
+                value += {slopes}[k * @_OBSERVATION_SIZE + j] * (float)places[j];"""
+    return text
+
+
+def _clipped(source: Source, head: Head, number: int, value: str, target: str) -> str:
+    source.code_bytes += 96
+    low, high = head.values.clip(-FLOAT_MAX, FLOAT_MAX)
+    kind = "float" if source.f else "double"
+    if head.rounded:
+        value += f"""
+            if (value > -1e9f && value < 1e9f)
+                value = ({kind})lrint{source.f}(value);"""
+    text = f"""
+        for (int32_t k = 0; k < {head.n_columns}; k++) {{{value}
+            {kind} low = {source.real_entry(f"least_{number}", low, "k")};
+            {kind} high = {source.real_entry(f"most_{number}", high, "k")};
+            {target} = (float)(value > high ? high : value > low ? value : low);
+        }}"""
+    return block(text, 1)
