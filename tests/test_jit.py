@@ -12,7 +12,8 @@ PACKAGE = Path(tilecode_rl.__file__).parent
 def small_package(folder):
     """The cache's own module, with a kernel that inlines a function from another file."""
     (package := folder / "tilecode_rl").mkdir()
-    shutil.copy(PACKAGE / "_jit.py", package)
+    for name in ("_jit.py", "_pipeline.py"):
+        shutil.copy(PACKAGE / name, package)
     (package / "__init__.py").touch()
     (package / "outer.py").write_text(
         "from tilecode_rl._jit import kernel\nfrom tilecode_rl.inner import inner\n"

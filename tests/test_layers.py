@@ -14,7 +14,8 @@ import tilecode_rl
 
 PACKAGE = Path(tilecode_rl.__file__).parent
 LAYERS = [
-    ["_checks", "_jit", "_lanes"],
+    ["_pipeline"],
+    ["_checks", "_jit", "_lanes", "_packed"],
     ["storage", "run_folders"],
     ["logs"],
     ["tiling", "simulators"],

@@ -15,6 +15,8 @@ from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
+from tilecode_rl._pipeline import BlockPipeline, KernelPipeline
+
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 F = TypeVar("F", bound=Callable[..., Any])
@@ -30,6 +32,8 @@ _IMPORT = re.compile(rb"^(?:from|import) tilecode_rl\.([\w.]+)", re.MULTILINE)
 # No fastmath: replicas match Gymnasium bit for bit, and NaN checks must survive.
 _OPTIONS = {"nogil": True, "error_model": "numpy"}
 _BLOCK = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
+_BLOCK["pipeline_class"] = BlockPipeline
+_KERNEL = {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": KernelPipeline, **_OPTIONS}
 
 
 def inline(function: F) -> F:
@@ -52,7 +56,7 @@ def kernel(function: F) -> F:
     owns every array. It returns a scalar, since Ctrl-C during the boxing of a tuple of arrays
     would arrive as a SystemError.
     """
-    dispatcher = numba.njit(_nrt=False, no_cfunc_wrapper=True, **_OPTIONS)(_named(function))
+    dispatcher = numba.njit(**_KERNEL)(_named(function))
     # A user's function may read globals that no cache key would cover.
     files = (Path(each.__code__.co_filename) for each in _enclosed(function))
     ours = all(file.is_relative_to(_PACKAGE) for file in files)

@@ -10,6 +10,7 @@ import numpy as np
 import tilecode_rl.td.learner as layout
 from tilecode_rl._jit import Floats, Ints, bind
 from tilecode_rl._lanes import vector_view
+from tilecode_rl._packed import Packed
 from tilecode_rl.environments.stepping import read_mask
 from tilecode_rl.td.actions import NOTHING_ALLOWED, Actions
 from tilecode_rl.td.draws import LINE
@@ -106,7 +107,7 @@ class Engine:
         """Go on with these arrays."""
         self.learner, self.episode = learner, learner.episode[0]
         self.action = learner.episode.view(np.int64).data  # [0] is the quickest way to read it.
-        for name in ("_start", "step_kernel", "_transition"):
+        for name in ("packed", "_start", "step_kernel", "_transition"):
             vars(self).pop(name, None)
 
     def widen_row(self, mask_size: int) -> None:
@@ -222,18 +223,22 @@ class Engine:
             raise divergence(self.settings, self.steps)
 
     @cached_property
+    def packed(self) -> Packed:
+        return Packed(self.learner)
+
+    @cached_property
     def step_kernel(self) -> Any:
         """`step` with no checks, for a loop in a hurry. It lasts until the next `make_room`."""
         kernel = self.kernels.step_kernel
-        return bind(kernel, self.learner, self.step_limit, rest=(0.0, False, False))
+        return bind(kernel, self.packed, self.step_limit, rest=(0.0, False, False))
 
     @cached_property
     def _start(self) -> Any:
-        return bind(self.kernels.start_kernel, self.learner)
+        return bind(self.kernels.start_kernel, self.packed)
 
     @cached_property
     def _transition(self) -> Any:
-        learner = self.learner._replace(**self.logged or {})
+        learner = Packed(self.learner._replace(**self.logged or {}))
         example = np.empty(0), 0, 0.0, False, False, 0
         return bind(self.kernels.transition_kernel, learner, rest=example)
 

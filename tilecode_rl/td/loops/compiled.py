@@ -12,6 +12,7 @@ import numpy as np
 from numba import types
 
 from tilecode_rl._jit import Floats, kernel
+from tilecode_rl._packed import Packed, on_stack
 from tilecode_rl.simulators.intrinsics import pointer_to
 from tilecode_rl.simulators.simulator import ACT, RESET, Simulator, World
 from tilecode_rl.td.engine import Engine
@@ -36,6 +37,7 @@ def _loop_for(steps: Steps) -> Any:
         reset: Any, act: Any, world: World, learner: Learner, limit: int, steps: int, episodes: int
     ) -> int:
         """Learn until the count of steps or of episodes is reached, or a status stops it."""
+        learner = on_stack(learner)
         counters, episode, pointer = learner.counters[0], learner.episode[0], pointer_to(world)
         while counters.steps < steps and counters.episodes < episodes:
             left = room(learner)
@@ -84,7 +86,7 @@ class CompiledLoop:
         stops = min(simulator.time_limit or UNLIMITED, engine.step_limit), steps, episodes
         train = _loop_for(engine.kernels)
         try:
-            while engine.check(call(train, simulator, self.world, engine.learner, *stops)):
+            while engine.check(call(train, simulator, self.world, engine.packed, *stops)):
                 engine.make_room()
             if simulator.check:
                 simulator.check(self.world)
@@ -101,10 +103,9 @@ def new_world(simulator: Simulator, row: Floats, actions: Floats, seed: int) -> 
 _ENTRY_POINTS: dict[Any, Any] = {}
 
 
-def call(function: Any, simulator: Simulator, world: World, learner: Learner, *rest: Any) -> int:
+def call(function: Any, simulator: Simulator, world: World, learner: Packed, *rest: Any) -> int:
     """Call a kernel that takes a simulator's functions, its world and a learner."""
-    # Beyond the rule and the policy that it was built for, only these decide a learner's type.
-    key = function, learner.mask is None, learner.options.dtype, type(learner.state)
+    key = function, numba.typeof(learner)
     if key not in _ENTRY_POINTS:
         # Declared as function types, every simulator shares one compiled and cached loop.
         functions = types.FunctionType(RESET), types.FunctionType(ACT)

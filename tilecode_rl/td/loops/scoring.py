@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._jit import Floats, kernel
+from tilecode_rl._packed import Packed, on_stack
 from tilecode_rl.simulators.intrinsics import pointer_to
 from tilecode_rl.simulators.simulator import Simulator, World
 from tilecode_rl.td.engine import Engine
@@ -28,6 +29,7 @@ def _loop_for(policy: Policy) -> Any:
     @kernel
     def play(reset: Any, act: Any, world: World, learner: Learner, limit: int, steps: int) -> int:
         """Take up to `steps` steps toward filling `learner.returns`."""
+        learner = on_stack(learner)
         counters, episode, pointer = learner.counters[0], learner.episode[0], pointer_to(world)
         while steps and counters.episodes < len(learner.returns):
             if not episode.length:
@@ -64,6 +66,7 @@ def greedy_returns(
     )
     world = new_world(simulator, row, learner.actions, seed)
     play, steps = _loop_for(engine.policy), _WORK // tables.coder.n_active
+    packed = Packed(learner)
     while learner.counters[0]["episodes"] < n_episodes:
-        engine.check(call(play, simulator, world, learner, limit, steps), learner.point)
+        engine.check(call(play, simulator, world, packed, limit, steps), learner.point)
     return learner.returns

@@ -1,0 +1,105 @@
+"""A named tuple of arrays, handed to kernels as one pointer.
+
+numba passes an array as seven words. For a tuple of twenty, unpacking them costs more than a
+learning step on each call from Python, and much of the time that it takes to compile each block.
+"""
+
+import hashlib
+import struct
+from collections.abc import Iterator
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import cgutils
+from numba.core.typing.templates import AttributeTemplate, infer_getattr
+from numba.extending import (
+    NativeValue,
+    intrinsic,
+    lower_getattr_generic,
+    models,
+    register_model,
+    unbox,
+)
+
+
+class Packed:
+    """The tuple in numba's own layout. Compiled code reads its fields as it would the tuple's."""
+
+    def __init__(self, fields: tuple[Any, ...]) -> None:
+        self._fields = fields  # Its arrays must outlive the pointers to them.
+        self._words = np.array(list(_words(fields)), np.int64)
+        self.address = self._words.ctypes.data
+        self._numba_type_ = _Pointer(numba.typeof(fields))
+
+
+def _words(value: Any) -> Iterator[int]:
+    if isinstance(value, np.ndarray):  # It has no owner for numba to count references to.
+        address = value.__array_interface__["data"][0]
+        yield from (0, 0, value.size, value.itemsize, address, *value.shape, *value.strides)
+    elif isinstance(value, tuple):
+        for each in value:
+            yield from _words(each)
+    elif isinstance(value, float):
+        yield from struct.unpack("q", struct.pack("d", value))
+    elif value is None or type(value) in (int, np.int64):
+        yield value or 0
+    else:
+        raise TypeError(f"Kernels take arrays, ints, floats and None, not a {type(value)}.")
+
+
+class _Pointer(types.Type):
+    def __init__(self, fields: Any) -> None:
+        self.fields = fields
+        super().__init__(name=f"packed({fields})")
+
+    @property
+    def key(self) -> Any:
+        return self.fields
+
+    @property
+    def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
+        """Short, since every call in LLVM's text spells it out."""
+        return f"packed{hashlib.sha256(self.name.encode()).hexdigest()[:12]}", ()
+
+
+@register_model(_Pointer)
+class _PointerModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, pointer: _Pointer) -> None:
+        fields = manager.lookup(pointer.fields).get_value_type()
+        super().__init__(manager, pointer, fields.as_pointer())
+
+
+@unbox(_Pointer)
+def _unbox(pointer: _Pointer, packed: Any, c: Any) -> Any:
+    number = c.pyapi.object_getattr_string(packed, "address")
+    address = c.pyapi.long_as_voidptr(number)
+    c.pyapi.decref(number)
+    return NativeValue(c.builder.bitcast(address, c.context.get_value_type(pointer)))
+
+
+@infer_getattr
+class _FieldTypes(AttributeTemplate):
+    key = _Pointer
+
+    def generic_resolve(self, pointer: _Pointer, name: str) -> Any:
+        names = pointer.fields.fields
+        return pointer.fields[names.index(name)] if name in names else None
+
+
+@lower_getattr_generic(_Pointer)
+def _read_field(context: Any, builder: Any, pointer: _Pointer, address: Any, name: str) -> Any:
+    return builder.load(
+        cgutils.gep_inbounds(builder, address, 0, pointer.fields.fields.index(name))
+    )
+
+
+@intrinsic
+def on_stack(typing: Any, pointer: Any) -> Any:
+    """A copy that lives until the caller returns. LLVM then knows that no store can change it."""
+
+    def copy(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once_value(builder, builder.load(arguments[0]))
+
+    return pointer(pointer), copy
