@@ -15,6 +15,7 @@ from .simulators.compiled_env import CompiledEnv as CompiledEnv
 from .sweeps.folder import read_sweep as read_sweep
 from .sweeps.summary import summarise as summarise
 from .sweeps.sweep import sweep as sweep
+from .td.actor_critic import ActorCritic as ActorCritic
 from .td.control import DifferentialSarsa as DifferentialSarsa
 from .td.control import ExpectedSarsa as ExpectedSarsa
 from .td.control import QLearning as QLearning

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from tilecode_rl.storage import PathLike
 from tilecode_rl.td.acting import ValueAgent
+from tilecode_rl.td.actor_critic import ActorCritic
 from tilecode_rl.td.policies.epsilon_greedy import EPSILON_GREEDY
 from tilecode_rl.td.policies.policy import Policy
 from tilecode_rl.td.rules.choosing import rule_for
@@ -180,4 +181,5 @@ AGENTS: dict[str, Any] = {
     "q-learning": QLearning,
     "expected-sarsa": ExpectedSarsa,
     "differential-sarsa": DifferentialSarsa,
+    "actor-critic": ActorCritic,
 }
