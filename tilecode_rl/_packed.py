@@ -6,7 +6,6 @@ learning step on each call from Python, and much of the time that it takes to co
 
 import hashlib
 import struct
-from collections.abc import Iterator
 from typing import Any
 
 import numba
@@ -29,24 +28,26 @@ class Packed:
 
     def __init__(self, fields: tuple[Any, ...]) -> None:
         self._fields = fields  # Its arrays must outlive the pointers to them.
-        self._words = np.array(list(_words(fields)), np.int64)
-        self.address = self._words.ctypes.data
+        self._bytes = np.frombuffer(_laid_out(fields)[0], np.uint8).copy()
+        self.address = self._bytes.ctypes.data
         self._numba_type_ = _Pointer(numba.typeof(fields))
 
 
-def _words(value: Any) -> Iterator[int]:
+def _laid_out(value: Any) -> tuple[bytes, int]:
+    """A value's bytes, as a C struct would hold them, and their alignment."""
     if isinstance(value, np.ndarray):  # It has no owner for numba to count references to.
         address = value.__array_interface__["data"][0]
-        yield from (0, 0, value.size, value.itemsize, address, *value.shape, *value.strides)
-    elif isinstance(value, tuple):
-        for each in value:
-            yield from _words(each)
-    elif isinstance(value, float):
-        yield from struct.unpack("q", struct.pack("d", value))
-    elif value is None or type(value) in (int, np.int64):
-        yield value or 0
-    else:
-        raise TypeError(f"Kernels take arrays, ints, floats and None, not a {type(value)}.")
+        words = 0, 0, value.size, value.itemsize, address, *value.shape, *value.strides
+        return struct.pack(f"{len(words)}q", *words), 8
+    if isinstance(value, tuple):
+        data, widest = b"", 1
+        for part, alignment in map(_laid_out, value):
+            data, widest = data + bytes(-len(data) % alignment) + part, max(widest, alignment)
+        return data + bytes(-len(data) % widest), widest
+    number = np.asarray(0 if value is None else value)
+    if number.dtype.kind not in "biuf":
+        raise TypeError(f"Kernels take arrays, numbers and None, not a {type(value).__name__}.")
+    return number.tobytes(), number.itemsize
 
 
 class _Pointer(types.Type):
