@@ -28,5 +28,6 @@ from .td.schedule import Schedule as Schedule
 from .tiling.coder import TileCoder as TileCoder
 from .translation.compile import compile_env as compile_env
 from .workflows.loading import load as load
+from .workflows.solving.solve import solve as solve
 from .wrappers.observation import TileCodeObservation as TileCodeObservation
 from .wrappers.vector import VectorTileCodeObservation as VectorTileCodeObservation

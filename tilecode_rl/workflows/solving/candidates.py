@@ -69,10 +69,14 @@ def draw_candidates(
 def options_of(
     candidate: Candidate, env: gym.Env[Any, Any], survey: Survey, steps: int
 ) -> dict[str, Any]:
-    """The agent's options, for a run of about this many steps."""
-    if candidate.agent in VARIED:
-        return dict(candidate.choices)
+    """An online learner's options, for a run of about this many steps."""
     choices, steps = candidate.choices, int(float(f"{max(steps, 1000):.2g}"))
+    keeping = {
+        "keep_best_steps": steps // 20,
+        "keep_best_episodes": scoring_episodes(survey, steps / 200),
+    }
+    if candidate.agent == ACTOR_CRITIC:
+        return choices | keeping
     race = survey.terminates and survey.worst_reward < 0 and survey.best_reward <= 0
     gamma = choices["gamma"] or (1.0 if race else 0.99)
     levels = choices["actions"] if _n_actions(env.action_space, choices["actions"]) else 3
@@ -84,9 +88,7 @@ def options_of(
         "lam": choices["lam"],
         "epsilon": choices["epsilon"] and Schedule(choices["epsilon"], 0.0, steps),
         "initial_value": survey.optimistic_value(gamma),
-        "keep_best": True,
-        "keep_best_steps": steps // 20,
-        "keep_best_episodes": scoring_episodes(survey, steps / 200),
+        **keeping,
         **({"actions": levels} if isinstance(env.action_space, gym.spaces.Box) else {}),
         **_tiling(env, survey, steps / choices["steps_per_weight"] / n_actions, n_actions),
     }

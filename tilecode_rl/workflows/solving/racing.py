@@ -39,6 +39,8 @@ _LEAST_STEPS = 700_000  # A shorter run says little about a candidate.
 _MOST_CANDIDATES, _MOST_FINALISTS = 48, 8
 _SEEDS = 2
 _REPLAY_COST = 20  # In a budget of steps alone, a replay learner gets this much fewer.
+_PILOT_SECONDS = 20  # With fewer, compiling the replay learner could take them all.
+_FIRST_FIT_STEPS = 2500  # By then a learner has fitted tiles, and so has run all of its code.
 _GUESSED_SPEED = 1e6
 _SURVEY_STEPS = 3000
 _SURVEYS, _DRAWS, _TRAINING, _SCORING = range(4)  # Uses of the seed.
@@ -48,7 +50,7 @@ def race(search: Search, budget: Budget) -> None:
     """Run the rounds that remain."""
     state = search.state
     while budget.lasts():
-        if state.round <= 1:
+        if state.round != 2:
             _survey(search, budget.share(0.05))
         if state.survey is None:
             return
@@ -80,7 +82,8 @@ def _entrants(search: Search, budget: Budget) -> list[Candidate]:
         actor = (
             [Candidate(ACTOR_CRITIC, {})] if isinstance(env.action_space, Box) or not guess else []
         )
-        return [_PILOT, *guess, *actor]
+        pilots = search.pilot or not guess or budget.seconds_left >= _PILOT_SECONDS
+        return [*guess, *[_PILOT] * bool(pilots), *actor]
     if state.round == 1:
         speed = max(
             (v for k, v in state.speeds.items() if k != str(_PILOT)), default=_GUESSED_SPEED
@@ -105,7 +108,7 @@ class _Round:
     """Gives each run the same time or steps, and scores all on the same fresh episodes."""
 
     def __init__(self, search: Search, budget: Budget) -> None:
-        self._search, self._budget, self._number = search, budget, search.state.round
+        self._search, self._budget, self._number = search, budget.part(), search.state.round
         self._lock = threading.Lock()
         self._leader: tuple[float, int, Trial] | None = None
         self._checked: dict[Trial, float] = {}  # When each unfinished run is next scored.
@@ -124,10 +127,11 @@ class _Round:
         with ThreadPoolExecutor(search.n_jobs) as threads:
             try:
                 scores = list(threads.map(self._one, itertools.count(), entrants))
-            except BaseException:
+            except KeyboardInterrupt:
                 budget.interrupt()
                 raise
             finally:
+                budget.limit(0, 0)  # After an error in one run, the others stop too.
                 threads.shutdown()
                 if self._leader:
                     search.best = self._leader[2]
@@ -135,29 +139,33 @@ class _Round:
 
     def _one(self, place: int, candidate: Candidate) -> float:
         search, state, steps = self._search, self._search.state, self._steps
-        if not self._budget.lasts():
+        trial = self._new_trial(place, candidate) if self._budget.lasts() else None
+        if trial is None:
             return -math.inf
-        if candidate == _PILOT:
-            trial = search.piloting()
-            steps /= _REPLAY_COST if math.isinf(self._seconds) else 1
-        else:
-            speed = state.speeds.get(
-                str(candidate), state.speeds.get(candidate.agent, _GUESSED_SPEED)
-            )
-            assert state.survey
-            planned = int(min(steps, 0.9 * speed * self._seconds))
-            options = options_of(candidate, search.task.real, state.survey, planned)
-            trial = search.new_trial(
-                candidate, search.seed(_TRAINING, self._number, place), options
-            )
-        trial.train(self._budget.part(steps=1))  # So that compiling is no part of its time.
-        part = self._budget.part(self._seconds, steps if math.isinf(steps) else int(steps) - 1)
-        search.train(trial, part, self._leads)
+        if candidate == _PILOT and math.isinf(self._seconds):
+            steps /= _REPLAY_COST
+        allowed = self._budget.part(steps=steps if math.isinf(steps) else int(steps))
+        trial.train(allowed.part(steps=_FIRST_FIT_STEPS))  # So compiling is no part of its time.
+        search.train(trial, part := allowed.part(self._seconds), self._leads)
         if math.isfinite(self._seconds) and part.steps_spent:
             speed = part.steps_spent / part.seconds_spent
             state.speeds[str(candidate)] = speed
             state.speeds.setdefault(candidate.agent, speed)
         return self._judge(trial, place)
+
+    def _new_trial(self, place: int, candidate: Candidate) -> Trial | None:
+        search, state = self._search, self._search.state
+        if candidate == _PILOT:
+            return search.piloting()
+        assert state.survey
+        usual = state.speeds.get(candidate.agent, _GUESSED_SPEED)
+        planned = min(self._steps, 0.9 * state.speeds.get(str(candidate), usual) * self._seconds)
+        options = options_of(candidate, search.task.real, state.survey, int(planned))
+        try:
+            return search.new_trial(candidate, search.seed(_TRAINING, self._number, place), options)
+        except ValueError as refusal:  # The others may still suit the task.
+            search.say(f"Left out {candidate.agent}: {refusal}")
+            return None
 
     def _score(self, trial: Trial) -> float:
         if trial.diverged:

@@ -82,9 +82,12 @@ def run_search(
         budget.interrupt()
         if search.best is None:
             raise
-    except Exception:
+    except Exception as error:
         if search.best and search.best.agent.num_timesteps:
             search.checkpoint(search.best)
+            error.best_agent = search.best.agent  # type: ignore[attr-defined]
+            where = f"is in {folder.path}" if folder else "is this error's best_agent"
+            error.add_note(f"The best agent so far {where}.")
         raise
     best = search.best or search.piloting()
     task.attach_real(best.agent)
@@ -121,11 +124,7 @@ def _search(search: Search, job: Job, folder: SearchFolder | None) -> None:
         if not (state.cut or job.earlier):
             state.cut = task.needed_limit(whole, search.seed(_PROBE), probe=demonstrations is None)
     task.limit_episodes(state.cut)
-    if (
-        folder
-        and job.earlier
-        and (best := folder.earlier_best(job.earlier, task.real if task.playable else None))
-    ):
+    if folder and job.earlier and (best := folder.earlier_best(job.earlier, task.real)):
         search.best, search.imitates = best, best.flags is None
         search.pilot = best if best.candidate.agent == REPLAY else None
     if folder:

@@ -12,7 +12,6 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tilecode_rl.environments.binding import EnvBinding
 from tilecode_rl.environments.endless import ENDLESS_STEPS
 from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.environments.recognition import why_not_compiled
@@ -36,14 +35,17 @@ _HOLDING = 0.8  # The chance that random play repeats its action, and so gets so
 class Task:
     """Holds the real environment, and `fast`: one for the compiled loop, if there is any.
 
-    With no environment, only the spaces of the demonstrations are known.
+    With no environment, there are only the demonstrations, and nothing is played.
     """
 
     def __init__(self, env: Any, demonstrations: Any) -> None:
         self.name = env if isinstance(env, str) else None
         self.playable, self.demonstrations = env is not None, _read_demonstrations(demonstrations)
-        self.real: Any = make_env(env) if self.playable else _spaces_of(self.demonstrations)
-        FlatSpace(self.real.observation_space)  # A refusal comes before any file is touched.
+        self.real: Any = make_env(env) if self.playable else None
+        if self.playable:
+            FlatSpace(self.real.observation_space)  # A refusal comes before any file is touched.
+        elif demonstrations is None:
+            raise ValueError("There is nothing to learn from. Give env, or demonstrations.")
         self.fast: gym.Env[Any, Any] | None = None
         self.why_slow: str | None = "no step was taken"
         self._has_masks = False
@@ -157,12 +159,3 @@ def _read_demonstrations(source: Any) -> Any:
 
     is_model = saved_kind(source) or Path(source, MODEL_FILE).exists()
     return load_policy(source) if is_model else load_demonstrations(source)
-
-
-def _spaces_of(demonstrations: Any) -> EnvBinding:
-    from tilecode_rl.demonstrations.pairing import Demonstrations
-    from tilecode_rl.demonstrations.spaces import infer_spaces
-
-    if not isinstance(demonstrations, Demonstrations):
-        raise ValueError("There is nothing to learn from. Give an environment, or logged steps.")
-    return EnvBinding(*infer_spaces(demonstrations))

@@ -1,0 +1,64 @@
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tilecode_rl import load
+
+
+def test_a_search_leaves_a_run_that_the_other_commands_take(cli):
+    printed = cli.json("solve hall:Open-v0 --steps 12000 --seed 0")
+    folder = printed["out"]
+    assert (folder, printed["backend"]) == ("runs/Open-v0_solve_1", "compiled")
+    assert (printed["mean_return"], printed["steps"]) == (-8, 12_000)
+    assert printed["command"].startswith("tilecode-rl train hall:Open-v0 --steps 11400 ")
+    assert {"agent.npz", "curve.png", "episodes.csv"} < {
+        file.name for file in Path(folder).iterdir()
+    }
+    for tag in ("eval/mean_reward", "maps/policy"):
+        assert cli.steps_logged(folder, tag) == [11_400]
+    assert cli.steps_logged(folder, "rollout/ep_rew_mean")
+    cli.json(printed["command"].removeprefix("tilecode-rl"), "--out", "again")
+    assert np.array_equal(load("again").weights, load(folder).weights)
+    assert "--env hall:Open-v0" in cli.refusal(f"evaluate {folder}")
+    assert len(cli.json(f"plot {folder} --env hall:Open-v0")["files"]) == 5
+    assert "--resume" in cli.refusal(f"solve hall:Open-v0 --out {folder}")
+    assert "contradicts" in cli.refusal("solve hall:Open-v0 --resume --seed 1")
+    assert cli.json("solve hall:Open-v0 --resume")["steps"] == 0
+    assert cli.json(f"train hall:Open-v0 --out {folder} --resume --steps 100")["steps"] == 11_500
+
+
+@pytest.mark.parametrize("accident", ["SIGINT", "SIGTERM", "swallowed"])
+def test_a_signal_keeps_the_best_so_far(cli, accident):
+    result = cli(f"solve hall:{accident}-v0 --steps 1e9 --out a --json")
+    assert (result.exit_code, json.loads(result.stdout)["interrupted"]) == (130, True)
+    assert 499 <= load("a").num_timesteps < 1e6
+
+
+def test_a_killed_search_resumes_with_what_was_left(cli):
+    with cli.start("solve hall:Corridor-v0 --steps 1e9 --seed 0 --out a") as process:
+        while not Path("a/agent.npz").exists() and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    before = load("a").num_timesteps
+    printed = cli.json("solve hall:Corridor-v0 --out a --resume --steps 4000")
+    assert (printed["agent_steps"], printed["mean_return"]) == (before + 3800, -8)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("", "Name an environment"),
+        ("CartPole-v1 --steps 0", "demonstrations"),
+        ("CartPole-v1 --seconds -1", "seconds"),
+        ("CartPole-v1 --from absent.csv", "absent.csv"),
+        ("CartPole-v1 --resume", "no run to resume"),
+        ("CartPole-v1 --resume --out .", "no search"),
+        ("CartPole-v9", "Did you mean"),
+    ],
+)
+def test_a_mistake_is_explained_and_leaves_nothing(cli, flags, cause):
+    assert cause in cli.refusal(f"solve {flags}")
+    assert {file.name for file in Path().iterdir()} <= {"hall.py", "__pycache__"}
