@@ -1,0 +1,202 @@
+"""Python's own meaning is kept: aliases, exceptions, overflow, objects, and state of any form."""
+
+import contextlib
+import dataclasses
+import enum
+import time
+from collections import defaultdict, deque, namedtuple
+
+import numpy as np
+import pytest
+
+Point = namedtuple("Point", "x y")
+CALLS = []
+TOTAL = 0
+
+
+class Move(enum.IntEnum):
+    LEFT, RIGHT, UP, DOWN = range(4)
+
+
+@dataclasses.dataclass
+class Body:
+    position: float = 0.0
+    trail: list = dataclasses.field(default_factory=list)
+
+    @property
+    def far(self):
+        return abs(self.position) > 1
+
+
+def prepare(s):
+    s.v, s.w, s.small = np.zeros(2), np.ones(2), np.array([100], np.int8)
+    s.body, s.mode, s.history, s.queue = Body(), "idle", [], []
+    s.window, s.visited, s.visits = deque(maxlen=3), set(), defaultdict(int)
+    s.stock, s.where, s.best = {"a": 0, "b": 1.5}, Point(0, 0), -np.inf
+
+
+def write_through_either(s, a, x):
+    p = s.v if x[0] > 0 else s.w
+    p[a % 2] += x[1]
+    before, s.v, s.w = s.v, s.w, s.v
+    before *= 0.5
+    return [*s.v, *s.w]
+
+
+def caught_division(s, a, x):
+    try:
+        ratio = 1 / (a - 1) + [1, 2, 3][a]
+    except ZeroDivisionError:
+        ratio = 99
+    except (IndexError, KeyError):
+        ratio = -99
+    finally:
+        s.w += 1
+    return [ratio, np.float64(1) / (a - 1) > 5, *s.w]
+
+
+def overflow_and_nan(s, a, x):
+    s.small += np.int8(50)
+    s.best = max(s.best, x[0])
+    nan = np.sqrt(x[0])
+    return [s.small[0], s.best, np.isnan(np.maximum(nan, 0)), np.isnan(max(0, nan)), nan != nan]
+
+
+def modes_and_objects(s, a, x):
+    match Move(a):
+        case Move.LEFT | Move.UP:
+            s.mode = "heat"
+        case _ if s.body.far:
+            s.mode = "cool"
+    s.body.position += {"idle": 0, "heat": 0.5, "cool": -1}[s.mode]
+    s.where = Point(s.where.y, s.where.x + a)
+    s.stock["ab"[a % 2]] += 1
+    setattr(s, f"{s.mode}_time", s.t)
+    return [s.body.position, *s.where, *s.stock.values(), getattr(s, "cool_time", -1)]
+
+
+def lists_that_vary(s, a, x):
+    s.window.append(x[0])
+    s.queue.append((s.t, a))
+    while s.queue and s.queue[0][0] < s.t - a * 2:
+        s.queue.pop(0)
+    s.visited.add((a, s.t % 2))
+    s.visits[a, s.t % 2] += 1
+    cells = sum(row + 2 * column for row, column in s.visited)
+    return [np.mean(s.window), len(s.queue), sum(n for _, n in s.queue), cells, s.visits[1, 0]]
+
+
+def history_is_dropped(s, a, x):
+    s.history.append({"x": x, "note": f"step {s.t}", "at": time.time()})
+    s.body.trail.append(np.percentile(x, 30))
+    if len(s.history) > 10:
+        s.history.pop(0)
+    s.spread = np.std(s.body.trail) if s.body.trail else 0.0
+    print(s.history)
+    return x
+
+
+def rejection_sampling(s, a, x):
+    places = []
+    while len(places) < 3:
+        place = [int(s.np_random.integers(3)), a]
+        if place not in places:
+            places.append(place)
+    return places
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        write_through_either,
+        caught_division,
+        overflow_and_nan,
+        modes_and_objects,
+        lists_that_vary,
+        history_is_dropped,
+        rejection_sampling,
+    ],
+)
+def test_meaning_is_kept(step, env_of, play_both):
+    assert play_both(env_of(step, prepare)) == 150
+
+
+def test_attributes_that_share_an_array_still_do(env_of, play_both):
+    def step(s, a, x):
+        s.head[0] += x[0]
+        return [*s.whole, *s.same]
+
+    def make():
+        env = env_of(lambda s, a, x: step(s, a, x) if hasattr(s, "head") else [0] * 6)()
+        env.same = env.whole = np.zeros(3)
+        env.head = env.whole[1:]
+        return env
+
+    assert play_both(make) == 150
+
+
+def changes_a_global_list(s, a, x):
+    CALLS.append(a)
+    return x
+
+
+def rebinds_a_global(s, a, x):
+    global TOTAL
+    TOTAL += 1
+    return x
+
+
+def writes_a_file(s, a, x):
+    if s.t > 99:
+        np.save("never.npy", x)
+    return x
+
+
+def needs_the_clock(s, a, x):
+    return x * (time.time() > 0)
+
+
+def needs_an_unmodelled_function(s, a, x):
+    return np.fft.fft(x).real
+
+
+def seeds_every_step(s, a, x):
+    return np.random.default_rng(3).random(2)
+
+
+def changes_one_of_two_names(s, a, x):
+    s.v[0] += 1
+    s.v = s.w = s.v + x[:2]
+    return x
+
+
+def opens_a_context(s, a, x):
+    with contextlib.ExitStack():
+        return x
+
+
+@pytest.mark.parametrize(
+    ("step", "line", "words"),
+    [
+        (changes_a_global_list, 1, r"CALLS.append\(a\).*outside the environment"),
+        (rebinds_a_global, 2, "changes TOTAL"),
+        (writes_a_file, 2, "np.save.*may have an effect"),
+        (needs_the_clock, 1, "reads the clock"),
+        (needs_an_unmodelled_function, 1, "fft is not modelled"),
+        (seeds_every_step, 1, "seeds a generator"),
+        (changes_one_of_two_names, 1, "also kept under another name"),
+        (opens_a_context, 1, "ExitStack"),
+    ],
+)
+def test_a_refusal_names_the_file_the_line_and_the_construct(step, line, words, env_of, play_both):
+    with pytest.raises(ValueError, match=words) as refusal:
+        play_both(env_of(step, prepare))
+    assert f"test_language.py, line {step.__code__.co_firstlineno + line})" in str(refusal.value)
+
+
+def test_a_program_past_the_limit_is_refused(env_of, play_both):
+    def step(s, a, x):
+        return sum([np.sin(x * k + a).sum() for k in range(1000)] + [(x * k).max() for k in range(1000)])
+
+    with pytest.raises(ValueError, match="limit of 60,000 instructions"):
+        play_both(env_of(step))
