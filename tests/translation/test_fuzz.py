@@ -102,7 +102,9 @@ def expand(text, rng, depth):
 
     padded = f" {text} "
     return "".join(
-        part(letter) if letter in PARTS and not (before + after).strip(" ()[],.:-+").isalpha() else letter
+        part(letter)
+        if letter in PARTS and not (before + after).strip(" ()[],.:-+").isalpha()
+        else letter
         for before, letter, after in zip(padded, text, padded[2:], strict=False)
     )
 

@@ -195,8 +195,8 @@ def test_a_refusal_names_the_file_the_line_and_the_construct(step, line, words, 
 
 
 def test_a_program_past_the_limit_is_refused(env_of, play_both):
-    def step(s, a, x):
-        return sum([np.sin(x * k + a).sum() for k in range(1000)] + [(x * k).max() for k in range(1000)])
+    def grow(x, depth):
+        return grow(x * 0.5, depth - 1) - grow(x + 1, depth - 1) if depth else x
 
     with pytest.raises(ValueError, match="limit of 60,000 instructions"):
-        play_both(env_of(step))
+        play_both(env_of(lambda s, a, x: grow(x, 13)))

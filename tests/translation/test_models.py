@@ -6,19 +6,37 @@ import random
 import statistics
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from tilecode_rl.translation.models.randomness import SUBSTITUTES
 
-M = np.array([[2.0, 1.0, 0.0, 0.5], [0.0, 3.0, 1.0, 0.0], [1.0, 0.0, 2.0, 1.0], [0.0, 1.0, 0.0, 4.0]])
+M = np.array(
+    [[2.0, 1.0, 0.0, 0.5], [0.0, 3.0, 1.0, 0.0], [1.0, 0.0, 2.0, 1.0], [0.0, 1.0, 0.0, 4.0]]
+)
+FRAME = pd.DataFrame({"hour": range(50), "price": np.sin(np.arange(50.0))})
 KNOTS = [-1.0, 0.0, 0.5, 1.0]
 
 
 def python_numbers(s, a, x):
     p, q, *_ = x.tolist()
     rounding = [round(p), round(p, 2), round(a + 0.5), round(a * 0.125, 2), math.ceil(p), int(q)]
-    powers = [2**a, 2 ** (a - 2), (a - 2) ** 3, abs(p) ** q, p**2, *divmod(p, q), *divmod(a - 2, -3)]
-    return [*rounding, *powers, math.log(abs(p), 3), math.atan2(p, q), math.isclose(p, q, rel_tol=0.5)]
+    powers = [
+        2**a,
+        2 ** (a - 2),
+        (a - 2) ** 3,
+        abs(p) ** q,
+        p**2,
+        *divmod(p, q),
+        *divmod(a - 2, -3),
+    ]
+    return [
+        *rounding,
+        *powers,
+        math.log(abs(p), 3),
+        math.atan2(p, q),
+        math.isclose(p, q, rel_tol=0.5),
+    ]
 
 
 def python_sequences(s, a, x):
@@ -51,7 +69,14 @@ def shapes(s, a, x):
     grid.T[0][1:] = x[2:]
     grid[grid > 1.5] = -1
     grid[[0, 2], [a, 1]] = 5
-    parts = [np.pad(x, (1, 2)), np.roll(x, 1), np.insert(x, 1, a), np.tile(x, 2), np.diag(x), x[[a, 0]]]
+    parts = [
+        np.pad(x, (1, 2)),
+        np.roll(x, 1),
+        np.insert(x, 1, a),
+        np.tile(x, 2),
+        np.diag(x),
+        x[[a, 0]],
+    ]
     parts += [np.eye(4)[a], np.column_stack((x, x)), np.linspace(x[0], 3, 4), np.full(2, a), grid]
     return np.concatenate([*parts, np.delete(x, 2), np.unravel_index(a, (2, 2))], axis=None)
 
@@ -73,7 +98,13 @@ def varying_lengths(s, a, x):
     picked = places[s.np_random.integers(len(places))]
     pairs = list(zip(rows, columns, strict=True))
     window = big[max(0, s.t * 3 - 50) : s.t * 3]
-    sums = [kept.max(), (kept * 2 - 1).min(), window.max(), window.shape[0], s.np_random.choice(rows)]
+    sums = [
+        kept.max(),
+        (kept * 2 - 1).min(),
+        window.max(),
+        window.shape[0],
+        s.np_random.choice(rows),
+    ]
     return [*sums, *picked, *pairs[-1]]
 
 
@@ -83,7 +114,12 @@ def draws(s, a, x):
     singles = [rng.poisson(a + 0.5), rng.poisson(40), rng.binomial(100, 0.4), rng.exponential(2)]
     singles += [rng.integers(-2, a, endpoint=True), rng.gamma(2, 3), rng.beta(1, 2), rng.choice(7)]
     singles += [rng.choice([3, 5, 9], p=[0.2, 0.3, 0.5]), len(rng.choice(["up", "down"]))]
-    many = [rng.choice(9, 4, replace=False), rng.permutation(4), rng.normal(x, 1), rng.random((2, 9))]
+    many = [
+        rng.choice(9, 4, replace=False),
+        rng.permutation(4),
+        rng.normal(x, 1),
+        rng.random((2, 9)),
+    ]
     many += [rng.dirichlet([1, 2, 3]), rng.multinomial(5, [0.2, 0.3, 0.5])]
     return np.concatenate([singles, items, *many], axis=None)
 
@@ -95,7 +131,9 @@ def transcendental(s, a, x):
 
 def linear_algebra(s, a, x):
     numbers = [np.linalg.norm(x), np.linalg.norm(x, 1), x @ x, statistics.mean(x.tolist())]
-    return np.concatenate([numbers, M @ x, np.linalg.solve(M + np.diag(x), x), np.cross(x[:3], x[1:])])
+    return np.concatenate(
+        [numbers, M @ x, np.linalg.solve(M + np.diag(x), x), np.cross(x[:3], x[1:])]
+    )
 
 
 def integration(s, a, x):
@@ -107,6 +145,12 @@ def integration(s, a, x):
     free = solve_ivp(pendulum, (0, 0.7), x[:2], args=(a,))
     timed = solve_ivp(lambda t, y: -y * a, [0, 0.3], x, t_eval=[0.1, 0.3], rtol=1e-6)
     return [*free.y[:, -1], free.t[-1], free.success, *timed.y.ravel()]
+
+
+def tables(s, a, x):
+    row, column = FRAME.iloc[s.t], FRAME["price"]
+    window = column.values[s.t : s.t + 12]
+    return [row["price"], row.hour, FRAME.loc[a, "hour"], column.iloc[-a], len(FRAME), window.max()]
 
 
 def pygame_shapes(s, a, x):
@@ -128,7 +172,9 @@ def test_models_are_exact(step, env_of, play_both):
     assert play_both(env_of(step)) == 150
 
 
-@pytest.mark.parametrize("step", [transcendental, linear_algebra, integration, pygame_shapes])
+@pytest.mark.parametrize(
+    "step", [transcendental, linear_algebra, integration, tables, pygame_shapes]
+)
 def test_models_agree_to_rounding(step, env_of, play_both):
     if step is pygame_shapes:
         pytest.importorskip("pygame")

@@ -11,6 +11,7 @@ from tilecode_rl.translation.flow import fail_if, split, switch, throw
 from tilecode_rl.translation.lifting import SEQUENCES, NotKnown, attempt, lower
 from tilecode_rl.translation.loops import for_range
 from tilecode_rl.translation.memory import (
+    add,
     address,
     copy_out,
     element,
@@ -20,7 +21,7 @@ from tilecode_rl.translation.memory import (
     set_element,
 )
 from tilecode_rl.translation.merging import pick
-from tilecode_rl.translation.registers import tag_of, test, whole
+from tilecode_rl.translation.registers import integer, tag_of, test, whole
 from tilecode_rl.translation.scalars import by_kind, cast
 from tilecode_rl.translation.sequences import item_at
 from tilecode_rl.translation.slots import count
@@ -31,6 +32,7 @@ from tilecode_rl.translation.values import (
     Box,
     Choice,
     Number,
+    Partial,
     Rows,
     Unknown,
     Value,
@@ -45,6 +47,12 @@ def as_array(t: Trace, value: Value, kind: Any = None, copy: bool = False) -> Va
     """`np.asarray(value, kind)`. The result may be a Choice between arrays, or Unknown."""
     if isinstance(value, Choice):
         return split(t, value, lambda option: as_array(t, option, kind, copy))
+    if isinstance(value, Partial):
+        rows, length = value.array, whole(t, value.length())
+        most = min(len(rows.positions), MOST_LENGTHS)
+        return for_each_length(
+            t, length, most, lambda n: as_array(t, view(rows, rows.positions[:n]), kind, copy)
+        )
     if isinstance(value, Array) and kind in (None, value.kind) and not copy:
         return value
     try:
@@ -61,6 +69,25 @@ def as_array(t: Trace, value: Value, kind: Any = None, copy: bool = False) -> Va
             lambda n: as_array(t, tuple(item_at(t, value, k) for k in range(n)), kind),
         )
     return _stacked(t, value, kind)
+
+
+def leading(t: Trace, array: Array, length: Value) -> Value:
+    """`array[:length]`, for a length that is in range."""
+    if isinstance(length, Unknown):
+        return length
+    if not isinstance(length, Number):
+        return view(array, array.positions[:length])
+
+    def row(k: Value) -> Value:
+        found = view(array, array.positions[0], add(t, array.offset, whole(t, k), stride(array, 0)))
+        return found if found.shape else element(t, found, 0)
+
+    return Partial(lambda: length, row, array=array)
+
+
+def stride(array: Array, axis: int) -> int:
+    steps = np.diff(array.positions, axis=axis)
+    return int(steps.flat[0]) if steps.size else 0
 
 
 def for_each_length(t: Trace, length: Operand, most: int, build: Callable[[int], Value]) -> Value:
@@ -169,6 +196,25 @@ def assign(t: Trace, target: Array, value: Value) -> None:
 
 def elementwise(t: Trace, function: Callable[..., Value], *operands: Value) -> Value:
     """Apply a function of numbers across arrays, broadcast together."""
+    partials = [x for x in operands if isinstance(x, Partial)]
+    if partials and all(_goes_with(partials[0], x) for x in operands):
+        length, wholes = partials[0].length(), (getattr(x, "array", x) for x in operands)
+        result = _elementwise(t, function, tuple(wholes), length)
+        return split(t, result, lambda x: leading(t, x, length) if isinstance(x, Array) else x)
+    return _elementwise(t, function, operands)
+
+
+def _goes_with(partial: Partial, other: Value) -> bool:
+    if isinstance(other, Partial):
+        return other.length() is partial.length() and other.array.shape == partial.array.shape
+    return bool(kinds_of(other)) or (
+        isinstance(other, Array) and len(other.shape) < len(partial.array.shape)
+    )
+
+
+def _elementwise(
+    t: Trace, function: Callable[..., Value], operands: tuple[Value, ...], rows: Value = None
+) -> Value:
     operands = tuple(x if kinds_of(x) else as_array(t, x) for x in operands)
     arrays = [x for x in operands if isinstance(x, Array)]
     for k, x in enumerate(operands):
@@ -178,7 +224,7 @@ def elementwise(t: Trace, function: Callable[..., Value], *operands: Value) -> V
             return replace(x, may_be_shared=False)
 
         def again(x: Value, k: int = k) -> Value:
-            return elementwise(t, function, *operands[:k], x, *operands[k + 1 :])
+            return _elementwise(t, function, (*operands[:k], x, *operands[k + 1 :]), rows)
 
         if isinstance(x, Choice):
             return split(t, x, again)
@@ -206,7 +252,10 @@ def elementwise(t: Trace, function: Callable[..., Value], *operands: Value) -> V
     def fill(k: Value) -> None:
         assign(t, _single(t, result, k), first if isinstance(k, int) and k == 0 else at(k))
 
-    for_range(t, result.positions.size, fill)
+    size = result.positions.size
+    for_range(
+        t, size if rows is None else integer(add(t, 0, whole(t, rows), size // shape[0])), fill
+    )
     return result
 
 

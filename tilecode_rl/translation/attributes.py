@@ -19,6 +19,7 @@ from tilecode_rl.translation.values import (
     Choice,
     Method,
     Number,
+    Partial,
     Stream,
     Unknown,
     Value,
@@ -92,7 +93,7 @@ def get_attribute(t: Trace, owner: Value, name: str) -> Value:
         return global_value(t, vars(owner), name, attempt(t, getattr, owner, name))
     if isinstance(owner, Super):
         return _inherited(t, owner, name)
-    if isinstance(owner, Array | Number):
+    if isinstance(owner, Array | Number | Partial):
         if (model := table.by_name.get(f"array.{name}")) is not None:
             return t.call(model, owner)
         if not callable(member := getattr(np.ndarray, name, getattr(float, name, None))):
@@ -103,7 +104,7 @@ def get_attribute(t: Trace, owner: Value, name: str) -> Value:
     if isinstance(owner, Box) and owner.cls not in (*SEQUENCES, *MAPPINGS):
         return _of_object(t, owner, name)
     if isinstance(owner, Box | Stream):
-        if name == "maxlen" and isinstance(owner, Box):
+        if name in ("maxlen", "default_factory") and isinstance(owner, Box):
             return owner.extra
         if not callable(member := attempt(t, getattr, owner.cls, name)):
             return t.unknown(f"{name} is not modelled", shared=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 from tilecode_rl.translation.attributes import get_attribute, set_field
 from tilecode_rl.translation.copying import is_plain_class
-from tilecode_rl.translation.flow import follow, join, split, throw
+from tilecode_rl.translation.flow import follow, join, or_unknown, split, throw
 from tilecode_rl.translation.indexing import set_item
 from tilecode_rl.translation.lifting import NotKnown, attempt, fold, known, lift
 from tilecode_rl.translation.models import table
@@ -32,7 +32,7 @@ from tilecode_rl.translation.values import (
     type_name,
 )
 
-_DEEPEST = 40
+_DEEPEST = 60
 Arguments = tuple[Value, ...]
 Keywords = dict[str, Value]
 
@@ -73,7 +73,7 @@ def _call(t: Trace, function: Value, arguments: Arguments, keywords: Keywords) -
         )  # type: ignore[attr-defined]
         return chosen
     if isinstance(function, type):
-        return _construct(t, function, arguments, keywords)
+        return _construct(t, table.STAND_INS.get(function, function), arguments, keywords)
     if isinstance(function, FunctionType) and not table.is_opaque(function):
         return _read(t, function, arguments, keywords)
     # What numba has compiled, or functools has cached, means what the plain function does.
@@ -143,7 +143,14 @@ def _apply(
         return t.unknown(f"{name} is not modelled with these arguments", shared=shares)
     if model.native:
         return model.function(*given, **keywords)
-    return _read(t, model.function, arguments, keywords)
+    if not model.pure or any(map(_may_run_code, values)):
+        return _read(t, model.function, arguments, keywords)
+    return or_unknown(t, lambda: _read(t, model.function, arguments, keywords), not model.fresh)
+
+
+def _may_run_code(value: Value) -> bool:
+    is_object = isinstance(value, Box) and is_plain_class(value.cls)
+    return is_object or isinstance(value, Closure | Lazy) or table.may_have_effects(value)
 
 
 @functools.cache

@@ -9,7 +9,7 @@ from gymnasium.wrappers import PassiveEnvChecker
 from tilecode_rl.environments.limits import layers_of, time_limit
 from tilecode_rl.environments.recognition import why_not_compiled
 from tilecode_rl.environments.registry import make_env
-from tilecode_rl.simulators.simulator import SimulatedEnv, Simulator
+from tilecode_rl.simulators.simulator import MismatchError, SimulatedEnv, Simulator
 from tilecode_rl.simulators.stock import unwrap
 from tilecode_rl.translation.copying import Copier
 from tilecode_rl.translation.machine import assemble
@@ -17,6 +17,7 @@ from tilecode_rl.translation.program import Program, translate
 from tilecode_rl.translation.sandbox import LOCK, Streams
 from tilecode_rl.translation.slots import Contents
 from tilecode_rl.translation.sockets import socket_for
+from tilecode_rl.translation.trace import UNREAD
 from tilecode_rl.translation.verifying import Verifier
 
 
@@ -96,19 +97,29 @@ def _simulate(env: gym.Env[Any, Any]) -> tuple[Simulator, tuple[str, ...]]:
 def verified(env: gym.Env[Any, Any]) -> tuple[Program, Verifier]:
     """Translate a private copy, and try the result against it."""
     inner, outer_limit = unwrap(env)
-    streams = Streams()
-    copier = Copier(streams.instead_of)
-    twin = copier(inner)
-    for layer in layers_of(twin)[-2::-1]:
-        if type(layer.env) is PassiveEnvChecker:  # It only looks, and only once.
-            layer.env = layer.env.env
-    program = translate(twin, {id(new) for old, new in copier.copies.values() if new is not old})
-    _refuse_outside_aliases(program, copier)
-    if any(map(_is_partly_unknown, program.roots.values())):
-        program.findings.dropped.add("lists that nothing reads")
-    verifier = Verifier(program, assemble(program), streams)
-    verifier.try_out(outer_limit, time_limit(twin))
-    return program, verifier
+    wanted: set[Any] = set()  # Dicts that a trial has shown to gain keys.
+    while True:
+        streams = Streams()
+        copier = Copier(streams.instead_of)
+        twin = copier(inner)
+        for layer in layers_of(twin)[-2::-1]:
+            if type(layer.env) is PassiveEnvChecker:  # It only looks, and only once.
+                layer.env = layer.env.env
+        private = {id(new): key for key, (old, new) in copier.copies.items() if new is not old}
+        hints = wanted | {("live", key) for key in private if private[key] in wanted}
+        program = translate(twin, set(private), hints)
+        _refuse_outside_aliases(program, copier)
+        if any(map(_is_partly_unknown, program.roots.values())):
+            program.findings.dropped.add(UNREAD)
+        verifier = Verifier(program, assemble(program), streams)
+        try:
+            verifier.try_out(outer_limit, time_limit(twin))
+        except MismatchError as error:
+            if (hint := getattr(error.__cause__, "hint", None)) is None or hint in hints:
+                raise
+            wanted.add(private[hint[1]] if hint[0] == "live" else hint)
+        else:
+            return program, verifier
 
 
 def _refuse_outside_aliases(program: Program, copier: Copier) -> None:

@@ -9,7 +9,16 @@ import sysconfig
 from collections import deque
 from collections.abc import Callable
 from enum import Enum
-from types import CellType, FunctionType, MemberDescriptorType, MethodType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    FunctionType,
+    MemberDescriptorType,
+    MethodDescriptorType,
+    MethodType,
+    SimpleNamespace,
+    WrapperDescriptorType,
+)
 from typing import Any
 
 import numpy as np
@@ -37,7 +46,8 @@ _LIBRARIES = frozenset(
     ]
 )
 _STANDARD = sysconfig.get_path("stdlib")
-_HEAP_TYPE = 1 << 9
+# Objects of libraries that are wholly described by a few attributes.
+_FIELDS = {("pygame", "Rect"): "xywh", ("pygame", "Vector2"): "xy"}
 
 
 @functools.cache
@@ -62,17 +72,19 @@ def has_plain_fields(thing: Any) -> bool:
 
 @functools.lru_cache(maxsize=1024)
 def is_plain_class(cls: type) -> bool:
-    if cls in (SimpleNamespace, argparse.Namespace):
+    if cls in (SimpleNamespace, argparse.Namespace) or _named_fields(cls):
         return True
     bases = [base for base in cls.__mro__ if base.__module__ not in ("typing", "abc")][:-1]
     in_python = all(
-        base.__flags__ & _HEAP_TYPE and not is_library(base.__module__) for base in bases
+        _is_written_in_python(base) and not is_library(base.__module__) for base in bases
     )
     return bool(bases) and in_python and not issubclass(cls, Enum)
 
 
 def plain_fields(thing: Any) -> dict[str, Any]:
     """An object's own attributes, those in `__slots__` included."""
+    if names := _named_fields(type(thing)):
+        return {name: getattr(thing, name) for name in names}
     fields = dict(getattr(thing, "__dict__", {}))
     for cls in type(thing).__mro__:
         for name, member in vars(cls).items() if "__slots__" in vars(cls) else ():
@@ -83,7 +95,9 @@ def plain_fields(thing: Any) -> dict[str, Any]:
 
 def set_plain_field(thing: Any, name: str, value: Any) -> None:
     member = getattr(type(thing), name, None)
-    if isinstance(member, MemberDescriptorType):
+    if _named_fields(type(thing)):
+        setattr(thing, name, value)
+    elif isinstance(member, MemberDescriptorType):
         member.__set__(thing, value)
     else:
         vars(thing)[name] = value
@@ -175,4 +189,17 @@ class Copier:
 
 
 def blank(cls: type) -> Any:
-    return SimpleNamespace() if cls is SimpleNamespace else object.__new__(cls)
+    if cls is SimpleNamespace or _named_fields(cls):
+        return cls(*[0] * len(_named_fields(cls)))
+    return object.__new__(cls)
+
+
+def _named_fields(cls: type) -> str:
+    return _FIELDS.get((str(cls.__module__).partition(".")[0], cls.__name__), "")
+
+
+def _is_written_in_python(cls: type) -> bool:
+    from_c = (WrapperDescriptorType, MethodDescriptorType, BuiltinFunctionType)
+    return not any(
+        isinstance(member, from_c) and name[:2] == "__" for name, member in vars(cls).items()
+    )

@@ -1,6 +1,7 @@
 """Evaluate expressions: one method for each kind of node."""
 
 import ast
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -10,7 +11,7 @@ from tilecode_rl.translation.attributes import Super, get_attribute, set_attribu
 from tilecode_rl.translation.flow import branch, cover, fail_if, split, throw
 from tilecode_rl.translation.indexing import get_item, set_item
 from tilecode_rl.translation.iteration import each_option, indexed, iterate, unpack
-from tilecode_rl.translation.lifting import NotKnown, fold
+from tilecode_rl.translation.mappings import new_mapping
 from tilecode_rl.translation.operators import truth
 from tilecode_rl.translation.registers import test, whole
 from tilecode_rl.translation.scopes import Scope
@@ -25,9 +26,9 @@ from tilecode_rl.translation.values import (
     Unknown,
     Value,
     Variables,
-    is_known,
 )
 
+_MOST_TEXTS = 64  # An f-string is modelled if it has no more possible results.
 OPERATORS: dict[type, Any] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -89,7 +90,7 @@ class Expressions:
     def condition(self, node: Any) -> Value:
         """The truth of an expression, whose own value is not needed."""
         if isinstance(node, ast.BoolOp):
-            return self._chain(isinstance(node.op, ast.And), node.values, self.condition)
+            return self._chain(isinstance(node.op, ast.And), node.values, self.condition, True)
         return truth(self.t, self.visit(node))
 
     def bind(self, target: Any, value: Value) -> None:
@@ -155,11 +156,20 @@ class Expressions:
     def BoolOp(self, node: ast.BoolOp) -> Value:
         return self._chain(isinstance(node.op, ast.And), node.values, self.visit)
 
-    def _chain(self, is_and: bool, parts: list[Any], evaluate: Callable[[Any], Value]) -> Value:
+    def _chain(
+        self,
+        is_and: bool,
+        parts: list[Any],
+        evaluate: Callable[[Any], Value],
+        as_truth: bool = False,
+    ) -> Value:
         first = evaluate(parts[0])
         if len(parts) == 1:
             return first
-        arms = (lambda: self._chain(is_and, parts[1:], evaluate)), (lambda: first)
+        arms = (
+            (lambda: self._chain(is_and, parts[1:], evaluate, as_truth)),
+            (lambda: not is_and if as_truth else first),
+        )
         return branch(self.t, truth(self.t, first), *(arms if is_and else arms[::-1]))
 
     def Compare(self, node: ast.Compare) -> Value:
@@ -183,19 +193,20 @@ class Expressions:
         return self.decide(node, self.condition(node.test), *arms)
 
     def JoinedStr(self, node: ast.JoinedStr) -> Value:
-        parts = tuple(self.visit(part) for part in node.values)
-        return "".join(parts) if is_known(parts) else self.t.unknown("this text is not modelled")
+        parts, text = [self.visit(part) for part in node.values], ""
+        if math.prod(len(getattr(part, "options", "1")) for part in parts) > _MOST_TEXTS:
+            return self.t.unknown("this text is not modelled")
+        for part in parts:
+            text = operators.binary(self.t, operator.add, text, part)
+        return text
 
     def FormattedValue(self, node: ast.FormattedValue) -> Value:
-        value, style = (
-            self.visit(node.value),
-            self.visit(node.format_spec) if node.format_spec else "",
-        )
-        convert = {-1: lambda x: x, ord("r"): repr, ord("s"): str, ord("a"): ascii}[node.conversion]
-        try:
-            return fold(self.t, lambda x, style: format(convert(x), style), value, style)
-        except NotKnown:
-            return self.t.unknown("this text is not modelled")
+        t, value = self.t, self.visit(node.value)
+        if isinstance(value, Choice) and len(value.options) > _MOST_TEXTS:
+            return t.unknown("this text is not modelled")
+        if convert := {ord("r"): repr, ord("s"): str, ord("a"): ascii}.get(node.conversion):
+            value = t.call(convert, value)
+        return t.call(format, value, self.visit(node.format_spec) if node.format_spec else "")
 
     def Tuple(self, node: Any) -> Value:
         return self._items(node.elts)
@@ -217,19 +228,13 @@ class Expressions:
         return unknown or tuple(item for group in groups for item in group)  # type: ignore[union-attr]
 
     def Dict(self, node: ast.Dict) -> Value:
-        result = self.t.new(dict, {})
+        result = new_mapping(self.t, dict)
         for key, value in zip(node.keys, node.values, strict=True):
             if key is None:
                 self.t.call(dict.update, result, self.visit(value))
             else:
-                self._insert(result, self.visit(key), self.visit(value))
+                set_item(self.t, result, self.visit(key), self.visit(value))
         return result
-
-    def _insert(self, mapping: Any, key: Value, value: Value) -> None:
-        if is_known(key):
-            self.t.set_field(mapping, key, value)
-        else:
-            self.t.write(mapping, self.t.unknown("this dict's keys are known only at run time"))
 
     def ListComp(self, node: ast.ListComp) -> Value:
         def build(outermost: Value) -> Value:
@@ -245,10 +250,10 @@ class Expressions:
         return self.t.call(set, self.GeneratorExp(node))
 
     def DictComp(self, node: ast.DictComp) -> Value:
-        result = self.t.new(dict, {})
+        result = new_mapping(self.t, dict)
         pair = ast.copy_location(ast.Tuple([node.key, node.value], ast.Load()), node.key)
         self._comprehension(node, pair, self.visit(node.generators[0].iter))(
-            lambda item: self._insert(result, *item)
+            lambda item: set_item(self.t, result, *item)
         )
         return result
 

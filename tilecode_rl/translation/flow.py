@@ -2,11 +2,12 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 from tilecode_rl.translation.emitting import FLAG, WHOLE, Block, Operand
 from tilecode_rl.translation.merging import select
-from tilecode_rl.translation.trace import Dead, Limit, Path, Trace
+from tilecode_rl.translation.trace import Dead, Limit, Path, Refusal, Trace
 from tilecode_rl.translation.values import (
     IN_MEMORY,
     MISSING,
@@ -15,6 +16,7 @@ from tilecode_rl.translation.values import (
     Buffer,
     Choice,
     Closure,
+    Indexed,
     Lazy,
     Method,
     Number,
@@ -108,6 +110,21 @@ def switch(t: Trace, index: Operand, count: int, arm: Callable[[int], Value]) ->
     return join(t, exits)
 
 
+def or_unknown(t: Trace, arm: Arm, shared: bool) -> Value:
+    """Run code that has no effects. If it is refused, undo it: its result may never be needed."""
+    before = Path(t.code.block, dict(t.store), None, t.doubts)
+    surroundings = t.place, t.node, t.stack, t.handlers, list(t.doubtful)
+    t.code.block = first = t.code.successor([before.block])
+    try:
+        return arm()
+    except Refusal as refusal:
+        t.check_size()
+        t.code.discard_from(first.number)
+        t.place, t.node, t.stack, t.handlers, t.doubtful = surroundings
+        resume(t, before)
+        return replace(refusal.cause, may_be_shared=shared)
+
+
 def throw(t: Trace, error: BaseException) -> Dead:
     """Raise in the translated code. The caller raises the result."""
     t.require_certainty()
@@ -135,14 +152,18 @@ def fail_if(t: Trace, flag: Operand, error: BaseException) -> None:
     t.code.block, t.store, t.last_error = passed, store, last
 
 
-def present(t: Trace, value: Value, otherwise: Arm) -> Value:
-    """A value, or `otherwise()` wherever it is MISSING."""
+def present(
+    t: Trace, value: Value, otherwise: Arm, use: Callable[[Value], Value] = lambda x: x
+) -> Value:
+    """`use(value)`, or `otherwise()` wherever the value is MISSING."""
     if value is MISSING:
         return otherwise()
     if not (isinstance(value, Choice) and any(option is MISSING for option in value.options)):
-        return value
+        return use(value)
     rest = [None if option is MISSING else (option,) for option in value.options]
-    return branch(t, exists(t, value), lambda: select(t, value.tag, rest, gaps=True)[0], otherwise)
+    return branch(
+        t, exists(t, value), lambda: use(select(t, value.tag, rest, gaps=True)[0]), otherwise
+    )
 
 
 def exists(t: Trace, value: Value) -> Value:
@@ -234,7 +255,7 @@ def _lone_boxes(t: Trace, here: Block, waiting: list[Value]) -> set[Box]:
             waiting += parts
         elif isinstance(value, Array | Method):
             waiting.append(value.buffer if isinstance(value, Array) else value.owner)
-        elif isinstance(value, Closure | Lazy):
+        elif isinstance(value, Closure | Lazy | Indexed):
             return set()  # What it refers to cannot be seen.
         elif isinstance(value, Box) and value.born and not here.always_follows(value.born):
             counts[value] += 1

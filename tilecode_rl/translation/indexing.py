@@ -5,17 +5,23 @@ from collections import defaultdict
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from tilecode_rl.translation import sequences
-from tilecode_rl.translation.arrays import MOST_LENGTHS, assign, for_each_length, view
+from tilecode_rl.translation.arrays import (
+    MOST_LENGTHS,
+    as_array,
+    assign,
+    for_each_length,
+    leading,
+    stride,
+    view,
+)
 from tilecode_rl.translation.emitting import WHOLE, Operand
 from tilecode_rl.translation.flow import fail_if, present, split, throw
 from tilecode_rl.translation.lifting import MAPPINGS, SEQUENCES, NotKnown, attempt, fold, lift
+from tilecode_rl.translation.mappings import look_up, set_key
 from tilecode_rl.translation.memory import add, element, may_overwrite
-from tilecode_rl.translation.merging import select
 from tilecode_rl.translation.models import table
-from tilecode_rl.translation.registers import test, whole
+from tilecode_rl.translation.registers import integer, test, whole
 from tilecode_rl.translation.sequences import contents_of, pick_item, position
 from tilecode_rl.translation.trace import Limit, Trace
 from tilecode_rl.translation.values import (
@@ -26,6 +32,7 @@ from tilecode_rl.translation.values import (
     Choice,
     Indexed,
     Number,
+    Partial,
     Rows,
     Unknown,
     Value,
@@ -53,6 +60,8 @@ def get_item(t: Trace, owner: Value, key: Value) -> Value:
         return t.call(_special(t, owner, "__getitem__"), owner, key)
     if isinstance(key, Choice):
         return split(t, key, lambda option: get_item(t, owner, option))
+    if isinstance(owner, Partial) and not kinds_of(key):
+        return t.call(table.by_name["partial item"], owner, owner.array, key)
     if isinstance(owner, Array):
         return _array_item(t, owner, key)
     if is_known(owner):
@@ -90,6 +99,8 @@ def set_item(t: Trace, owner: Value, key: Value, value: Value) -> None:
     elif isinstance(owner, Array):
         if may_overwrite(t, owner.buffer, unknown) if unknown else True:
             _set_array_item(t, owner, key, value)
+    elif isinstance(owner, Partial):
+        set_item(t, as_array(t, owner), key, value)
     elif not isinstance(owner, Box):
         if isinstance(owner, tuple | str | Number) or owner is None:
             raise throw(t, TypeError(f"{type_name(owner)} does not support item assignment"))
@@ -99,7 +110,7 @@ def set_item(t: Trace, owner: Value, key: Value, value: Value) -> None:
     elif unknown or isinstance(t.read(owner), Unknown):
         t.write(owner, unknown or t.read(owner))
     elif owner.cls in MAPPINGS:
-        _set_key(t, owner, key, value)
+        set_key(t, owner, key, value)
     elif isinstance(key, slice):
         items = t.call(tuple, value) if value is not MISSING else ()
         if isinstance(owner, Rows) or not (is_known(key) and isinstance(items, tuple)):
@@ -121,58 +132,6 @@ def set_item(t: Trace, owner: Value, key: Value, value: Value) -> None:
             sequences.remove_at(t, owner, at)
         else:
             sequences.set_item_at(t, owner, at, value)
-
-
-def look_up(t: Trace, mapping: Box, key: Value) -> Value:
-    """The value of a key, which is MISSING wherever the key is."""
-    contents = t.read(mapping)
-    if unknown := contents if isinstance(contents, Unknown) else first_unknown(key):
-        return replace(unknown, may_be_shared=True)
-    if is_known(key) or isinstance(key, Box):
-        return attempt(t, contents.get, key, MISSING)
-    if isinstance(key, Choice) and is_known(key.options):
-        return select(t, key.tag, [contents.get(option, MISSING) for option in key.options])
-    index = _find_key(t, list(contents), key)
-    return pick_item(t, [*contents.values(), MISSING], index)
-
-
-def _find_key(t: Trace, keys: list[Any], key: Value) -> Operand:
-    """The position of a run-time key, or the number of keys."""
-    if isinstance(key, Array):
-        raise throw(t, TypeError("unhashable type: 'numpy.ndarray'"))
-    if (
-        isinstance(key, Number)
-        and keys == list(range(len(keys)))
-        and all(np.issubdtype(kind, np.integer) for kind in key.kinds)
-    ):
-        at = whole(t, key)
-        return t.code.choose(WHOLE, test(t, "ult", at, len(keys)), at, len(keys))
-    index: Operand = len(keys)
-    for k, candidate in enumerate(keys):
-        t.check_size()
-        if isinstance(candidate, tuple) == isinstance(key, tuple) or isinstance(key, Choice):
-            equal = t.call(bool, t.call(operator.eq, key, candidate))
-            flag = equal if isinstance(equal, bool) else test(t, "ne", whole(t, equal), 0)
-            index = t.code.choose(WHOLE, flag, k, index)
-    return index
-
-
-def _set_key(t: Trace, mapping: Box, key: Value, value: Value) -> None:
-    if is_known(key):
-        t.set_field(mapping, key, value)
-        return
-    contents = t.read(mapping)
-    if not contents or mapping.cls is defaultdict:
-        t.write(mapping, t.unknown("this dict gains keys that are known only at run time"))
-        return
-    index = _find_key(t, list(contents), key)
-    gains = Limit("a dict gains a key that was not known when it was compiled")
-    fail_if(t, test(t, "eq", index, len(contents)), gains)
-    changed = {
-        name: sequences.either(t, test(t, "eq", index, k), value, old)
-        for k, (name, old) in enumerate(contents.items())
-    }
-    t.write(mapping, changed)
 
 
 def _missing_key(t: Trace, mapping: Box, key: Value) -> Value:
@@ -213,6 +172,10 @@ def _array_item(t: Trace, array: Array, key: Value) -> Value:
         except NotKnown:
             return t.call(table.by_name["array gather"], array, parts)
 
+    is_long = bool(parts and array.shape) and array.shape[0] > 8
+    if is_long and isinstance(parts[0], slice) and not is_known(parts[0]) and is_known(parts[1:]):
+        return _leading_window(t, _array_item(t, array, (slice(None), *parts[1:])), parts[0])
+
     def read(part: Array) -> Value:
         whole_array = any(x is Ellipsis for x in parts)
         return part if part.shape or whole_array else element(t, part, 0)
@@ -232,7 +195,7 @@ def _is_fancy(part: Value) -> bool:
     is_mask = bool(kinds_of(part)) and set(kinds_of(part)) <= set(BOOLS)
     return (
         is_mask
-        or isinstance(part, Box | tuple | range)
+        or isinstance(part, Box | tuple | range | Indexed)
         or bool(isinstance(part, Array) and part.shape)
     )
 
@@ -248,11 +211,10 @@ def _with_view(t: Trace, array: Array, parts: tuple[Value, ...], use: Any) -> Va
             axis += 0 if part is None else len(array.shape) - indexing
             continue
         if not is_known(part):
-            size, steps = array.shape[axis], np.diff(array.positions, axis=axis)
-            stride = int(steps.flat[0]) if steps.size else 0
+            size, step = array.shape[axis], stride(array, axis)
 
-            def moved(start: Operand, part: Value, k: int = k, stride: int = stride) -> Value:
-                shifted = view(array, array.positions, add(t, array.offset, start, stride))
+            def moved(start: Operand, part: Value, k: int = k, step: int = step) -> Value:
+                shifted = view(array, array.positions, add(t, array.offset, start, step))
                 return _with_view(t, shifted, (*parts[:k], part, *parts[k + 1 :]), use)
 
             if isinstance(part, Choice):
@@ -264,21 +226,35 @@ def _with_view(t: Trace, array: Array, parts: tuple[Value, ...], use: Any) -> Va
     return use(view(array, attempt(t, array.positions.__getitem__, parts)))
 
 
-def _window(t: Trace, part: slice, size: int, use: Any) -> Value:
-    """`use(start, slice(length))`, for a slice with run-time bounds."""
+def _bounds(t: Trace, part: slice, size: int) -> tuple[Operand, Operand, int | None]:
+    """A run-time slice's start and length, and its full length if it is like `[t - 30 : t]`."""
     if part.step not in (None, 1):
         raise t.refusal("a slice with both a step and run-time bounds is not modelled")
-    start, stop = (
-        whole(t, x) for x in t.call(table.by_name["slice bounds"], part.start, part.stop, size)
-    )
-    length = add(t, stop, start, -1)
-    length = t.code.choose(WHOLE, test(t, "slt", length, 0), 0, length)
+    ends = t.call(table.by_name["slice bounds"], part.start, part.stop, size)
+    start, stop = (whole(t, x) for x in ends)
+    length = t.code.choose(WHOLE, test(t, "slt", start, stop), add(t, stop, start, -1), 0)
+    start = t.code.choose(WHOLE, test(t, "slt", start, size), start, 0)
     (base, low), (other, high) = (
         getattr(x, "origin", None) or (x, 0) for x in (part.start, part.stop)
     )
-    if base is other and high - low > 8:  # Such as prices[t - 30 : t].
+    return start, length, max(high - low, 0) if base is other else None
+
+
+def _window(t: Trace, part: slice, size: int, use: Any) -> Value:
+    """`use(start, slice(length))`, for a slice with run-time bounds."""
+    start, length, full = _bounds(t, part, size)
+    if full is not None and full > 8:
         cut = Limit("a slice is cut short by the end of its array")
-        fail_if(t, test(t, "ne", length, high - low), cut)
-        return use(start, slice(high - low))
-    most = max(high - low, 0) if base is other else MOST_LENGTHS
-    return for_each_length(t, length, min(size, most), lambda n: use(start, slice(n)))
+        fail_if(t, test(t, "ne", length, full), cut)
+        return use(start, slice(full))
+    most = min(size, MOST_LENGTHS if full is None else full)
+    return for_each_length(t, length, most, lambda n: use(start, slice(n)))
+
+
+def _leading_window(t: Trace, array: Array, part: slice) -> Value:
+    """The same for reading rows of a long array, which need not be translated for each length."""
+    start, length, full = _bounds(t, part, array.shape[0])
+    rows = view(array, array.positions, add(t, array.offset, start, stride(array, 0)))
+    if full is None:
+        return leading(t, rows, integer(length))
+    return _window(t, part, array.shape[0], lambda _, part: view(rows, rows.positions[part]))

@@ -7,16 +7,16 @@ from enum import EnumMeta
 import numpy as np
 
 from tilecode_rl.translation import sequences
-from tilecode_rl.translation.flow import exists, split, throw
+from tilecode_rl.translation.flow import split, throw
 from tilecode_rl.translation.indexing import get_item
 from tilecode_rl.translation.lifting import MAPPINGS, SEQUENCES, lift
 from tilecode_rl.translation.loops import for_each
+from tilecode_rl.translation.mappings import keys_of
 from tilecode_rl.translation.memory import add
 from tilecode_rl.translation.registers import integer, whole
 from tilecode_rl.translation.sequences import contents_of, pick_item
-from tilecode_rl.translation.trace import Trace
+from tilecode_rl.translation.trace import SET_ORDER, Trace
 from tilecode_rl.translation.values import (
-    MISSING,
     Array,
     Box,
     Choice,
@@ -70,10 +70,7 @@ def indexed(t: Trace, value: Value) -> Indexed:
     if isinstance(value, Box) and value.cls in (set, frozenset):
         if isinstance(items := t.read(value), tuple) and is_known(items):
             return indexed(t, items if value.live and value not in t.store else tuple(set(items)))
-        hints = getattr(items, "hints", ())
-        return indexed(
-            t, t.unknown("the order of a set is not modelled; sort it, or use a list", hints)
-        )
+        t.findings.dropped.add(SET_ORDER)  # Python promises none. Checks catch what depends on it.
     if isinstance(value, Box) and value.cls in SEQUENCES:
         unlike = not isinstance(value, Rows) and not _are_numbers(t.read(value))
         return Indexed(
@@ -82,7 +79,7 @@ def indexed(t: Trace, value: Value) -> Indexed:
             unlike,
         )
     if isinstance(value, Box) and hasattr(value.cls, "__iter__"):
-        return indexed(t, t.call(tuple, t.call(lift(t, value.cls.__iter__), value)))
+        return indexed(t, t.call(lift(t, value.cls.__iter__), value))
     if isinstance(value, str | EnumMeta | np.ndarray):
         value = tuple(value)
     if isinstance(value, tuple):
@@ -95,16 +92,6 @@ def indexed(t: Trace, value: Value) -> Indexed:
     if value is None or kinds_of(value) or isinstance(value, Array):
         raise throw(t, TypeError(f"{type_name(value)} is not iterable"))
     raise t.refusal(f"going through a {type_name(value)} is not modelled")
-
-
-def keys_of(t: Trace, mapping: Box) -> Value:
-    contents = t.read(mapping)
-    if isinstance(contents, Unknown):
-        return contents
-    keys = tuple(key for key, value in contents.items() if value is not MISSING)
-    if any(isinstance(contents[k], Choice) and exists(t, contents[k]) is not True for k in keys):
-        return t.unknown("the keys of this dict vary")
-    return keys
 
 
 def unpack(t: Trace, value: Value) -> tuple[Value, ...] | Unknown:

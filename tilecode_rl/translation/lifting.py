@@ -11,6 +11,7 @@ import numpy as np
 from tilecode_rl.translation.copying import generator_class, has_plain_fields, plain_fields
 from tilecode_rl.translation.flow import throw
 from tilecode_rl.translation.memory import element_kind, known_array, known_contents, positions
+from tilecode_rl.translation.models import table
 from tilecode_rl.translation.sequences import live_rows, new_sequence
 from tilecode_rl.translation.trace import Trace
 from tilecode_rl.translation.values import (
@@ -61,8 +62,11 @@ def _lift(t: Trace, thing: Any) -> Value:
             return Method(getattr(type(thing.__self__), thing.__name__), owner)
     if isinstance(thing, np.ndarray):
         return _live_array(t, thing)
-    if cls in SEQUENCES and ("live", id(thing)) in t.findings.hints:
-        return live_rows(t, thing, [lift(t, item) for item in thing])
+    if cls in table.READ_AS:
+        return lift(t, table.READ_AS[cls](thing))
+    if ("live", id(thing)) in t.findings.hints:
+        items = list(thing.items() if cls in MAPPINGS else thing)
+        return live_rows(t, thing, [lift(t, item) for item in items])
     if cls in SEQUENCES or cls in MAPPINGS or has_plain_fields(thing):
         extra = (
             thing.maxlen if cls is deque else thing.default_factory if cls is defaultdict else None
@@ -75,7 +79,11 @@ class LiveBox(Box):
     """Its contents are lifted when first read, since most of what can be reached never is."""
 
     def __init__(self, t: Trace, thing: Any, extra: Any) -> None:
-        self.cls, self.live, self.extra = type(thing), thing, extra
+        self.cls, self.live, self.extra = (
+            table.STAND_INS.get(type(thing), type(thing)),
+            thing,
+            extra,
+        )
         self.site, self._t = ("live", id(thing)), t
 
     @functools.cached_property

@@ -92,8 +92,8 @@ def for_each(
     t.store.pop(counter, None)
 
 
-def for_range(t: Trace, count: int, body: Callable[[Value], None]) -> None:
-    if count <= 8:
+def for_range(t: Trace, count: Value, body: Callable[[Value], None]) -> None:
+    if isinstance(count, int) and count <= 8:
         for index in range(count):
             body(index)
     else:

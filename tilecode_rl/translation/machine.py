@@ -71,7 +71,7 @@ def _engine(text: str, level: int) -> Any:
     target = llvm.Target.from_default_triple().create_target_machine(
         llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=level, jit=True
     )
-    module = llvm.parse_assembly(text, llvm.create_context())
+    module = llvm.parse_assembly(text)
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     for name in ("first", "reset", "step"):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl.translation import scalars, sequences
-from tilecode_rl.translation.arrays import assign, elementwise
+from tilecode_rl.translation.arrays import as_array, assign, elementwise
 from tilecode_rl.translation.flow import split, throw
 from tilecode_rl.translation.iteration import unpack
 from tilecode_rl.translation.lifting import MAPPINGS, SEQUENCES, NotKnown, attempt, fold, lift
@@ -24,6 +24,7 @@ from tilecode_rl.translation.values import (
     Choice,
     Indexed,
     Number,
+    Partial,
     Unknown,
     Value,
     is_known,
@@ -47,6 +48,8 @@ def truth(t: Trace, value: Value) -> Value:
         return scalars.cast(t, value, bool)
     if isinstance(value, Choice):
         return split(t, value, lambda option: truth(t, option))
+    if isinstance(value, Partial):
+        return truth(t, as_array(t, value))
     if isinstance(value, Array):
         if value.positions.size != 1:
             raise throw(t, ValueError("the truth value of this array is ambiguous"))
@@ -72,7 +75,7 @@ def unary(t: Trace, op: Any, x: Value) -> Value:
         return fold(t, op, x)
     except NotKnown:
         pass
-    if isinstance(x, Array):
+    if isinstance(x, Array | Partial):
         return elementwise(t, lambda number: unary(t, op, number), x)
     if isinstance(x, Box) and hasattr(x.cls, name := f"__{op.__name__}__"):
         return t.call(lift(t, getattr(x.cls, name)), x)
@@ -133,6 +136,9 @@ def in_place(t: Trace, op: Any, a: Value, b: Value) -> Value:
 
         split(t, binary(t, op, a, b), store)
         return a
+    if isinstance(a, Partial):
+        t.call(table.by_name["rows assignment"], a.array, a.length(), binary(t, op, a, b))
+        return a
     name = f"__i{op.__name__.strip('_')}__"
     if isinstance(a, Box) and hasattr(a.cls, name):
         return t.call(lift(t, getattr(a.cls, name)), a, b)
@@ -184,8 +190,8 @@ def _on_choice(t: Trace, choice: Choice, is_simple: bool, function: Any) -> Valu
 def _is_numeric(array: Value, other: Value) -> bool:
     """Would NumPy take these two element by element?"""
     is_sequence = isinstance(other, tuple | range) or getattr(other, "cls", None) in SEQUENCES
-    if isinstance(array, Array):
-        return isinstance(other, Array) or is_sequence or bool(kinds_of(plain(other)))
+    if isinstance(array, Array | Partial):
+        return isinstance(other, Array | Partial) or is_sequence or bool(kinds_of(plain(other)))
     kinds = kinds_of(array)
     return is_sequence and bool(kinds) and all(issubclass(kind, np.floating) for kind in kinds)
 
@@ -224,6 +230,8 @@ def _on_objects(t: Trace, op: Any, a: Value, b: Value) -> Value:
             or isinstance(b, Array)
             or (any(map(_is_numpy, (a, b))) and (first or second) in (tuple, list))
         ):
+            return t.unknown("this comparison is not modelled")
+        if isinstance(a, Indexed) or isinstance(b, Indexed):
             return t.unknown("this comparison is not modelled")
         return a is b
     if isinstance(a, str) or first or second or isinstance(a, Indexed) or isinstance(b, Indexed):

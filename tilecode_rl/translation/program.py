@@ -1,10 +1,11 @@
 """Translate `reset` and `step` again and again, until the layout of the state settles."""
 
+import contextlib
 import inspect
 import math
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -16,10 +17,12 @@ from tilecode_rl.translation.attributes import get_attribute
 from tilecode_rl.translation.calls import Interpreter
 from tilecode_rl.translation.emitting import REAL, WHOLE, Module
 from tilecode_rl.translation.flow import fail_if, split, throw
-from tilecode_rl.translation.indexing import get_item, look_up
+from tilecode_rl.translation.indexing import get_item
 from tilecode_rl.translation.iteration import unpack
 from tilecode_rl.translation.lifting import lift
+from tilecode_rl.translation.mappings import look_up
 from tilecode_rl.translation.memory import address, copy_out, element, positions
+from tilecode_rl.translation.models import load_models
 from tilecode_rl.translation.operators import truth
 from tilecode_rl.translation.registers import real, test, whole
 from tilecode_rl.translation.slots import Contents, Memory
@@ -36,17 +39,6 @@ from tilecode_rl.translation.values import (
     Unknown,
     Value,
 )
-
-for _library in (
-    "python",
-    "containers",
-    "mathematics",
-    "shapes",
-    "reductions",
-    "randomness",
-    "outside",
-):
-    import_module(f"tilecode_rl.translation.models.{_library}")
 
 OUTCOME_SIZE = 3  # The reward and the two flags. Words of branches taken follow them.
 _MOST_PASSES = 40
@@ -77,14 +69,15 @@ class MaskRefusal(Exception):
     """Only the action mask cannot be translated."""
 
 
-def translate(env: Any, private: set[int]) -> Program:
+def translate(env: Any, private: set[int], hints: set[Any]) -> Program:
     """Translate an environment. Only the objects whose ids are `private` may be changed by it."""
-    hints: set[Any] = set()
+    load_models()
     wants_mask, work = isinstance(env.action_space, spaces.Discrete), 0
     while True:
         program = Program(env, Findings(private, hints, work=work), wants_mask)
         try:
-            return _settle(program)
+            with _deep_recursion():
+                return _settle(program)
         except Refusal as refusal:
             if refusal.hints <= hints:
                 raise
@@ -103,6 +96,17 @@ def leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, 
             yield from leaves(part, (*path, key))
     else:
         raise ValueError(f"Cannot compile an environment with a {type(space).__name__} space.")
+
+
+@contextlib.contextmanager
+def _deep_recursion() -> Iterator[None]:
+    """Each call or `elif` of the user's takes a score of the interpreter's own."""
+    usual = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual, 4000))
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(usual)
 
 
 def _settle(program: Program) -> Program:

@@ -15,6 +15,7 @@ from tilecode_rl.translation import slots
 from tilecode_rl.translation.copying import blank, plain_fields, set_plain_field
 from tilecode_rl.translation.lifting import MAPPINGS, SEQUENCES
 from tilecode_rl.translation.memory import strided
+from tilecode_rl.translation.models.table import real_class
 from tilecode_rl.translation.program import Program
 from tilecode_rl.translation.trace import Layout
 from tilecode_rl.translation.values import (
@@ -90,7 +91,9 @@ class Reader:
                 made = _empty(form.model)
                 if form.contents.unknown:
                     return old if type(old) is type(made) else made
-                contents = self._contents(form.contents, old if type(old) is type(made) else made)
+                contents = self._contents(
+                    form.contents, *((old,) if type(old) is type(made) else (made, 0))
+                )
                 return frozenset(contents) if isinstance(made, frozenset) else put(made, contents)
             case slots.Block(model=Array() as model):
                 if isinstance(form.contents, Unknown):
@@ -105,11 +108,10 @@ class Reader:
             _empty(form.model), self._rows(form.model, self.row[self.layout.offsets[form] :])
         )
 
-    def _contents(self, contents: slots.Contents, old: Any) -> Any:
+    def _contents(self, contents: slots.Contents, old: Any, absent: Any = MISSING) -> Any:
         olds = fields_of(old)
         fields = {
-            key: self._slot(slot, olds.get(key, MISSING if contents.base else 0))
-            for key, slot in contents.slots.items()
+            key: self._slot(slot, olds.get(key, absent)) for key, slot in contents.slots.items()
         }
         return fields if contents.length is None else list(fields.values())
 
@@ -147,7 +149,7 @@ def put(thing: Any, contents: Any) -> Any:
         thing[...] = contents
     elif isinstance(contents, list):
         thing.clear()
-        (thing.update if isinstance(thing, set) else thing.extend)(contents)
+        (thing.update if isinstance(thing, set | dict) else thing.extend)(contents)
     else:
         for key, value in contents.items():
             if isinstance(thing, dict):
@@ -162,7 +164,7 @@ def put(thing: Any, contents: Any) -> Any:
 def _empty(model: Box) -> Any:
     if model.cls in (deque, defaultdict):
         return deque(maxlen=model.extra) if model.cls is deque else defaultdict(model.extra)
-    return model.cls() if model.cls in (*SEQUENCES, *MAPPINGS) else blank(model.cls)
+    return model.cls() if model.cls in (*SEQUENCES, *MAPPINGS) else blank(real_class(model.cls))
 
 
 def _view(array: Array, offset: int) -> Any:

@@ -58,7 +58,7 @@ def new_sequence(t: Trace, cls: type, items: Sequence[Value], maxlen: int | None
 
 def live_rows(t: Trace, thing: Any, items: list[Value]) -> Rows:
     rows = _rows(t, type(thing), ("live", id(thing)), getattr(thing, "maxlen", None), len(items))
-    rows.live = thing
+    rows.live, rows.extra = thing, getattr(thing, "default_factory", rows.extra)
     t.findings.homes[rows], t.findings.changed = items, True
     return rows
 

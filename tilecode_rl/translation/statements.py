@@ -15,8 +15,8 @@ from tilecode_rl.translation.indexing import get_item, set_item
 from tilecode_rl.translation.iteration import iterate
 from tilecode_rl.translation.lifting import known
 from tilecode_rl.translation.loops import repeat
-from tilecode_rl.translation.models import table
-from tilecode_rl.translation.trace import Dead, Path
+from tilecode_rl.translation.models import load_models, table
+from tilecode_rl.translation.trace import Dead, Limit, Path
 from tilecode_rl.translation.values import MISSING, Unknown, Value
 
 
@@ -125,14 +125,21 @@ class Statements(Expressions):
         def raise_(error: Value) -> None:
             if isinstance(error, Unknown):
                 raise self.t.refusal(error)
+            if self.scope.is_ours and isinstance(error, NotImplementedError):  # A model's limit.
+                error = Limit(str(error))
             raise throw(self.t, self.t.call(error) if isinstance(error, type) else error)
 
         split(self.t, self.visit(node.exc) if node.exc else self.scope.handling[-1], raise_)
 
     def Try(self, node: ast.Try) -> None:
         t, exits = self.t, list[Path]()
-        if node.finalbody:
-            raise t.refusal("`finally` is not modelled")
+        jumps = (
+            part
+            for part in ast.walk(node)
+            if isinstance(part, ast.Return | ast.Break | ast.Continue)
+        )
+        if node.finalbody and (t.handlers or any(jumps)):
+            raise t.refusal("`finally` after a jump or within another `try` is not modelled")
         handlers = [(self._caught(handler), list[Path]()) for handler in node.handlers]
 
         def attempt() -> None:
@@ -156,6 +163,7 @@ class Statements(Expressions):
         for handler, (_, raised) in zip(node.handlers, handlers, strict=True):
             follow(t, lambda h=handler, r=raised: handle(h, r), exits)  # type: ignore[misc]
         join(t, exits)
+        self.run(node.finalbody)
 
     def _caught(self, handler: ast.ExceptHandler) -> Any:
         return known(self.t, self.visit(handler.type), "this") if handler.type else BaseException
@@ -222,6 +230,8 @@ class Statements(Expressions):
 
     def _module(self, name: str) -> Any:
         try:
-            return importlib.import_module(name)
+            module = importlib.import_module(name)
         except ImportError as error:
             raise throw(self.t, error) from None
+        load_models()
+        return module

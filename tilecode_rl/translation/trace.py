@@ -10,7 +10,8 @@ from tilecode_rl.translation.values import MISSING, Box, Place, Unknown, Value
 
 MAX_INSTRUCTIONS = 60_000
 MAX_NUMBERS = 2_000_000  # In the state, and again in temporary arrays.
-MAX_WORK = 1_500_000  # Statements interpreted, over all attempts.
+MAX_WORK = 150_000  # Statements interpreted, over all attempts.
+SET_ORDER, UNREAD = "the order of sets", "history that nothing reads"  # Things that are dropped.
 _ON_STACK = 64
 
 
@@ -19,6 +20,7 @@ class Refusal(ValueError):
 
     def __init__(self, reason: str, place: Place, hints: frozenset[Any] = frozenset()) -> None:
         super().__init__(f"Cannot compile {describe(place)}: {reason}.")
+        self.cause = Unknown(reason, place, hints)
         self.hints = hints
 
     def __reduce__(self) -> Any:
@@ -31,6 +33,10 @@ class Dead(Exception):
 
 class Limit(Exception):
     """Raised in translated code, and never caught there, where it cannot do what Python would."""
+
+    def __init__(self, reason: str, hint: Any = None) -> None:
+        super().__init__(reason)
+        self.hint = hint  # With this, another attempt could.
 
 
 def describe(place: Place) -> str:
@@ -140,7 +146,7 @@ class Trace:
         return self.code.shifted(self.code.arguments["scratch"], offset)
 
     def unknown(self, reason: str, hints: Iterable[Any] = (), shared: bool = False) -> Unknown:
-        return Unknown(reason, self.place, frozenset(hints), shared)
+        return Unknown(reason, self.place, frozenset(hints) - {None}, shared)
 
     def refusal(self, reason: str | Unknown) -> Refusal:
         if isinstance(reason, Unknown):

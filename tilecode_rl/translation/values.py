@@ -172,6 +172,13 @@ class Indexed:
     unlike: bool = False  # Its items are objects or strings, best visited one by one.
 
 
+@dataclass(frozen=True, eq=False)
+class Partial(Indexed):
+    """An array with a run-time number of rows, such as `x[x > 0]`: the first rows of `array`."""
+
+    array: Any = None
+
+
 @dataclass(frozen=True)
 class Stream:
     """A random generator of this class. All of them draw from the training loop's one."""

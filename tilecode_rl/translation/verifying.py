@@ -4,6 +4,7 @@ Both start from the same state, with the same generator. Left to run freely, a c
 part from its twin over a last bit.
 """
 
+import copy
 import math
 import time
 from typing import Any
@@ -19,7 +20,7 @@ from tilecode_rl.translation.machine import Machine
 from tilecode_rl.translation.program import Program, leaves
 from tilecode_rl.translation.restoring import Reader, fields_of, put
 from tilecode_rl.translation.sandbox import LOCK, Streams, sandbox
-from tilecode_rl.translation.trace import Limit
+from tilecode_rl.translation.trace import SET_ORDER, UNREAD, Limit
 from tilecode_rl.translation.values import MISSING
 
 SHARE_OF_TIME = 0.02  # For checks of ordinary transitions. One through a new branch is always made.
@@ -123,14 +124,15 @@ class Verifier:
         real_rng.state = self._rng.bit_generator.state
         status = self._run(is_reset)
         if status and isinstance(self.machine.failures[status - 1][0], Limit):
-            raise MismatchError(f"Cannot compile {self.machine.explain(status)}.")
+            stopped = MismatchError(f"Cannot compile {self.machine.explain(status)}.")
+            raise stopped from self.machine.failures[status - 1][0]
         try:
             real = self._real(is_reset)
         except Exception as error:
             # What is not modelled, such as a history, is not restored either, and may be too short.
             if status or (
                 restore
-                and "lists that nothing reads" in program.findings.dropped
+                and UNREAD in program.findings.dropped
                 and isinstance(error, LookupError | ZeroDivisionError)
             ):
                 return not status
@@ -191,7 +193,7 @@ class Verifier:
                     (
                         f"a {type(thing).__name__}",
                         thing,
-                        set(contents) if isinstance(thing, set) else contents,
+                        put(copy.copy(thing), contents),
                     )
                 )
         for name, theirs, ours in pairs:
@@ -243,6 +245,8 @@ class Verifier:
             f"The compiled {type(self.program.env.unwrapped).__name__} differs from the real one. "
             f"On {call} from {start!s:.600}, {difference}. If the environment's class or globals "
             "have changed, compile it again; otherwise train with backend='auto'."
+            + " Sort any set whose order matters."
+            * (SET_ORDER in self.program.findings.dropped)
         )
 
 

@@ -1,5 +1,6 @@
 """The methods of lists, tuples, sets, deques and dicts."""
 
+import functools
 import operator
 from collections import OrderedDict, defaultdict, deque
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 
 from tilecode_rl.translation import sequences
 from tilecode_rl.translation.flow import exists, present, split
-from tilecode_rl.translation.indexing import look_up
-from tilecode_rl.translation.iteration import keys_of
+from tilecode_rl.translation.indexing import get_item
+from tilecode_rl.translation.iteration import iterate
 from tilecode_rl.translation.lifting import MAPPINGS, known
-from tilecode_rl.translation.models.python import unknown, unordered
+from tilecode_rl.translation.mappings import keys_of, look_up, new_mapping, set_key
+from tilecode_rl.translation.models.python import computed, unknown, unordered
 from tilecode_rl.translation.models.table import model, native
 from tilecode_rl.translation.trace import Trace
-from tilecode_rl.translation.values import Box, Unknown, Value
+from tilecode_rl.translation.values import Box, Rows, Unknown, Value
 
 
 def mutator(*reals: Any) -> Any:
@@ -231,25 +233,37 @@ def _get(t: Trace, mapping: Box, key: Value, default: Value = None) -> Value:
 
 
 native(*_methods("keys"), fresh=False)(keys_of)
-model(*_methods("values"), fresh=False)(lambda mapping: tuple(mapping[key] for key in mapping))
-model(*_methods("items"), fresh=False)(
-    lambda mapping: tuple((key, mapping[key]) for key in mapping)
-)
 
 
-@native(*_methods("copy"), fresh=False)
-def _copy(t: Trace, mapping: Box) -> Value:
-    return t.new(mapping.cls, t.read(mapping), mapping.extra)
+def _for_keys(mapping: Any, function: Any) -> Any:
+    keys = mapping.keys()
+    if isinstance(keys, tuple):
+        return tuple(function(key) for key in keys)
+    return computed(len(keys), lambda k: function(keys[k]))
+
+
+model(*_methods("values"), fresh=False)(lambda d: _for_keys(d, lambda key: d[key]))
+model(*_methods("items"), fresh=False)(lambda d: _for_keys(d, lambda key: (key, d[key])))
+
+
+@native(pure=False)
+def _new_mapping(t: Trace, cls: type, factory: Value = None) -> Value:
+    return new_mapping(t, cls, factory)
+
+
+@model(*_methods("copy"), fresh=False)
+def _copy(mapping: Any) -> Any:
+    return _update(_new_mapping(type(mapping), getattr(mapping, "default_factory", None)), mapping)
 
 
 @native(*_methods("clear"), pure=False)
 def _clear_mapping(t: Trace, mapping: Box) -> None:
-    t.write(mapping, {})
+    sequences.fill(t, mapping, ()) if isinstance(mapping, Rows) else t.write(mapping, {})
 
 
-@native(defaultdict, pure=False)
-def _defaultdict(t: Trace, factory: Value = None) -> Value:
-    return t.new(defaultdict, {}, factory)
+mutator(defaultdict)(
+    lambda factory=None, other=(): _update(_new_mapping(defaultdict, factory), other)
+)
 
 
 @mutator(*_methods("update"), dict.__ior__)
@@ -264,9 +278,11 @@ def _merge(t: Trace, mapping: Box, other: Value) -> None:
     contents = other if isinstance(other, Unknown) else t.read(other)
     if isinstance(contents, Unknown):
         t.write(mapping, contents)
-        return
-    for key, value in contents.items():
-        t.set_field(mapping, key, present(t, value, lambda key=key: look_up(t, mapping, key)))  # type: ignore[misc]
+    elif isinstance(other, Rows):
+        iterate(t, other, lambda key: set_key(t, mapping, key, get_item(t, other, key)))
+    else:
+        for key, value in contents.items():
+            present(t, value, lambda: None, functools.partial(set_key, t, mapping, key))
 
 
 model(dict, OrderedDict, pure=False)(lambda other=(), /, **more: _update({}, other, **more))

@@ -6,7 +6,7 @@ import functools
 import itertools
 import operator
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -14,10 +14,11 @@ import numpy as np
 from tilecode_rl.translation import attributes, operators, scalars, sequences
 from tilecode_rl.translation.flow import follow, join, throw
 from tilecode_rl.translation.indexing import get_item
-from tilecode_rl.translation.iteration import indexed, keys_of, unpack
+from tilecode_rl.translation.iteration import indexed, unpack
 from tilecode_rl.translation.lifting import MAPPINGS, SEQUENCES, attempt, known
+from tilecode_rl.translation.mappings import keys_of
 from tilecode_rl.translation.memory import element
-from tilecode_rl.translation.models.table import model, native, pure
+from tilecode_rl.translation.models.table import model, native, pure, real_class
 from tilecode_rl.translation.trace import Path, Trace
 from tilecode_rl.translation.values import (
     KINDS,
@@ -29,6 +30,7 @@ from tilecode_rl.translation.values import (
     Lazy,
     Method,
     Number,
+    Partial,
     Stream,
     Unknown,
     Value,
@@ -36,7 +38,7 @@ from tilecode_rl.translation.values import (
     type_name,
 )
 
-pure(str, repr, format, chr, ord, bin, hex, hash, complex, bytes, slice, np.dtype)
+pure(str, repr, format, chr, ord, bin, hex, hash, complex, bytes, slice, np.dtype, ascii)
 
 
 @native(pure=False)
@@ -139,10 +141,14 @@ def _with_class(t: Trace, x: Value, function: Callable[[type], Value]) -> Value:
         return scalars.by_kind(t, lambda _, number: function(number.kinds[0]), x)
     if isinstance(x, Closure | Method):
         return function(type(_with_class))
-    if isinstance(x, Indexed | Lazy):
-        return t.unknown("the type of this is not modelled")
+    if type(x) in (Indexed, Lazy):
+        return function(Iterable)
     return function(
-        np.ndarray if isinstance(x, Array) else x.cls if isinstance(x, Box | Stream) else type(x)
+        np.ndarray
+        if isinstance(x, Array | Partial)
+        else real_class(x.cls)
+        if isinstance(x, Box | Stream)
+        else type(x)
     )
 
 
@@ -171,7 +177,7 @@ def _getattr(t: Trace, owner: Value, name: Value, default: Value = MISSING) -> V
 
 @native(hasattr, fresh=False)
 def _hasattr(t: Trace, owner: Value, name: Value) -> Value:
-    if isinstance(owner, Number | Array):
+    if isinstance(owner, Number | Array | Partial):
         return _with_class(t, owner, lambda cls: hasattr(cls, name))
     if is_known(owner) or isinstance(owner, tuple):
         return hasattr(owner, name)

@@ -154,6 +154,24 @@ def _integers(
     return _sample(draw, size, dtype, *((0, low) if high is None else (low, high)))
 
 
+@drawing(Generator.dirichlet)
+def _dirichlet(rng: Any, alpha: Any) -> Any:
+    if np.max(alpha) < 0.1:
+        raise NotImplementedError("a Dirichlet draw with so small an alpha is not modelled")
+    parts = rng.gamma(np.asarray(alpha, float))
+    return parts * (1.0 / sum(parts))
+
+
+@drawing(Generator.multinomial)
+def _multinomial(rng: Any, n: Any, pvals: Any) -> Any:
+    counts, rest = np.zeros(len(pvals), int), 1.0
+    for k in range(len(pvals) - 1):
+        counts[k] = rng.binomial(n, min(float(pvals[k]) / rest, 1.0)) if n > 0 else 0
+        n, rest = n - counts[k], rest - float(pvals[k])
+    counts[-1] = n
+    return counts
+
+
 def _swap(x: Any, i: Any, j: Any) -> None:
     x[i], x[j] = (x[j].copy(), x[i].copy()) if isinstance(x, np.ndarray) else (x[j], x[i])
 
@@ -281,7 +299,7 @@ def _triangular(rng: Any, low: Any = 0.0, high: Any = 1.0, mode: Any = None) -> 
 _SHARED = (
     "normal lognormal laplace logistic gumbel vonmises exponential rayleigh gamma beta weibull "
     "pareto chisquare standard_t standard_normal poisson geometric triangular binomial random "
-    "shuffle permutation choice"
+    "shuffle permutation choice dirichlet multinomial"
 )
 SUBSTITUTES: dict[type, dict[str, Any]] = {
     RandomState: {

@@ -1,20 +1,20 @@
 """NumPy's ways to make, view, join and index arrays."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
 
 from tilecode_rl.translation import arrays
-from tilecode_rl.translation.arrays import as_array, for_each_length, view
+from tilecode_rl.translation.arrays import as_array, view
 from tilecode_rl.translation.flow import split
 from tilecode_rl.translation.lifting import attempt, known
 from tilecode_rl.translation.memory import strided
-from tilecode_rl.translation.models.python import refuse, unknown
+from tilecode_rl.translation.models.python import unknown
 from tilecode_rl.translation.models.table import model, native
-from tilecode_rl.translation.registers import whole
 from tilecode_rl.translation.trace import Trace
-from tilecode_rl.translation.values import Array, Number, Unknown, Value, kind_of
+from tilecode_rl.translation.values import Array, Partial, Unknown, Value, kind_of, kinds_of
 
 ARRAY = np.ndarray
 
@@ -62,6 +62,11 @@ def _item(a: Any, *index: Any) -> Any:
 @native("array.flat", fresh=False)
 def flat(t: Trace, a: Value) -> Value:
     """All the elements in a row, as a view even where NumPy would copy. Index it with numbers."""
+    if isinstance(a, Partial):
+        rows = flat(t, a.array)
+        return arrays.leading(
+            t, rows, t.call(operator.mul, a.length(), rows.shape[0] // a.array.shape[0])
+        )
     return with_array(t, a, lambda array: view(array, array.positions.ravel()))
 
 
@@ -111,11 +116,21 @@ for _name in [
 
 model("array.T", fresh=False)(lambda a: np.transpose(a))
 model("array.real", fresh=False)(lambda a: a)
-native("array.shape", np.shape, fresh=False)(lambda t, a: with_array(t, a, lambda x: x.shape))
+
+
+@native("array.shape", np.shape, fresh=False)
+def _shape(t: Trace, a: Value) -> Value:
+    if isinstance(a, Partial):
+        return a.length(), *a.array.shape[1:]
+    return () if kinds_of(a) else with_array(t, a, lambda x: x.shape)
+
+
 model("array.ndim", np.ndim, fresh=False)(lambda a: len(np.shape(a)))
 model("array.size", np.size, fresh=False)(lambda a: math.prod(np.shape(a)))
 model(np.isscalar, fresh=False)(lambda x: isinstance(x, int | float | str | np.generic))
-native("array.dtype", fresh=False)(lambda t, a: with_array(t, a, lambda x: np.dtype(x.kind)))
+native("array.dtype", fresh=False)(
+    lambda t, a: with_array(t, getattr(a, "array", a), lambda x: np.dtype(x.kind))
+)
 
 
 @native(np.empty, pure=False)
@@ -205,106 +220,4 @@ def _pad(array: Any, pad_width: Any, mode: Any = "constant", *, constant_values:
     widths = np.broadcast_to(pad_width, (array.ndim, 2))
     result = np.full(np.array(array.shape) + widths.sum(axis=1), constant_values, array.dtype)
     result[tuple(slice(w[0], w[0] + n) for w, n in zip(widths, array.shape, strict=True))] = array
-    return result
-
-
-def _indices(a: Any, parts: Any) -> Any:
-    """The shape that index arrays select, and a function from a flat place in it to an index."""
-    columns = [np.asarray(part) for part in parts]
-    shape = np.broadcast_shapes(*[column.shape for column in columns])
-    spread = [flat(np.broadcast_to(column, shape)) for column in columns]
-    return shape, lambda k: tuple(column[k] for column in spread)
-
-
-def _is_mask(part: Any) -> Any:
-    return not isinstance(part, slice) and np.asarray(part).dtype == bool
-
-
-@model("array gather", pure=False)
-def _gather(a: Any, parts: Any) -> Any:
-    if len(parts) == 2 and isinstance(parts[0], slice) and a.ndim == 2:
-        return a[parts[0]].T[parts[1]].T
-    if len(parts) == 2 and isinstance(parts[1], slice):
-        return a[:, parts[1]][parts[0]]
-    if any(part is None or part is ... or isinstance(part, slice) for part in parts):
-        return unknown("this index is not modelled")
-    if _is_mask(parts[0]):
-        if len(parts) > 1 or np.shape(parts[0]) != a.shape[: np.ndim(parts[0])]:
-            return unknown("this mask is not modelled")
-        parts = np.nonzero(parts[0])
-    return _gather_indices(a, parts)
-
-
-@model(pure=False)
-def _gather_indices(a: Any, parts: Any) -> Any:
-    shape, index = _indices(a, parts)
-    result = np.zeros((math.prod(shape), *a.shape[len(parts) :]), a.dtype)
-    for k in range(len(result)):
-        result[k] = a[index(k)]
-    return result.reshape((*shape, *result.shape[1:]))
-
-
-@model("array scatter", pure=False)
-def _scatter(a: Any, parts: Any, value: Any) -> None:
-    if any(part is None or part is ... or isinstance(part, slice) for part in parts):
-        refuse("assigning through both a slice and an index array is not modelled")
-    if _is_mask(parts[0]):
-        mask = np.array(parts[0])
-        if len(parts) > 1 or mask.shape != a.shape:
-            refuse("assigning through this mask is not modelled")
-        if np.ndim(value) == 0:
-            a[...] = np.where(mask, np.asarray(value).astype(a.dtype), a)
-            return
-        parts = np.nonzero(mask)
-    shape, index = _indices(a, parts)
-    rest = a.shape[len(parts) :]
-    values = np.broadcast_to(np.array(value, a.dtype), (*shape, *rest)).reshape(
-        (math.prod(shape), *rest)
-    )
-    for k in range(len(values)):
-        a[index(k)] = values[k]
-
-
-@native(pure=False)
-def leading(t: Trace, a: Value, length: Value) -> Value:
-    """`a[:length]`, for a length that is in range."""
-    if isinstance(length, Unknown):
-        return length
-    if not isinstance(length, Number):
-        return view(a, a.positions[:length])
-    return for_each_length(
-        t, whole(t, length), len(a.positions), lambda n: view(a, a.positions[:n])
-    )
-
-
-@model(np.argwhere)
-def _argwhere(a: Any) -> Any:
-    a = np.asarray(a)
-    found, count = np.zeros((a.size, a.ndim), np.int64), 0
-    for k, x in enumerate(flat(a)):
-        if x:
-            found[count] = np.unravel_index(k, a.shape)
-            count += 1
-    return leading(found, count)
-
-
-model(np.nonzero, ARRAY.nonzero)(lambda a: tuple(np.argwhere(a).T))
-model(np.flatnonzero)(lambda a: np.argwhere(flat(a))[:, 0])
-
-
-@model(np.unravel_index)
-def _unravel_index(index: Any, shape: Any) -> Any:
-    index = np.int64(index)
-    if np.any((index < 0) | (index >= math.prod(shape))):
-        raise ValueError("index is out of bounds")
-    return tuple(index // math.prod(shape[k + 1 :]) % shape[k] for k in range(len(shape)))
-
-
-@model(np.ravel_multi_index)
-def _ravel_multi_index(multi_index: Any, dims: Any) -> Any:
-    result = np.int64(0)
-    for index, size in zip(multi_index, dims, strict=True):
-        if np.any((index < 0) | (index >= size)):
-            raise ValueError("invalid entry in coordinates array")
-        result = result * size + index
     return result

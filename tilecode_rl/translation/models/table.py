@@ -37,6 +37,8 @@ class Model:
 
 MODELS: dict[Any, Model] = {}
 by_name: dict[str, Model] = {}  # Parts of the language that are written as models.
+STAND_INS: dict[type, type] = {}  # A plain class for a library's, with the same fields.
+READ_AS: dict[type, Callable[[Any], Any]] = {}  # Makes a plain object of one that never changes.
 IDLE_CONTEXT = object()  # A context manager that changes no result.
 MAY_SHARE = frozenset(
     [
@@ -97,6 +99,14 @@ def model(*reals: Any, **traits: bool) -> Callable[[Any], Any]:
 
 def native(*reals: Any, splits: bool = True, **traits: bool) -> Callable[[Any], Any]:
     return model(*reals, native=True, splits=splits, **traits)
+
+
+def stands_in(real: type) -> Callable[[Any], Any]:
+    return lambda cls: STAND_INS.setdefault(real, cls)
+
+
+def real_class(cls: type) -> type:
+    return next((real for real, ours in STAND_INS.items() if ours is cls), cls)
 
 
 def pure(*reals: Any) -> None:
