@@ -30,6 +30,7 @@ from tilecode_rl.td.replay.greedy import Explanation, Greedy
 from tilecode_rl.td.replay.heads import Heads
 from tilecode_rl.td.replay.rule import ReplayRule, visited
 from tilecode_rl.td.replay.state import Replay
+from tilecode_rl.td.replay.teacher import labelled
 from tilecode_rl.td.replay.tilings import Tilings, checking_coder
 from tilecode_rl.td.rules.rule import Rule
 from tilecode_rl.td.saving import Reader
@@ -119,6 +120,8 @@ class ReplayQLearning(ActingAgent):
                 raise ValueError("With no environment, pass what load_demonstrations returns.")
             self._setup(self._arguments | {"env": EnvBinding(*infer_spaces(source))})
         with self._turns:
+            if not isinstance(source, Demonstrations):
+                source = labelled(source, self._binding, self._seed(FITTING))
             demos = fit_to_spaces(source, self.observation_space, self.action_space)
             rule, engine = self._rule, self._engine
             rows = logs.log_rows(demos, rule.heads, len(self._state.allowed))
