@@ -188,7 +188,7 @@ class ReplayQLearning(ActingAgent):
             greedy = self._greedy
             error = greedy.td_error(point, taken, reward, following, action_masks)
             allowed = None if terminated else greedy.allowed(action_masks, ())
-            transitions.add(self._rule, self._engine, point, taken, reward, following, allowed)
+            transitions.add(self._engine, point, taken, reward, following, allowed)
         return error
 
     def tile_table(self) -> TileTable:

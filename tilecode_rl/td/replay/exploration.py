@@ -8,13 +8,13 @@ import math
 
 import numpy as np
 
-from tilecode_rl._jit import Floats, inline, outline
+from tilecode_rl._jit import Floats, inline, noinline
 from tilecode_rl.td.draws import random_below, uniform
 from tilecode_rl.td.learner import Choice, Learner, Mask
 from tilecode_rl.td.policies.policy import Policy
 from tilecode_rl.td.replay.heads import MEAN, best_column, clipped
 from tilecode_rl.td.replay.rows import sum_rows
-from tilecode_rl.td.replay.state import Replay
+from tilecode_rl.td.replay.state import Replay, state_of
 from tilecode_rl.td.replay.tilings import find_starts
 from tilecode_rl.td.replay.update import PATIENCE, falling
 
@@ -47,12 +47,13 @@ def _write(state: Replay, d: int, action: float, written: Floats) -> None:
 
 @inline
 def _choose(learner: Learner, given: int) -> Choice:
-    learner.state.counters[0].blocked = _read_mask(learner.state, learner.mask)
-    _explore(learner.state, learner.actions)
+    state = state_of(learner)
+    state.counters[0].blocked = _read_mask(state, learner.mask)
+    _explore(state, learner.actions)
     return Choice(0, 0, 0.0)
 
 
-@outline
+@noinline
 def _explore(state: Replay, written: Floats) -> None:
     """Choose for the buffer's last row."""
     options, counters, buffer = state.options[0], state.counters[0], state.buffer
@@ -107,7 +108,7 @@ def _normal(state: Replay) -> float:
 
 @inline
 def _greedy(learner: Learner) -> int:
-    state = learner.state
+    state = state_of(learner)
     firsts, sums = state.columns.firsts, state.sums
     _read_mask(state, learner.mask)
     find_starts(state.tiler, learner.point, state.starts)

@@ -4,10 +4,12 @@ The work is done on copies, in short kernel calls, so Ctrl-C is heard and loses 
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._packed import Packed
 from tilecode_rl.td.replay.buffer import IMITATED
 from tilecode_rl.td.replay.heads import MEAN, Heads
 from tilecode_rl.td.replay.rows import Rows, aligned_zeros
@@ -84,18 +86,20 @@ def change_unit(state: Replay, heads: Heads, sums: Rows, first: int) -> None:
 
 def fit_sums(state: Replay, sums: Rows, rows: Ints, passes: int, rng: np.random.Generator) -> None:
     """Train the table to give these rows of the buffer their sums."""
+    packed: Any = Packed(state)
     for count in range(1, passes + 1):
         order = rng.permutation(rows)
         for part in chunks(state, len(order)):
-            regress(state, order[part], sums, 0.8 / count)
+            regress(packed, order[part], sums, 0.8 / count)
     state.average[:] = state.table
 
 
 def relearn(state: Replay, updates: int) -> None:
     """Replay this many rows. The greedy policy becomes the mean over the last of them."""
+    packed: Any = Packed(state)
     for stage in range(-8, 8):
         for part in chunks(state, updates // 16):
-            replay_rows(state, part.stop - part.start)
+            replay_rows(packed, part.stop - part.start)
         if stage >= 0:
             state.average[:] += (state.table - state.average) / np.float32(stage + 1)
     counters = state.counters[0]

@@ -3,6 +3,8 @@
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from tilecode_rl._jit import Floats, Ints
@@ -65,3 +67,14 @@ class Replay(NamedTuple):
 
     def restored(self, saved: Any) -> Self:
         return self
+
+
+@intrinsic
+def state_of(typing: Any, learner: Any) -> Any:
+    """A packed learner's state, as `Packed(state)` would be: a pointer, and not thirty arrays."""
+    at = learner.fields.fields.index("state")
+
+    def point(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.gep_inbounds(builder, arguments[0], 0, at)
+
+    return type(learner)(learner.fields[at])(learner), point

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tilecode_rl._jit import Floats, inline, kernel, outline
+from tilecode_rl._jit import Floats, inline, kernel, noinline
 from tilecode_rl.td.learner import BAD_REWARD, NO_ACTION, OK, Learner, Transition
 from tilecode_rl.td.replay.buffer import LAST, STEP, TERMINAL
-from tilecode_rl.td.replay.state import Replay
+from tilecode_rl.td.replay.state import Replay, state_of
 from tilecode_rl.td.replay.tilings import FARTHEST, find_starts
 from tilecode_rl.td.replay.update import replay, sweep
 from tilecode_rl.td.rules.rule import Hooks
@@ -16,7 +16,7 @@ MAX_REWARD = 1e100
 SPARE_ROWS = 3  # The most that one step or one `update` adds.
 
 
-@outline
+@noinline
 def append(state: Replay, point: Floats, terminal: bool) -> None:
     """Add a row, with no action yet. A terminal state has no value, so its point is not read."""
     counters, buffer = state.counters[0], state.buffer
@@ -34,7 +34,7 @@ def append(state: Replay, point: Floats, terminal: bool) -> None:
     counters.fresh += 1
 
 
-@outline
+@noinline
 def complete(state: Replay, row: int, reward: float, terminated: bool) -> float:
     """Give a row's action its reward, and learn if that is due. Return the new rows' sum of |δ|."""
     counters, errors = state.counters[0], 0.0
@@ -69,18 +69,18 @@ def _average(state: Replay) -> None:
 
 @inline
 def _begin(learner: Learner, point: Floats) -> None:
-    append(learner.state, point, np.bool_(False))
-    learner.state.counters[0].held = 0
+    append(state_of(learner), point, np.bool_(False))
+    state_of(learner).counters[0].held = 0
 
 
 @inline
 def _observe(learner: Learner, terminated: bool) -> None:
-    append(learner.state, learner.point, terminated)
+    append(state_of(learner), learner.point, terminated)
 
 
 @inline
 def _update(learner: Learner, step: Transition) -> int:
-    state = learner.state
+    state = state_of(learner)
     counters = state.counters[0]
     if not abs(step.reward) < MAX_REWARD:
         learner.episode[0].running = False
@@ -95,8 +95,8 @@ def _update(learner: Learner, step: Transition) -> int:
 
 @inline
 def _room(learner: Learner) -> int:
-    counters = learner.state.counters[0]
-    free = len(learner.state.buffer.kinds) - counters.rows - SPARE_ROWS
+    counters = state_of(learner).counters[0]
+    free = len(state_of(learner).buffer.kinds) - counters.rows - SPARE_ROWS
     return max(min(free, counters.fit_at - counters.seen), 0)  # type: ignore[no-any-return]
 
 

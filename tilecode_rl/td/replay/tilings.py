@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from gymnasium import spaces
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel
+from tilecode_rl._jit import Floats, Ints, kernel, noinline
 from tilecode_rl._lanes import vector_view
 from tilecode_rl.td.replay.rows import Starts
 from tilecode_rl.td.replay.state import Tiler
@@ -108,7 +108,7 @@ def _whitening(points: Floats, discrete: list[int], rng: Any) -> Floats:
     return mixing
 
 
-@inline
+@noinline
 def find_starts(tiler: Tiler, point: Floats, starts: Starts) -> bool:
     """Write where the point's rows start, unless it has none."""
     inputs, width = tiler.inputs, len(point)

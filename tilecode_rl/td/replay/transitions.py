@@ -5,15 +5,14 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._jit import Floats
+from tilecode_rl._packed import Packed
 from tilecode_rl.td.engine import Engine
 from tilecode_rl.td.learner import BAD_REWARD
 from tilecode_rl.td.replay.buffer import LAST
-from tilecode_rl.td.replay.rule import ReplayRule
 from tilecode_rl.td.replay.steps import MAX_REWARD, append_point, complete_row
 
 
 def add(
-    rule: ReplayRule,
     engine: Engine,
     point: Floats,
     action: Floats,
@@ -24,20 +23,21 @@ def add(
     """Keep a transition whose points have tiles. `following` is None if it was terminal."""
     if not abs(reward) < MAX_REWARD:
         engine.check(BAD_REWARD)
-    engine.adopt(rule.make_room(engine, engine.learner))
+    engine.adopt(engine.rule.make_room(engine, engine.learner))
     state = engine.learner.state
+    packed: Any = Packed(state)
     buffer, counters, running = state.buffer, state.counters[0], engine.episode["running"]
     row = last = int(counters["rows"]) - 1
     goes_on = row >= 0 and buffer.kinds[row] == LAST and np.array_equal(buffer.points[row], point)
     if running or not goes_on:
-        append_point(state, np.ascontiguousarray(point), False)
+        append_point(packed, np.ascontiguousarray(point), False)
         row += 1
     buffer.actions[row] = action
-    append_point(state, np.array(point if following is None else following), following is None)
+    append_point(packed, np.array(point if following is None else following), following is None)
     if allowed is not None and buffer.allowed.size:
         buffer.allowed[row + 1] = allowed
     if running:  # The agent's own episode goes on from the buffer's last row.
         for array in buffer:
             array[row + 2] = array[last]
         counters["rows"] += 1
-    complete_row(state, row, reward, following is None)
+    complete_row(packed, row, reward, following is None)

@@ -9,16 +9,17 @@ others, 2018), so that the large errors far from a goal do not drown the small v
 import math
 from typing import Any
 
-from tilecode_rl._jit import Ints, inline, kernel, outline
+from tilecode_rl._jit import Ints, inline, kernel, noinline
 from tilecode_rl.td.draws import scheduled, uniform
 from tilecode_rl.td.replay.buffer import IMITATED, LAST, STEP, TERMINAL
 from tilecode_rl.td.replay.heads import CURVE, MEAN, SHARPNESS, SLOPE, best_column, clipped, squash
-from tilecode_rl.td.replay.rows import Rows, Starts, add_to_rows, sum_rows
+from tilecode_rl.td.replay.rows import Rows, Starts, add_to_rows, prefetch, sum_rows
 from tilecode_rl.td.replay.state import Replay
 
 STRETCH = 128  # Rows replayed in one backward sweep.
 PATIENCE = 5000  # Transitions before step sizes and exploration start to fall.
 GAP = 0.4  # The share of an action's shortfall that lowers its target (Baird's advantage learning).
+LOGGED_LAM = 0.5  # A logged step's λ, as a share of lam.
 ACTOR_STEP = 0.02  # μ's step size, as a share of alpha.
 _LARGEST = 1e30  # In the table, so that float32 cannot overflow.
 
@@ -41,7 +42,7 @@ def falling(line: Any, counters: Any) -> float:
     return line.end * math.sqrt(PATIENCE / max(counters.seen, PATIENCE))
 
 
-@outline
+@noinline
 def replay(state: Replay, updates: int) -> None:
     """Sweep about this many rows, in stretches that favour the recent ones."""
     counters = state.counters[0]
@@ -59,12 +60,13 @@ def replay_rows(state: Replay, updates: int) -> int:
     return 0
 
 
-@outline
+@noinline
 def sweep(state: Replay, first: int, last: int) -> float:
     """Update rows `last - 1` down to `first`. Return the sum of |δ|, in the rewards' units."""
     options, counters, buffer = state.options[0], state.counters[0], state.buffer
     sums, change, continuous = state.sums, state.change, state.columns.continuous
-    step = falling(options.alpha, counters) / buffer.starts.shape[1]
+    n_active = buffer.starts.shape[1]
+    step = falling(options.alpha, counters) / n_active
     gamma, lam, per_unit = options.gamma, options.lam, 1.0 / counters.unit if counters.unit else 0.0
     # No return lies outside these, so that the maximum's upward bias cannot feed on itself.
     horizon = 1.0 / max(1.0 - gamma, 1e-12)
@@ -76,6 +78,9 @@ def sweep(state: Replay, first: int, last: int) -> float:
         if kind == TERMINAL:
             following = 0.0
             continue
+        if row > first + 1:  # The buffer is far larger than any cache.
+            for t in range(0, n_active, 16):
+                prefetch(buffer.starts, (row - 2) * n_active + t)
         sum_rows(state.table, buffer.starts[row], sums)
         best, taken = _parabolas(state, row) if continuous else _advantages(state, row)
         value = min(max(expand(best), lowest), highest)
@@ -99,7 +104,8 @@ def sweep(state: Replay, first: int, last: int) -> float:
         else:
             _change_advantages(state, row, share, step * anchor * counters.error_size)
         add_to_rows(state.table, buffer.starts[row], change)
-        following = value + lam * (target - value)
+        # Another controller's later steps say less about what the agent would earn.
+        following = value + (lam if kind == STEP else lam * LOGGED_LAM) * (target - value)
     return errors * counters.unit
 
 
