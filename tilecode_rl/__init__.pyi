@@ -24,6 +24,8 @@ from .td.errors import DivergenceError as DivergenceError
 from .td.prediction import MonteCarloPrediction as MonteCarloPrediction
 from .td.prediction import TDPrediction as TDPrediction
 from .td.replay.agent import ReplayQLearning as ReplayQLearning
+from .td.rule_agent import RuleAgent as RuleAgent
+from .td.rules.users import UpdateRule as UpdateRule
 from .td.schedule import Schedule as Schedule
 from .tiling.coder import TileCoder as TileCoder
 from .translation.compile import compile_env as compile_env

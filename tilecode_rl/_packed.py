@@ -4,23 +4,29 @@ numba passes an array as seven words. For a tuple of twenty, unpacking them cost
 learning step on each call from Python, and much of the time that it takes to compile each block.
 """
 
+import functools
 import hashlib
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import lower_constant
 from numba.core.typing.templates import AttributeTemplate, infer_getattr
 from numba.extending import (
     NativeValue,
     intrinsic,
     lower_getattr_generic,
     models,
+    overload_method,
     register_model,
     unbox,
 )
+
+_GLOBALS: list[Any] = []
 
 
 class Packed:
@@ -29,8 +35,43 @@ class Packed:
     def __init__(self, fields: tuple[Any, ...]) -> None:
         self._fields = fields  # Its arrays must outlive the pointers to them.
         self._bytes = np.frombuffer(_laid_out(fields)[0], np.uint8).copy()
-        self.address = self._bytes.ctypes.data
+        self._numba_address_ = self._bytes.ctypes.data
         self._numba_type_ = _Pointer(numba.typeof(fields))
+
+
+class PassesToNumba:
+    """An object that users' own numba functions may take as an argument, or read as a global."""
+
+    def _numba_fields(self) -> tuple[Any, ...]:
+        raise NotImplementedError
+
+    @property
+    def _packed(self) -> Packed:
+        if not hasattr(self, "_packed_fields"):
+            self._packed_fields = Packed(self._numba_fields())
+        return self._packed_fields
+
+    @property
+    def _numba_type_(self) -> Any:
+        return self._packed._numba_type_
+
+    @property
+    def _numba_address_(self) -> int:
+        return self._packed._numba_address_
+
+
+def method_of(fields: type) -> Callable[[Any], Any]:
+    """Make a function a method, in compiled code, of whatever is packed as these fields."""
+
+    def register(function: Any) -> Any:
+        @functools.wraps(function)
+        def choose(pointer: Any, *_: Any, **__: Any) -> Any:
+            return function if pointer.fields.instance_class is fields else None
+
+        overload_method(_Pointer, function.__name__, jit_options={"_nrt": True})(choose)
+        return function
+
+    return register
 
 
 def _laid_out(value: Any) -> tuple[bytes, int]:
@@ -74,10 +115,17 @@ class _PointerModel(models.PrimitiveModel):
 
 @unbox(_Pointer)
 def _unbox(pointer: _Pointer, packed: Any, c: Any) -> Any:
-    number = c.pyapi.object_getattr_string(packed, "address")
+    number = c.pyapi.object_getattr_string(packed, "_numba_address_")
     address = c.pyapi.long_as_voidptr(number)
     c.pyapi.decref(number)
     return NativeValue(c.builder.bitcast(address, c.context.get_value_type(pointer)))
+
+
+@lower_constant(_Pointer)
+def _as_global(context: Any, builder: Any, pointer: _Pointer, owner: Any) -> Any:
+    _GLOBALS.append(owner)  # The code holds only its address.
+    address = context.add_dynamic_addr(builder, owner._numba_address_, info=pointer.name)
+    return builder.bitcast(address, context.get_value_type(pointer))
 
 
 @infer_getattr

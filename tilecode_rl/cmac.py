@@ -1,7 +1,7 @@
 """Weights on tiles, and Albus's update."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,8 +9,11 @@ from numpy.typing import ArrayLike
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._jit import Floats, Ints, inline, kernel
 from tilecode_rl._lanes import LANES, load, padded, rolled, store, zeros
+from tilecode_rl._packed import PassesToNumba, method_of
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.coder import TileCoder
+from tilecode_rl.tiling.jitted import checked_tiles
+from tilecode_rl.tiling.kernel import Grid, spaced
 
 MAX_WEIGHTS = 2**29  # 4 GiB
 _CACHE_LINE = 64
@@ -89,7 +92,30 @@ def read_table(table: Floats, indices: Ints, n_outputs: int) -> Floats:
     return values[:, :n_outputs].reshape(*indices.shape[:-1], n_outputs)
 
 
-class CMAC:
+class _JittedCMAC(NamedTuple):
+    """A `CMAC`, as a user's compiled code sees it."""
+
+    rows: Grid  # spaced
+    table: Floats
+    n_outputs: int
+    weights: Floats
+
+
+@method_of(_JittedCMAC)
+def value(cmac, x):  # type: ignore[no-untyped-def]  # numba compares annotations.
+    values = np.empty(cmac.n_outputs + LANES)[: cmac.n_outputs]
+    values_of(cmac.table, checked_tiles(cmac.rows, x), values)
+    return values
+
+
+@method_of(_JittedCMAC)
+def update(cmac, x, error, alpha, output=0):  # type: ignore[no-untyped-def]
+    if not (0 <= output < cmac.n_outputs and math.isfinite(alpha * error)):
+        raise ValueError("Nothing was updated: output is out of range, or the error is not finite.")
+    albus_update(cmac.table, checked_tiles(cmac.rows, x), output, error, alpha)
+
+
+class CMAC(PassesToNumba):
     """A linear function of a coder's tiles, for people who write their own learner.
 
     >>> values = CMAC(TileCoder([0], [1]))
@@ -149,3 +175,10 @@ class CMAC:
                 "The error is NaN or infinite, so nothing was updated. "
                 "If your weights diverged, lower alpha."
             )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: each for name, each in vars(self).items() if name != "_packed_fields"}
+
+    def _numba_fields(self) -> _JittedCMAC:
+        rows = spaced(self._coder.grid, self._n_outputs)
+        return _JittedCMAC(rows, self._table, self._n_outputs, self.weights)

@@ -61,7 +61,7 @@ class ActingAgent(Agent):
 
     def _see(self, obs: Any, mask: Any = None, *, needs_mask: bool = True) -> None:
         engine = self._engine
-        engine.check_sound()
+        self._check_can_learn()
         write_point(self._binding.flat, obs, engine.point)
         if needs_mask and (mask is None) == self.uses_action_masks:
             raise ValueError(

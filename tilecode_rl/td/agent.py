@@ -70,7 +70,7 @@ class Agent(HasEnv):
         """
         engine = self._engine
         with self._turns.learning(), contextlib.ExitStack() as stack:
-            engine.check_sound()
+            self._check_can_learn()
             self._check_not_overridden()
             if total_timesteps is None and episodes is None:
                 total_timesteps = engine.settings["total_timesteps"]
@@ -318,6 +318,9 @@ class Agent(HasEnv):
         if self._user_episode:
             engine.episode["running"] = self._user_episode = False
         return is_new
+
+    def _check_can_learn(self) -> None:
+        self._engine.check_sound()
 
     def _check_not_overridden(self) -> None:
         for name in ("start", "step", "update"):

@@ -108,6 +108,7 @@ OPTIONS = {
 # The arguments that build an agent, and are not learning settings.
 ARGUMENTS = {
     "env": "A Gymnasium environment, or its id.",
+    "rule": "An UpdateRule.",
     "policy": "A function of the observation, or anything with predict. None acts at random.",
     "preset": '"auto", a preset\'s name, or None for the plain textbook algorithm.',
     "coder": "A TileCoder, in place of coder_options.",

@@ -55,6 +55,7 @@ class Kind(NamedTuple):
     fixed: Mapping[str, Any]  # Settings that it has, but offers no choice of.
     traces: tuple[str, ...]
     tuned: bool  # Whether presets' learning settings are meant for it.
+    own: tuple[str, ...] = ()  # Options that no preset speaks for, though it may use their name.
 
 
 def agent_class(
@@ -110,7 +111,7 @@ def resolve(
     chosen = PRESETS.get(preset or "", {})
     defaults = {name: row.default for name, row in kind.options.items()} | dict(kind.defaults)
     if tuned and kind.tuned:
-        defaults |= GENERAL | chosen
+        defaults |= {k: v for k, v in (GENERAL | chosen).items() if k not in kind.own}
     if "epsilon" in kind.options and chosen:  # A predictor's policy is over the whole space.
         defaults["actions"] = chosen.get("actions")
     if "n_steps" in given and OPTIONS["n_steps"].check("n_steps", given["n_steps"]) > 1:

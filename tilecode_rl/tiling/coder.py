@@ -11,11 +11,13 @@ from numpy.typing import ArrayLike, NDArray
 
 from tilecode_rl._checks import known_options, one_of, whole_number
 from tilecode_rl._jit import Floats, Ints, bind
+from tilecode_rl._packed import PassesToNumba
 from tilecode_rl.tiling.axes import read_axes, read_bounds, read_groups
 from tilecode_rl.tiling.corners import tile_corners
 from tilecode_rl.tiling.defaults import FITTED_HASH_SIZE, FITTED_TILINGS
 from tilecode_rl.tiling.errors import refusal
 from tilecode_rl.tiling.fitting import fitted_options
+from tilecode_rl.tiling.jitted import JittedCoder
 from tilecode_rl.tiling.kernel import fill_indices, fill_positions
 from tilecode_rl.tiling.layout import MAX_FEATURES, build_grid, lay_out
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -30,7 +32,7 @@ _Array, _contiguous, _empty = np.ndarray, np.ascontiguousarray, np.empty
 _FLOAT, _FLOAT32, _INT = np.dtype(np.float64), np.dtype(np.float32), np.dtype(np.int64)
 
 
-class TileCoder:
+class TileCoder(PassesToNumba):
     """Offset tilings of a box: each point activates one tile in each tiling.
 
     A coder is immutable. A point has the same indices in every process and every release.
@@ -219,6 +221,9 @@ class TileCoder:
             f"<TileCoder: {self.grid.width} dimension(s), {self.n_active} tiling(s), "
             f"{self.n_features:,} features{', hashed' if len(self.grid.hashed) else ''}>"
         )
+
+    def _numba_fields(self) -> JittedCoder:
+        return JittedCoder(self.grid, self.n_active, self.n_features)
 
     def _first_fill(self, name: str, points: Any, indices: Ints) -> int:
         """Load a kernel on first use. A cached_property would slow every attribute's look-up."""
