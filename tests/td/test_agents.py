@@ -1,6 +1,7 @@
 """Agents as users meet them: they learn, act, explain and report."""
 
 import copy
+import shutil
 
 import gymnasium as gym
 import numpy as np
@@ -55,26 +56,6 @@ def test_an_explanation_adds_up_to_the_q_values():
     assert np.all((why.lower <= obs) & (obs <= why.upper))
 
 
-def test_keep_best_answers_with_the_best_scored_weights():
-    options = {"preset": None, "seed": 1, "alpha": 0.9}
-    kept = Sarsa("MountainCar-v0", keep_best_steps=10_000, **options).learn(205_000)
-    plain, history = Sarsa("MountainCar-v0", **options), []
-    for _ in range(20):
-        plain.learn(10_000)
-        history.append((plain._score(100, kept._seed(2)).mean(), plain.weights.copy()))
-    best = max(reversed(history), key=lambda entry: entry[0])
-    assert best is not history[-1]
-    np.testing.assert_array_equal(kept.weights, best[1])
-    np.testing.assert_array_equal(kept.episode_returns, plain.learn(5000).episode_returns)
-
-
-def test_without_a_simulator_keep_best_takes_no_extra_steps(drift):
-    agent = Sarsa(env := drift(), keep_best_steps=100, keep_best_episodes=5, seed=0).learn(1050)
-    before = agent.weights.copy()
-    np.testing.assert_array_equal(agent.learn(10).weights, before)
-    assert len(env.log) == 1060
-
-
 def test_a_predictor_follows_the_policy_that_it_is_given(drift):
     TDPrediction(env := drift(), lambda obs: 2 * int(obs[1] > 0.5)).learn(200)
     assert [step[1] for step in env.log] == [2 * int(step[0][1] > 0.5) for step in env.log]
@@ -118,20 +99,31 @@ def test_a_run_resumed_from_a_checkpoint_continues_its_curve(tmp_path):
     assert (5500 in steps, steps[-1]) == (True, 8833)
 
 
+def test_an_early_checkpoint_or_a_copied_run_touches_no_other_curve(tmp_path):
+    agent = Sarsa("CartPole-v1", seed=0, tensorboard_log=tmp_path / "runs").learn(2000)
+    agent.save(tmp_path / "early.npz")
+    agent.learn(9000).save(tmp_path / "runs/Sarsa_1/agent.npz")
+    before = {file: file.read_bytes() for file in (tmp_path / "runs/Sarsa_1").iterdir()}
+    load(tmp_path / "early.npz").learn(1000)
+    load(shutil.copytree(tmp_path / "runs/Sarsa_1", tmp_path / "copy")).learn(500)
+    assert {file: file.read_bytes() for file in (tmp_path / "runs/Sarsa_1").iterdir()} == before
+    assert max(read_curves(tmp_path / "runs/Sarsa_2")[0]["time/fps"]) == 3000
+    assert max(read_curves(tmp_path / "copy")[0]["time/fps"]) == 11_500
+    assert tmp_path.name.encode() not in (tmp_path / "early.npz").read_bytes()
+
+
+def test_a_long_history_is_read_without_a_copy():
+    agent = Sarsa("MountainCar-v0", max_episode_steps=1, seed=0).learn(10)
+    agent.episode_returns[:] = 0
+    assert agent.episode_returns.tolist() == [-1] * 10
+    assert np.shares_memory(agent.learn(20_000).episode_returns, agent.episode_returns)
+    assert not agent.episode_lengths.flags.writeable
+
+
 def test_the_progress_bar_goes_to_standard_error(capsys):
     Sarsa("MountainCar-v0", seed=0).learn(5000, progress_bar=True)
     printed = capsys.readouterr()
     assert (printed.out, "5,000 steps" in printed.err) == ("", True)
-
-
-def test_the_kept_policy_is_read_only_and_is_scored_anew_on_another_environment():
-    agent = Sarsa("MountainCar-v0", seed=0, keep_best_episodes=20).learn(200_000)
-    with pytest.raises(ValueError, match="read-only"):
-        agent.weights[:] = 0
-    kept = agent.weights.copy()
-    agent.set_env(env := gym.make("MountainCar-v0"))
-    env.unwrapped.force = 0.0007  # No policy can match the old score here.
-    assert not np.array_equal(agent.learn(100_000).weights, kept)
 
 
 def test_a_predictor_keeps_the_whole_action_space_and_a_copy_keeps_its_policy(drift):

@@ -113,8 +113,8 @@ def test_a_wrapped_or_changed_environment_is_really_stepped():
     agent = Sarsa(doubled, seed=0).learn(200)
     assert (agent.backend, agent.episode_returns.tolist()) == ("gymnasium", [-400.0])
     assert "TransformReward" in agent.backend_reason
-    with pytest.raises(ValueError, match="TransformReward"):
-        Sarsa(doubled, backend="compiled")
+    translated = Sarsa(doubled, seed=0, backend="compiled").learn(200)
+    assert (translated.backend, translated.episode_returns.tolist()) == ("compiled", [-400.0])
 
     agent = Sarsa(env := gym.make("MountainCar-v0"), seed=0).learn(100)
     env.unwrapped.goal_position = -2.0

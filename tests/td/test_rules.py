@@ -130,7 +130,7 @@ def test_differential_sarsa_follows_the_equations(drift, episodes):
 @pytest.mark.parametrize(
     ("one", "other"),
     [
-        ((Sarsa, {"lam": 0, "trace": "dutch"}), (Sarsa, {"n_steps": 1})),
+        ((Sarsa, {"lam": 0.5, "gamma": 0}), (Sarsa, {"gamma": 0})),
         ((Sarsa, {"lam": 1e-30, "trace": "dutch"}), (Sarsa, {})),
         ((Sarsa, {"lam": 1e-30, "trace": "clearing"}), (Sarsa, {})),
         ((QLearning, {"lam": 1e-30}), (QLearning, {})),
@@ -140,6 +140,7 @@ def test_differential_sarsa_follows_the_equations(drift, episodes):
 )
 def test_one_rule_reduces_to_another(drift, episodes, one, other):
     first, second = (replay(make(k, drift(), **o), episodes())[0] for k, o in (one, other))
+    assert first.any()
     np.testing.assert_allclose(first, second, atol=1e-12)
 
 

@@ -10,6 +10,8 @@ import pytest
 import tilecode_rl
 from tilecode_rl import MonteCarloPrediction, QLearning, Sarsa, Schedule, TDPrediction, load
 from tilecode_rl.storage import Saved, read_model, write_model
+from tilecode_rl.td.options import Option, share
+from tilecode_rl.td.rules.rule import Rule
 
 DATA = Path(__file__).parent.parent / "data" / "format_1"
 
@@ -111,3 +113,13 @@ def test_files_of_format_1_open_whole_and_resume(kind):
     assert (agent.num_timesteps, len(agent.episode_returns)) == (450, 2)
     agent.learn(200)
     np.testing.assert_allclose(answer([-0.5, 0.01]), pinned["resumed"], rtol=1e-9)
+
+
+def test_older_files_open_after_a_rule_gains_an_option_and_an_array(monkeypatch):
+    kind, added = Sarsa.kind, Option(0.5, share, "X", "A new option.", old=0.0)
+    monkeypatch.setattr(Sarsa, "kind", kind._replace(options={**kind.options, "kappa": added}))
+    monkeypatch.setattr(Rule, "arrays", ("momentum",))
+    agent, pinned = load(DATA / "Sarsa.npz"), json.loads((DATA / "agents.json").read_text())
+    assert (agent.kappa, Sarsa("MountainCar-v0").kappa) == (0.0, 0.5)
+    np.testing.assert_allclose(agent.learn(200).q_values([-0.5, 0.01]), pinned["Sarsa"]["resumed"])
+    assert "table_momentum" in copy.deepcopy(agent)._capture().arrays

@@ -1,3 +1,4 @@
+import inspect
 import json
 
 import gymnasium as gym
@@ -5,8 +6,15 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tilecode_rl import DifferentialSarsa, ExpectedSarsa, QLearning, Sarsa, Schedule, TileCoder
-from tilecode_rl.td.control import AGENTS
+from tilecode_rl import (
+    DifferentialSarsa,
+    ExpectedSarsa,
+    QLearning,
+    Sarsa,
+    Schedule,
+    TDPrediction,
+    TileCoder,
+)
 from tilecode_rl.td.presets import PRESETS
 
 
@@ -17,7 +25,7 @@ def test_no_preset_is_the_plain_textbook_algorithm():
     assert {name: settings[name] for name in plain} == plain
 
 
-@pytest.mark.parametrize("kind", AGENTS.values())
+@pytest.mark.parametrize("kind", [Sarsa, QLearning, ExpectedSarsa, DifferentialSarsa])
 @pytest.mark.parametrize("env", PRESETS)
 def test_every_agent_takes_every_preset_and_its_settings_rebuild_it(kind, env):
     agent = kind(env, seed=0)
@@ -73,7 +81,8 @@ def test_a_bad_option_is_refused(kind, options, message):
 def test_an_unsupported_action_space_is_refused(drift):
     env = drift()
     for space, message in [
-        (spaces.MultiDiscrete([2, 2]), "MultiDiscrete"),
+        (spaces.Tuple([spaces.Discrete(2)]), "Tuple"),
+        (spaces.MultiBinary(64), "more than"),
         (spaces.Box(-np.inf, np.inf), "unbounded"),
         (spaces.Box(-1, 1, (30,)), "more than"),
     ]:
@@ -90,3 +99,20 @@ def test_continuous_actions_are_a_set_of_values():
     assert action in agent.action_space
     agent.update([1, 0, 0], [0.3], 5.0, [1, 0, 0], True, False)
     assert agent.predict([[1, 0, 0]] * 3)[0].tolist() == [[np.float32(0.3)]] * 3
+
+
+def test_each_class_shows_its_own_options_and_lets_idle_ones_pass():
+    shown = {
+        k: set(inspect.signature(k).parameters) for k in (Sarsa, DifferentialSarsa, TDPrediction)
+    }
+    assert shown[Sarsa] - shown[DifferentialSarsa] == {
+        "gamma",
+        "lam",
+        "trace",
+        "trace_cutoff",
+        "n_steps",
+    }
+    assert shown[DifferentialSarsa] - shown[Sarsa] == {"beta"}
+    assert "alpha" in shown[TDPrediction] and "epsilon" not in shown[TDPrediction]
+    assert all(f"{name}:" in kind.__doc__ for kind, names in shown.items() for name in names)
+    assert QLearning("MountainCar-v0", n_steps=1, beta=None).settings["n_steps"] == 1

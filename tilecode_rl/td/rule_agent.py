@@ -25,9 +25,10 @@ MAX_ARRAYS = 64
 
 @agent_class(tuned=True)
 class RuleAgent(ValueAgent):
-    """An ε-greedy agent whose update is your `UpdateRule`. `options` are the rule's and the coder's.
+    """An ε-greedy agent whose update is your `UpdateRule`.
 
-    A file holds the rule's tables, but no code: to learn on, `load(path, rule=rule)`.
+    `options` are the rule's, and the coder's. A file holds the rule's tables, but no code:
+    to learn on, `load(path, rule=rule)`.
     """
 
     _draws_next_action = True

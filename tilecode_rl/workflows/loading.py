@@ -16,13 +16,14 @@ MODEL_FILE, PLAN_FILE = "agent.npz", "run.json"
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def load(path: PathLike, env: Any = None) -> Any:
+def load(path: PathLike, env: Any = None, *, rule: Any = None) -> Any:
     """Open an agent, an estimator or a cloned policy that `save` wrote.
 
     Args:
         path: The model's file, or a run's folder.
         env: An environment, or its id, to learn and be scored in. Predicting needs none, and
             one of Gymnasium's own, unchanged, is rebuilt from the file.
+        rule: For a `RuleAgent` to learn on, its `UpdateRule`: a file holds no code.
     """
     file = model_file(path)
     saved = read_model(file)
@@ -34,6 +35,8 @@ def load(path: PathLike, env: Any = None) -> Any:
         )
     if env is not None and not hasattr(kind, "set_env"):
         raise ValueError(f"{file} holds a {saved.kind}, which has no environment. Leave out env.")
+    if rule is not None and not hasattr(kind, "set_rule"):
+        raise ValueError(f"{file} holds a {saved.kind}, whose rule is built in. Leave out rule.")
     try:
         model = kind._restore(saved)
     except _MALFORMED as error:
@@ -43,6 +46,8 @@ def load(path: PathLike, env: Any = None) -> Any:
         ) from error
     if env is not None:
         model.set_env(env)
+    if rule is not None:
+        model.set_rule(rule)
     return model
 
 

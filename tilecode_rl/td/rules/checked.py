@@ -24,6 +24,13 @@ class CheckedFunction:
         self._role, self._compiled = role, dict[Any, Any]()
         self.dispatcher = self._checked(function)
 
+    @property
+    def fingerprint(self) -> list[Any]:
+        """What an edit to the function, or to a helper, changes."""
+        codes = [function.__code__ for function in self._compiled]
+        numbers = [[c for c in code.co_consts if isinstance(c, int | float)] for code in codes]
+        return [[(code.co_code, code.co_names) for code in codes], numbers]
+
     def compile(self, *arguments: Any) -> Any:
         """Compile it for arguments like these, and return the type of its result."""
         signature = tuple(map(numba.typeof, arguments))

@@ -2,6 +2,7 @@
 
 import collections
 import functools
+import hashlib
 import keyword
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -80,7 +81,9 @@ class UpdateRule:
         self.name = str(name or update.__name__)
 
     def __repr__(self) -> str:
-        return f"<UpdateRule {self.name}>"
+        """A sweep's folder knows a rule by this, so it changes when the rule's code does."""
+        code = [function.fingerprint for function in self.functions.values()]
+        return f"<UpdateRule {self.name} {hashlib.sha256(repr(code).encode()).hexdigest()[:8]}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
         parts = {"arrays": self.arrays, "scalars": self.scalars, "options": self.options}

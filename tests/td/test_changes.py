@@ -1,0 +1,138 @@
+"""What users do to an agent, or to its environment, while it learns."""
+
+import threading
+import warnings
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from tilecode_rl import Sarsa, Schedule, TDPrediction, evaluate, load
+
+CAR = "MountainCar-v0"
+
+
+class Corridor(gym.Env):
+    """Ten steps long. It draws no random number, and does not call `super().reset`."""
+
+    observation_space, action_space = gym.spaces.Box(0, 10), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = np.zeros(1, np.float32)
+        return self.place, {}
+
+    def step(self, action):
+        self.place += 1
+        return self.place, 1.0, self.place[0] >= 10, False, {}
+
+
+def test_set_env_in_a_callback_takes_effect_at_once(drift):
+    old, new = drift(), drift()
+    Sarsa(old).learn(
+        500, callback=lambda a: a.num_timesteps > 100 or a.set_env(new), callback_steps=100
+    )
+    assert (len(old.log), len(new.log)) == (100, 400)
+
+
+def test_changing_a_stock_environment_in_a_callback_takes_effect_at_once():
+    agent = Sarsa(env := gym.make(CAR), seed=0)
+    change = lambda _: setattr(env.unwrapped, "goal_position", -2.0)  # noqa: E731
+    assert agent.learn(1050, callback=change).episode_lengths[5:].sum() > 0
+    assert agent.backend == "gymnasium"
+
+
+def test_scoring_on_the_training_environment_begins_a_new_episode():
+    agent = Sarsa(env := Corridor())
+    agent.learn(300, callback=lambda a: evaluate(a, env, n_episodes=1).all(), callback_steps=23)
+    assert set(agent.episode_lengths) == {10}
+
+
+def test_a_callback_that_leaves_the_environment_alone_loses_no_step():
+    agent = Sarsa(Corridor()).learn(300, callback=lambda _: None, callback_steps=23)
+    assert agent.episode_lengths.tolist() == [10] * 30
+
+
+@pytest.mark.parametrize("backend", ["compiled", "gymnasium"])
+def test_alpha_and_epsilon_can_change_mid_run(backend, tmp_path):
+    agent = Sarsa(CAR, preset=None, seed=0, backend=backend).learn(300)
+    before = agent.weights.copy()
+    agent.alpha, agent.epsilon = 0, Schedule(1, 0, 50)
+    agent.save(tmp_path / "a.npz")
+    for each in agent, load(tmp_path / "a.npz"):
+        np.testing.assert_array_equal(each.learn(300).weights, before)
+        assert (each.alpha, each.settings["epsilon"]["steps"]) == (0, 50)
+
+
+def test_an_assignment_that_cannot_work_raises():
+    agent = Sarsa(CAR)
+    with pytest.raises(TypeError, match="set_options"):
+        agent.settings["alpha"] = 0
+    with pytest.raises(ValueError, match="gamma is fixed"):
+        agent.gamma = 0.5
+    with pytest.raises(ValueError, match="alpha"):
+        agent.alpha = -1
+
+
+def test_another_thread_may_save_but_not_learn(tmp_path):
+    agent, begun, done = Sarsa(CAR, seed=0), threading.Event(), threading.Event()
+    options = {"callback": lambda _: begun.set() or not done.is_set(), "callback_steps": 5000}
+    (thread := threading.Thread(target=agent.learn, args=(10**12,), kwargs=options)).start()
+    try:
+        assert begun.wait(120)
+        with pytest.raises(ValueError, match="another thread"):
+            agent.learn(1)
+        for _ in range(5):
+            agent.save(tmp_path / "a.npz")
+            saved = load(tmp_path / "a.npz")
+    finally:
+        done.set()
+        thread.join()
+    twin = Sarsa(CAR, seed=0).learn(saved.num_timesteps + 100)
+    np.testing.assert_array_equal(saved.learn(100).episode_returns, twin.episode_returns)
+
+
+def test_an_action_that_the_environment_edits_is_not_the_agents_own(drift):
+    env, seen = Corridor(), set()
+    env.action_space, step = gym.spaces.Box(-1, 1), env.step
+    env.step = lambda action: (seen.add(action[0]), action.fill(9), step(action))[2]
+    Sarsa(env, actions=2, epsilon=1).learn(50)
+    assert seen == {-1, 1}
+
+
+def test_a_reset_that_seeds_numpys_global_stream_trains():
+    env = Corridor()
+    env.reset = lambda seed=None, options=None: np.random.seed(seed) or Corridor.reset(env)  # noqa: NPY002
+    assert Sarsa(env, seed=0).learn(30).episode_lengths.tolist() == [10] * 3
+
+
+@pytest.mark.parametrize(
+    ("method", "function", "message"),
+    [
+        ("reset", lambda: np.zeros(1), "reset must take seed"),
+        ("reset", lambda seed=None, options=None: np.zeros(1), "reset must return two"),
+        ("step", lambda action: (np.zeros(1), 0.0, False, {}), "step must return five"),
+    ],
+)
+@pytest.mark.parametrize("wrap", [lambda env: env, lambda env: gym.wrappers.TimeLimit(env, 5)])
+def test_an_old_style_environment_is_told_the_cure(method, function, message, wrap):
+    setattr(env := Corridor(), method, function)
+    with pytest.raises(ValueError, match=message):
+        Sarsa(wrap(env)).learn(5)
+
+
+@pytest.mark.parametrize("kind", [Sarsa, TDPrediction])
+def test_tiles_that_miss_the_data_are_named(kind):
+    env = Corridor()
+    env.observation_space = gym.spaces.Box(0, 2**31 - 1)
+    with pytest.warns(UserWarning, match="dimension 0"):
+        kind(env).learn(1000)
+    with warnings.catch_warnings(action="error"):
+        kind(env, high=10).learn(3000)
+
+
+def test_an_endless_episode_is_named_and_can_be_cut():
+    env = Corridor()
+    env.step = lambda action: (env.place, 1.0, False, False, {})
+    with pytest.warns(UserWarning, match="max_episode_steps"):
+        Sarsa(env).learn(2000)
+    assert Sarsa(env, max_episode_steps=7).learn(21).episode_lengths.tolist() == [7] * 3
