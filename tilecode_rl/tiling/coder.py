@@ -130,6 +130,7 @@ class TileCoder(PassesToNumba):
             seed: Draws each tiling's dimensions and offsets.
         """
         flat = None if space is None else FlatSpace(space)
+        points = flat.flatten(points) if flat else points
         return cls(**fitted_options(points, flat, n_tilings, seed), hash_size=hash_size)
 
     @property

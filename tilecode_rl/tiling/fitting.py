@@ -22,13 +22,13 @@ _EVENNESS = 0.5  # The share of an axis's tiles that are spread evenly, not by t
 def fitted_options(
     points: Any, flat: FlatSpace | None, n_tilings: int, seed: Any, n_apart: int = 0
 ) -> dict[str, Any]:
-    """The arguments of a `TileCoder` that fits these points.
+    """The arguments of a `TileCoder` that fits these flat points.
 
     The last `n_apart` dimensions share no tiling with the others, and get half of the tilings.
     """
     n_tilings = whole_number("n_tilings", n_tilings, 1, MAX_ACTIVE)
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
-    points = sample(flat.flatten(points) if flat else read_numbers("points", points))
+    points = sample(read_numbers("points", points))
     width = points.shape[1]
     low, high = flat.declared_bounds() if flat else np.repeat([[-np.inf], [np.inf]], width, axis=1)
     discrete, angles = flat.discrete if flat else [], find_angles(points[:, : width - n_apart])

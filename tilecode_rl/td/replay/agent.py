@@ -40,7 +40,8 @@ from tilecode_rl.tiling.coder import TileCoder, coder_for
 from tilecode_rl.tiling.defaults import FITTED_TILINGS
 
 HORIZON = 100  # Steps, where the time limit is long or there is none.
-DEFAULTS = {"alpha": 0.3, "gamma": 1 - 1 / HORIZON, "lam": 0.7, "epsilon": 0.06}
+DEFAULTS = {"alpha": 0.3, "lam": 0.5, "epsilon": 0.06}
+CONTINUOUS_LAM = 0.7  # With no maximum over actions, values spread more slowly.
 GENTLE = {"epsilon": 0.005, "noise": 0.15}  # In place of the defaults, after `learn_from`.
 ROWS = {
     "alpha": OPTIONS["alpha"]._replace(
@@ -51,7 +52,7 @@ ROWS = {
         help="The chance of starting a held random action. It falls as alpha does."
     ),
     "gamma": OPTIONS["gamma"]._replace(help="The discount: 0.99, or less for a short time limit."),
-    "lam": OPTIONS["lam"]._replace(help="The weight of longer returns, lambda."),
+    "lam": OPTIONS["lam"]._replace(help="The weight of longer returns: 0.5, or 0.7 for a Box."),
     "noise": Option(
         0.3, share, "X", "The noise on a Box action, as a share of half its range.", changeable=True
     ),
@@ -94,17 +95,12 @@ class ReplayQLearning(ActingAgent):
         tensorboard_log: PathLike | None = None,
         backend: str = "auto",
     ) -> None:
-        self._arguments = arguments = dict(locals())
-        del arguments["self"]
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
         if coder is not None and n_tilings is not None:
             raise ValueError("Pass either coder= or n_tilings, not both.")
         if env is not None:
             real = make_env(env)
-            limit = min(time_limit(real) or np.inf, max_episode_steps or np.inf)
-            if gamma is None and limit < 2 * HORIZON:
-                arguments["gamma"] = round(1 - 1 / max(limit / 2, 10), 3)
-            self._setup(arguments | {"env": real})
-            del self._arguments
+            self._set_up_for(real, time_limit(real))
 
     def learn_from(self, source: Any) -> Self:
         """Learn from logged steps, or start as a copy of a policy. It takes no step in `env`.
@@ -118,7 +114,7 @@ class ReplayQLearning(ActingAgent):
         if "_engine" not in vars(self):
             if not isinstance(source, Demonstrations):
                 raise ValueError("With no environment, pass what load_demonstrations returns.")
-            self._setup(self._arguments | {"env": EnvBinding(*infer_spaces(source))})
+            self._set_up_for(EnvBinding(*infer_spaces(source)), None)
         with self._turns:
             if not isinstance(source, Demonstrations):
                 source = labelled(source, self._binding, self._seed(FITTING))
@@ -249,6 +245,19 @@ class ReplayQLearning(ActingAgent):
     def _greedy(self) -> Greedy:
         with self._turns:
             return Greedy(self._state, self._rule.tilings, self._rule.heads)
+
+    def _set_up_for(self, env: Any, limit: int | None) -> None:
+        """Choose the defaults that depend on the task's time limit and its kind of action."""
+        given = {name: value for name, value in self._arguments.items() if value is not None}
+        own = OPTIONS["max_episode_steps"].check(
+            "max_episode_steps", given.get("max_episode_steps")
+        )
+        horizon = np.clip(min(limit or np.inf, own or np.inf) / 2, 10, HORIZON)
+        chosen = {"gamma": round(1 - 1 / horizon, 3)}
+        if Heads(env.action_space).continuous:
+            chosen["lam"] = CONTINUOUS_LAM
+        self._setup(chosen | given | {"env": env})
+        del self._arguments
 
     def _first_coder(self, coder: TileCoder | None, tiling: dict[str, Any]) -> TileCoder:
         if coder is None:

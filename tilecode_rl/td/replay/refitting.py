@@ -14,6 +14,7 @@ from tilecode_rl.td.replay.buffer import IMITATED
 from tilecode_rl.td.replay.heads import MEAN, Heads
 from tilecode_rl.td.replay.rows import Rows, aligned_zeros
 from tilecode_rl.td.replay.state import Replay
+from tilecode_rl.td.replay.steps import MAX_REWARD
 from tilecode_rl.td.replay.tilings import Tilings, fill_starts
 from tilecode_rl.td.replay.update import fill_sums, regress, replay_rows
 
@@ -67,7 +68,7 @@ def change_unit(state: Replay, heads: Heads, sums: Rows, first: int) -> None:
     """
     counters, rows = state.counters[0], slice(first, len(sums))
     sizes = np.abs(state.buffer.rewards[rows][state.buffer.kinds[rows] < IMITATED])
-    if not sizes.any():
+    if sizes.max(initial=0) <= 1 / MAX_REWARD:
         return
     small = max(np.quantile(sizes[sizes > 0], _SMALL_REWARDS), 1e-6 * sizes.mean())
     old, counters["unit"] = counters["unit"], small / max(1 - state.options[0]["gamma"], 1e-3)

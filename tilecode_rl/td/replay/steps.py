@@ -45,7 +45,7 @@ def complete(state: Replay, row: int, reward: float, terminated: bool) -> float:
     else:
         counters.least_reward = min(counters.least_reward, reward)
         counters.most_reward = max(counters.most_reward, reward)
-    if not counters.unit:  # Until now, every value has been 0 in any unit.
+    if not counters.unit and abs(reward) > 1 / MAX_REWARD:  # Values have been 0 in any unit.
         counters.unit = abs(reward) / max(1.0 - state.options[0].gamma, 1e-3)
     counters.seen += 1
     if counters.fresh >= BATCH:

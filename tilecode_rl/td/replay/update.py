@@ -72,6 +72,10 @@ def sweep(state: Replay, first: int, last: int) -> float:
     horizon = 1.0 / max(1.0 - gamma, 1e-12)
     lowest = (counters.least_reward * horizon + counters.least_final) * per_unit
     highest = (counters.most_reward * horizon + counters.most_final) * per_unit
+    # An imitated policy moves slowly until there is enough experience to judge it by.
+    actor_step = (
+        step * ACTOR_STEP * (min(counters.seen / PATIENCE, 1.0) ** 2 if counters.anchor else 1.0)
+    )
     following, errors = 0.0, 0.0
     for row in range(last, first - 1, -1):
         kind = buffer.kinds[row]
@@ -100,7 +104,7 @@ def sweep(state: Replay, first: int, last: int) -> float:
         anchor = 0.0 if kind == STEP else counters.anchor
         share = change[0] = step * error / len(state.columns.firsts)
         if continuous:
-            _change_parabolas(state, row, share, step * ACTOR_STEP, better, anchor)
+            _change_parabolas(state, row, share, actor_step, better, anchor)
         else:
             _change_advantages(state, row, share, step * anchor * counters.error_size)
         add_to_rows(state.table, buffer.starts[row], change)
