@@ -3,15 +3,6 @@ from pathlib import Path
 import pytest
 
 from tilecode_rl import Sarsa, export
-from tilecode_rl.cli.export import export as command
-from tilecode_rl.cli.main import app
-
-
-@pytest.fixture(autouse=True)
-def registered(monkeypatch):
-    if command not in [each.callback for each in app.registered_commands]:
-        monkeypatch.setattr(app, "registered_commands", list(app.registered_commands))
-        app.command()(command)
 
 
 @pytest.fixture

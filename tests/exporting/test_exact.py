@@ -9,9 +9,11 @@ import numpy as np
 import pytest
 
 from tilecode_rl import (
+    ActorCritic,
     AlbusClassifier,
     CMACRegressor,
     KATAClassifier,
+    ReplayQLearning,
     Sarsa,
     TileCoder,
     export,
@@ -145,6 +147,11 @@ def cases():
     turn = rng.uniform(-4, 4, 500)
     data = np.column_stack([np.cos(turn), np.sin(turn), rng.exponential(size=(500, 2))])
     found["from_data"] = random_agent(TileCoder.from_data(data, n_tilings=12, hash_size=600), rng)
+    for env in ("Pendulum-v1", "CartPole-v1"):
+        for kind in (ActorCritic, ReplayQLearning):
+            agent = kind(env, n_tilings=8, seed=0).learn(3000)
+            points = points_around(agent.coder.low, agent.coder.high, rng)
+            found[f"{kind.__name__}_{env}"] = Case(agent, points)
     found["heads"] = Case(ManyHeads(rng), points_around(np.zeros(2), np.ones(2), rng))
     with warnings.catch_warnings(action="ignore"):
         return found | dict(estimators(rng)) | dict(saved_models(rng))

@@ -22,6 +22,7 @@ from tilecode_rl.exporting.interface import (
 )
 from tilecode_rl.exporting.lookup import MIX, MODULAR, TERM, TILING, Lookup, Table
 from tilecode_rl.policy import Choice, Policy, Tabulated
+from tilecode_rl.td.actions import choices_of
 from tilecode_rl.tiling.coder import TileCoder
 
 _WHOLE_FLOATS = 2**24  # A float holds every whole number up to this one.
@@ -63,10 +64,28 @@ def _agent(agent: Tabulated) -> Lookup:
     coder, (numbers, scale, baseline) = described.coder, np.array(columns).T
     weights = np.ascontiguousarray(described.weights[:, numbers.astype(int)], np.float64)
     table = Table(coder, *_tilings(coder), None, weights, scale, baseline)
-    domain = Domain.of_coder(coder, finite=False)
+    # A matrix's first columns are the identity, so the coder's first inputs are the observation.
+    matrix = getattr(described, "matrix", None)
+    width = coder.grid.width if matrix is None else len(matrix)
+    domain = Domain(*(part[:width] for part in Domain.of_coder(coder, finite=matrix is not None)))
     if isinstance(agent, Policy):
-        return Lookup(_policy_interface(agent, domain), [table], heads)
-    return Lookup(Interface(type(agent).__name__, False, domain, (), False), [table], heads)
+        interface = _policy_interface(agent, domain)
+    else:
+        interface = Interface(type(agent).__name__, False, domain, (), False)
+    centre = None if matrix is None else np.zeros(width)
+    lookup = Lookup(interface, [table], heads, None, centre, matrix)
+    return _with_masks(lookup, agent) if getattr(agent, "uses_action_masks", False) else lookup
+
+
+def _with_masks(lookup: Lookup, agent: Any) -> Lookup:
+    """A mask has a flag for each choice of each of the action's dimensions in turn."""
+    firsts, counts = map(np.ravel, choices_of(agent.action_space))
+    shifts, heads = np.cumsum(counts) - counts - firsts, []
+    for head in lookup.heads:
+        own, shifts = np.split(shifts, [head.values.shape[1]])
+        heads.append(head._replace(flags=(head.values + own).astype(np.int64)))
+    interface = lookup.interface._replace(mask_size=int(counts.sum()))
+    return lookup._replace(interface=interface, heads=heads)
 
 
 def _clone(clone: ClonedPolicy) -> Lookup:
@@ -86,11 +105,8 @@ def _clone(clone: ClonedPolicy) -> Lookup:
 
 def _policy_interface(policy: Any, domain: Domain) -> Interface:
     title = type(policy).__name__ + (f" for {policy.env_id}" if policy.env_id else "")
-    space, names = policy.action_space, getattr(policy, "observation_names", None) or ()
-    interface = Interface(title, True, domain, space.shape, space.dtype.kind != "f", names)
-    if getattr(policy, "uses_action_masks", False):
-        return interface._replace(maskable=range(space.start, space.start + space.n))
-    return interface
+    space = policy.action_space
+    return Interface(title, True, domain, space.shape, space.dtype.kind != "f")
 
 
 def _estimator(model: Any) -> Lookup:

@@ -61,9 +61,8 @@ class Distiller:
         fit = functools.partial(self.teacher.fit, axes, sloped=design.sloped)
         least = self.size_of(fit(tilings._replace(n_rows=n_rows), few, np.arange(len(few.states))))
         n_rows += (self.max_bytes - least - _SLACK) // n_columns
-        while (
-            n_rows >= 2 * design.n_tilings
-        ):  # Padding and wider numbers may take a few bytes more.
+        # Padding and wider numbers may take a few bytes more.
+        while n_rows >= 2 * design.n_tilings:
             student = fit(tilings._replace(n_rows=min(n_rows, MAX_ROWS)), examples, order)
             if (excess := self.size_of(student) - self.max_bytes) <= 0:
                 return student

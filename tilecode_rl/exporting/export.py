@@ -39,7 +39,7 @@ class ExportReport(NamedTuple):
     method: str  # "exact", "quantised" or "distilled"
     agreement: float  # with the model: the share of equal outputs, or R² for continuous ones
     returns_before: Floats | None  # The model's, on episodes that had no part in shrinking.
-    returns_after: Floats | None  # The file's, from the same seed.
+    returns_after: Floats | None  # The file's, from the same seed. An exact one is not replayed.
 
     def __str__(self) -> str:
         text = (

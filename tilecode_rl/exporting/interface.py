@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.kernel import CLIP, RAISE
 
@@ -28,6 +28,7 @@ class Head(NamedTuple):
     n_columns: int
     values: Floats  # (row, output)
     rounded: bool = False  # Whether LINEAR gives whole numbers.
+    flags: Ints | None = None  # (row, output): the places in a mask that must allow each row
 
     @property
     def relative(self) -> bool:
@@ -108,7 +109,7 @@ class Interface(NamedTuple):
     whole: bool  # Whether the outputs are whole numbers.
     input_names: Sequence[str] = ()
     labels: Array | None = None  # Classes that a float cannot hold. The output is their number.
-    maskable: range | None = None  # The actions that a mask lists, if the policy takes one.
+    mask_size: int = 0  # The flags in an action mask, if the policy takes one.
 
 
 def _rounded_down(value: float) -> np.float32:

@@ -80,7 +80,7 @@ class Player:
             simulator.act.compile(ACT)
         # numba cannot survive Ctrl-C while it unpacks a generator, and a worker gets none.
         with ThreadPoolExecutor(1) as worker:
-            count = worker.submit(run, simulator.reset, simulator.act, *arguments).result()
+            count = worker.submit(lambda: run(simulator.reset, simulator.act, *arguments)).result()
         return Episodes(log.returns[:count], log.lengths[:count], log.states)
 
     def _function(self, policy: Lookup | Compact) -> Callable[[Any], Any]:

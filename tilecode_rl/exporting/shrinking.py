@@ -61,7 +61,7 @@ def shrink(
     for form in (exact, without_empty_rows(exact, 1.0)):
         if size_of(form) <= max_bytes:
             return judged(form, "exact")
-    if whole.interface.maskable:
+    if whole.interface.mask_size:
         raise ValueError(
             f"An agent with action masks cannot be shrunk below its {size_of(form):,} bytes of "
             "visited rows. Nothing was written. Raise max_bytes (--max-bytes), or use fewer tiles."

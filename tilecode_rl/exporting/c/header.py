@@ -51,7 +51,7 @@ def _signatures(interface: Interface) -> list[str]:
     verb, output = ("act", "action") if interface.acts else ("predict", "prediction")
     masked = "int @_act_masked(const float *observation, const uint8_t *mask, float *action)"
     plain = f"int @_{verb}(const float *observation, float *{output})"
-    return [masked, plain] if interface.maskable else [plain]
+    return [masked, plain] if interface.mask_size else [plain]
 
 
 def _comment(interface: Interface, name: str) -> str:
@@ -63,8 +63,8 @@ def _comment(interface: Interface, name: str) -> str:
         "It returns 0. For an observation that the model refuses, such as one with a NaN, it",
         "returns 1 and writes nothing. It keeps no state.",
     ]
-    if interface.maskable:
-        lines += [f"mask holds {len(interface.maskable)} flags, non-zero for the allowed actions."]
+    if interface.mask_size:
+        lines += [f"mask holds {interface.mask_size} flags, non-zero for the allowed actions."]
     names = [f"observation[{j}]: {inert(each)}" for j, each in enumerate(interface.input_names)]
     labels = [] if interface.labels is None else interface.labels[:_LISTED].tolist()
     classes = [f"prediction {number}: {inert(label)}" for number, label in enumerate(labels)]

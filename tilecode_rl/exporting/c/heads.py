@@ -9,60 +9,60 @@ from tilecode_rl.exporting.lookup import Lookup
 
 
 def write_outputs(source: Source, model: Lookup | Compact, output: str) -> str:
-    """Statements that fill the array of this name."""
-    kind, text, written = "int32_t" if isinstance(model, Compact) else "@_real", "", 0
+    """Statements that fill the array of this name. All choices come first, since one may fail."""
+    kind, written = "int32_t" if isinstance(model, Compact) else "@_real", 0
+    choosing = writing = ""
     for number, (head, columns) in enumerate(columns_of(model.heads)):
-        target = f"{output}[{plus('k', written)}]"
+        target, width = f"{output}[{plus('k', written)}]", head.values.shape[1]
         if head.kind == LINEAR:
-            text += _clipped(source, head, number, _value(source, model, number, columns), target)
+            value = _value(source, model, number, columns)
+            writing += _clipped(source, head, number, value, target)
         else:
-            best = _best(source, head, columns.start, kind, model.interface.maskable)
-            text += _chosen(source, head, number, best, target)
-        written += head.values.shape[1]
-    return text
+            choosing += block(_choose(source, head, number, columns.start, kind), 1)
+            values = source.table(f"choices_{number}", head.values.astype(np.float32))
+            text = f"""
+                for (int32_t k = 0; k < {width}; k++)
+                    {target} = {values}[best_{number} * {width} + k];"""
+            writing += block(text, 1)
+        written += width
+    return choosing + writing
 
 
-def _best(source: Source, head: Head, first: int, kind: str, maskable: range | None) -> str:
-    """Statements that set `best` to the number of the choice."""
-    count, column = len(head.values), f"sums[{plus('i', first - head.relative)}]"
-    start = "0" if head.relative else f"sums[{first}]"
-    if head.kind == NEAREST:  # AVR's library has lrint, but no rint.
-        return f"""
-            {kind} number = {start} > {count - 1} ? {count - 1} : {start} > 0 ? {start} : 0;
-            int32_t best = (int32_t)lrint{source.f}(number);"""
-    if maskable:
-        source.code_bytes += 64
-        flags = source.table("flag", head.values[:, 0].astype(np.int64) - maskable.start)
-        return f"""
-            int32_t best = !mask || mask[{flags}[0]] ? 0 : -1;
-            {kind} largest = {start};
-            for (int32_t i = 1; i < {count}; i++)
-                if ((!mask || mask[{flags}[i]]) && (best < 0 || {column} > largest)) {{
-                    largest = {column};
-                    best = i;
-                }}
-            if (best < 0)
-                return 1;"""
-    return f"""
-            int32_t best = 0;
-            {kind} largest = {start};
-            for (int32_t i = 1; i < {count}; i++)
-                if ({column} > largest) {{
-                    largest = {column};
-                    best = i;
-                }}"""
-
-
-def _chosen(source: Source, head: Head, number: int, best: str, target: str) -> str:
+def _choose(source: Source, head: Head, number: int, first: int, kind: str) -> str:
+    """Statements that set `best_N` to the number of head N's choice."""
     source.code_bytes += 64
-    width = head.values.shape[1]
-    values = source.table(f"choices_{number}", head.values.astype(np.float32))
-    text = f"""
-        {{{best}
-            for (int32_t k = 0; k < {width}; k++)
-                {target} = {values}[best * {width} + k];
-        }}"""
-    return block(text, 1)
+    (count, width), best, largest = head.values.shape, f"best_{number}", f"largest_{number}"
+    start = "0" if head.relative else f"sums[{first}]"
+    column = f"sums[{plus('i', first - head.relative)}]"
+    if head.kind == NEAREST:  # AVR's library has lrint, but no rint.
+        clipped = f"{start} > {count - 1} ? {count - 1} : {start} > 0 ? {start} : 0"
+        return f"int32_t {best} = (int32_t)lrint{source.f}({clipped});"
+    if head.flags is None:
+        return f"""
+            int32_t {best} = 0;
+            {kind} {largest} = {start};
+            for (int32_t i = 1; i < {count}; i++)
+                if ({column} > {largest}) {{
+                    {largest} = {column};
+                    {best} = i;
+                }}"""
+    source.code_bytes += 80
+    flags = source.table(f"flags_{number}", head.flags)
+    return f"""
+        int32_t {best} = -1;
+        {kind} {largest} = 0;
+        for (int32_t i = 0; i < {count}; i++) {{
+            {kind} sum = i ? {column} : {start};
+            int allowed = 1;
+            for (int32_t k = 0; mask && k < {width}; k++)
+                allowed &= mask[{flags}[i * {width} + k]] != 0;
+            if (allowed && ({best} < 0 || sum > {largest})) {{
+                {largest} = sum;
+                {best} = i;
+            }}
+        }}
+        if ({best} < 0)
+            return 1;"""
 
 
 def _value(source: Source, model: Lookup | Compact, number: int, columns: slice) -> str:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tilecode_rl._jit import Ints
 from tilecode_rl.exporting.compact import FARTHEST, MULTIPLIER, TOP, Compact
 from tilecode_rl.exporting.interface import LINEAR, NEAREST, Domain, Head, columns_of
 from tilecode_rl.exporting.lookup import Lookup
@@ -21,7 +22,7 @@ def write_onnx(model: Lookup | Compact) -> bytes:
         _compact_sums(model, points) if isinstance(model, Compact) else lookup_sums(model, points)
     )
     parts = [
-        _decide(head, sums.take(np.arange(columns.start, columns.stop), 1), interface.maskable)
+        _decide(head, sums.take(np.arange(columns.start, columns.stop), 1))
         for head, columns in columns_of(model.heads)
     ]
     outputs = parts[0].apply("Concat", *parts[1:], axis=1).reshape(*interface.shape)
@@ -36,8 +37,8 @@ def write_onnx(model: Lookup | Compact) -> bytes:
         for end, shape in ((observations, [width]), (outputs, interface.shape))
     ]
     constants = list(graph.constants.values())
-    if interface.maskable:  # An input that is also a constant may be left out.
-        size = len(interface.maskable)
+    if interface.mask_size:  # An input that is also a constant may be left out.
+        size = interface.mask_size
         ends[0].append(helper.make_tensor_value_info(_MASK, graph.type_of(bool), ["m", size]))
         constants.append(graph.onnx.numpy_helper.from_array(np.ones((1, size), bool), _MASK))
     return helper.make_model(
@@ -57,11 +58,11 @@ def _checked(observations: Tensor, domain: Domain) -> Tensor:
     return points * points.like([1.0]).take(accepted.apply("Not").to(np.int64), name=_REFUSAL)
 
 
-def _masked(sums: Tensor, head: Head, maskable: range) -> Tensor:
+def _masked(sums: Tensor, flags: Ints) -> Tensor:
     mask = Tensor(sums.graph, _MASK, np.dtype(bool))
-    allowed = mask.take(head.values[:, 0].astype(np.int64) - maskable.start, 1)
+    allowed = mask.take(flags, 1).to(np.float64).sum(2).equals(flags.shape[1])
     stuck = allowed.to(np.float64).sum(1, keep=True).equals(0).to(np.int64)
-    sums = sums * sums.like([1.0]).take(stuck, name="an action mask allows no action")
+    sums = sums * sums.like([1.0]).take(stuck, name=f"a mask allows no action ({stuck.name})")
     return sums.unless(allowed.apply("Not"), -np.inf)
 
 
@@ -85,7 +86,7 @@ def _compact_sums(model: Compact, points: Tensor) -> Tensor:
     return totals * model.scale + model.baseline + trend
 
 
-def _decide(head: Head, sums: Tensor, maskable: range | None) -> Tensor:
+def _decide(head: Head, sums: Tensor) -> Tensor:
     """This head's outputs, (n, output)."""
     if head.kind == LINEAR:
         return (sums.apply("Round") if head.rounded else sums).clip(*head.values)
@@ -94,7 +95,7 @@ def _decide(head: Head, sums: Tensor, maskable: range | None) -> Tensor:
     else:
         if head.relative:
             sums = (sums.take([0], 1) * 0).apply("Concat", sums, axis=1)
-        if maskable:
-            sums = _masked(sums, head, maskable)
+        if head.flags is not None:
+            sums = _masked(sums, head.flags)
         numbers = sums.apply("ArgMax", gives=np.int64, axis=1, keepdims=0)
     return sums.like(head.values).take(numbers)
