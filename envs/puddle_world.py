@@ -14,7 +14,6 @@ deeper puddle counts where they overlap, and an episode is cut off after 1,000 s
 import math
 
 import gymnasium as gym
-from numba import njit
 from numpy.random import Generator
 
 from tilecode_rl import CompiledEnv
@@ -23,7 +22,6 @@ Point = tuple[float, float]
 MOVES = (-0.05, 0.0), (0.05, 0.0), (0.0, -0.05), (0.0, 0.05)
 
 
-@njit
 def clip(value: float, low: float, high: float) -> float:
     return min(max(value, low), high)
 

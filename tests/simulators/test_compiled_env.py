@@ -1,5 +1,7 @@
 import copy
+import dataclasses
 import math
+import random
 import pickle
 from types import ModuleType
 
@@ -137,18 +139,50 @@ def test_observe_fills_whole_number_spaces(space):
     assert np.ravel(observation).tolist() == [1, 2]
 
 
-def not_jitted(x):
-    return x
+@dataclasses.dataclass
+class Spring:
+    stiffness: float = 2.0
+    limits: tuple = (-1.0, 3.0)
+
+    @property
+    def half(self):
+        return self.stiffness / 2
+
+
+def pull(spring, x):
+    return np.clip(spring.stiffness * x + spring.half, spring.limits[0], spring.limits[1])
+
+
+def test_plain_helpers_parameter_objects_and_scalar_clip_work():
+    spring = Spring()
+
+    def rewards():
+        env = make(step=lambda state, action, rng: (state, pull(spring, action), False))
+        env.reset()
+        return [env.step(action)[1] for action in (-1, 0, 1)]
+
+    assert rewards() == [-1, 1, 3]
+    spring.stiffness = 8.0
+    assert rewards() == [-1, 3, 3]
+
+
+def test_reset_refuses_options():
+    with pytest.raises(ValueError, match="takes no options"):
+        make().reset(options={"start": 3})
+
+
+def noise():
+    return random.random()
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"step": lambda s, a, rng: (not_jitted(s), 0, False)}, "'not_jitted'.*@numba.njit"),
-        ({"step": lambda s, a, rng: (s, PLANE.low[0], False)}, "cannot use 'PLANE'"),
+        ({"step": lambda s, a, rng: (s, np.random.normal(), False)}, "global random.*`rng`"),  # noqa: NPY002
+        ({"step": lambda s, a, rng: (s, noise(), False)}, r"noise \(test_comp.*global random"),
+        ({"step": lambda s, a, rng: (s, 0.0, False, False, 0)}, "5 values.*max_episode_steps"),
         ({"step": lambda s, a, rng: (s, s + "a", False)}, r"compile step \(.*py, line \d+\)"),
         ({"step": lambda s, a, rng: (s, rng.no_such(), False)}, "no_such"),
-        ({"step": lambda s, a, rng: (s, np.clip(s[0], 0, 1), False)}, "test_comp.*min and max"),
         ({"step": lambda s, a, rng: (s, MOVES[a], False)}, "'MOVES'. Make it a tuple"),
         ({"step": lambda s, a: s}, r"step\(state, action, rng\)"),
         ({"step": lambda s, a, rng: (s, 0.0)}, r"\(state, reward, terminated\)"),

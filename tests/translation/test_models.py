@@ -78,7 +78,10 @@ def shapes(s, a, x):
         x[[a, 0]],
     ]
     parts += [np.eye(4)[a], np.column_stack((x, x)), np.linspace(x[0], 3, 4), np.full(2, a), grid]
-    return np.concatenate([*parts, np.delete(x, 2), np.unravel_index(a, (2, 2))], axis=None)
+    return np.concatenate(
+        [*parts, np.delete(x, 2), np.roll(x, a), np.rot90(M * x, a), np.unravel_index(a, (2, 2))],
+        axis=None,
+    )
 
 
 def reductions(s, a, x):

@@ -54,6 +54,11 @@ class CompiledEnv(gym.Env[Any, Any]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. There are no options."""
+        if options:
+            raise ValueError(
+                f"A CompiledEnv's reset takes no options, but was given {options!r:.80}. Make "
+                "them parameters of its functions, or write a class and use compile_env."
+            )
         super().reset(seed=seed)
         state, row = np.empty(self._compiled.state_size), np.empty(self._layout.observation_size)
         self._compiled.reset(state, self.np_random, row)

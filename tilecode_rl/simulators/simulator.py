@@ -58,6 +58,7 @@ class MismatchError(ValueError):
 class SimulatedEnv(gym.Env[Any, Any]):
     """An environment that brings a simulator of itself, as `compile_env`'s does."""
 
+    original: gym.Env[Any, Any]  # A copy of what was translated, to be looked at and not changed.
     max_episode_steps: int | None
     dropped: tuple[str, ...]  # What the simulator leaves out, such as "prints".
 

@@ -2,13 +2,11 @@
 
 import contextlib
 import functools
-import hashlib
 import inspect
 import re
 import warnings
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
-from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -18,9 +16,8 @@ from numba.core.errors import NumbaWarning
 from tilecode_rl._jit import jit
 from tilecode_rl.simulators.adapters import actor, adapters, whole_state
 from tilecode_rl.simulators.layout import MAX_SIZE, Layout
+from tilecode_rl.simulators.outside_values import Function, frozen
 from tilecode_rl.simulators.simulator import GENERATOR, RESET, STEP, Simulator
-
-Function = Callable[..., Any]
 
 _PARAMETERS = {"reset": ("rng",), "step": ("state", "action", "rng"), "observe": ("state",)}
 _NUMBER = (types.Integer, types.Float, types.Boolean)
@@ -30,10 +27,8 @@ _FORMS = "a tuple of numbers, a 1-D array or one number"
 _CURES = {
     "unify return type": "Give every return the same shape.",
     "setitem(UniTuple": "A tuple cannot be changed: return a new one.",
-    "for clip(float": "Clip one number with min and max.",
 }
 _GENERAL_CURE = "Keep to the Python and NumPy that numba supports."
-_FIRST_SEEN: dict[Hashable, Function] = {}
 
 
 def plain_function(role: str, function: Any) -> Function:
@@ -50,17 +45,7 @@ def plain_function(role: str, function: Any) -> Function:
     except TypeError:
         given = ", ".join(inspect.signature(function).parameters)
         raise ValueError(f"{role} must have the form {form}, but it takes ({given}).") from None
-    # numba freezes outside values. So a closure made anew with the same ones can share machine
-    # code, and a function whose global has changed cannot: it needs an identity of its own.
-    code, defaults = function.__code__, function.__defaults__
-    names = ["__name__", *_names(code)]
-    scope = {name: function.__globals__[name] for name in names if name in function.__globals__}
-    closed_over = [cell.cell_contents for cell in function.__closure__ or ()]
-    modules = [value for value in (*scope.values(), *closed_over) if inspect.ismodule(value)]
-    members = [vars(module).get(name) for module in modules for name in names]  # config.WIND
-    key = code, _fingerprint((defaults, *scope.items(), *closed_over, *members))
-    snapshot = FunctionType(code, scope, None, defaults, tuple(map(CellType, closed_over)))
-    return _FIRST_SEEN.setdefault(key, snapshot)
+    return frozen(function)
 
 
 @contextlib.contextmanager
@@ -70,19 +55,6 @@ def first_call(role: str) -> Iterator[None]:
         yield
     except (IndexError, ArithmeticError) as error:
         raise ValueError(f"{role} failed when tried, with {error!r}.") from None
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = [name for part in code.co_consts if isinstance(part, CodeType) for name in _names(part)]
-    return [*code.co_names, *inner]
-
-
-def _fingerprint(value: Any) -> tuple[Any, ...]:
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
-    if isinstance(value, tuple):
-        return type(value), *map(_fingerprint, value)
-    return type(value), value if isinstance(value, Hashable) else id(value)
 
 
 @functools.cache
@@ -147,10 +119,7 @@ def _summary(error: Exception) -> str:
     own = [f" ({file.name}, line {line})" for file, line in places if "numba" not in file.parts]
     where = own[0] if own else ""
     if helper := re.search(r"Untyped global name '(\w+)'.*", text):
-        if "'function'" in helper[0]:
-            cure = "If it is your own function, decorate it with @numba.njit."
-        else:
-            cure = "Outside values must be numbers, tuples or NumPy arrays."
+        cure = "Outside values are numbers, tuples, arrays, objects of those, or functions."
         return f"{where}: it cannot use {helper[1]!r}. {cure}"
     if outside := re.search(r"assigned to variable '(\w+)' in globals", text):
         return f"{where}: it cannot use {outside[1]!r}. Make it a tuple or a NumPy array."
@@ -163,6 +132,11 @@ def _summary(error: Exception) -> str:
 
 
 def _check_step_result(result: Any, state_size: int) -> None:
+    if isinstance(result, types.BaseTuple) and len(result) in (4, 5):
+        raise ValueError(
+            f"step returns {len(result)} values, as a Gymnasium class's does. Return (state, "
+            "reward, terminated) and pass max_episode_steps=, or give the class to compile_env."
+        )
     if not isinstance(result, types.BaseTuple) or len(result) != 3:
         raise ValueError(f"step must always return (state, reward, terminated), not {result}.")
     state, reward, terminated = result

@@ -47,12 +47,12 @@ class TranslatedEnv(SimulatedEnv):
         self.render_mode, self.max_episode_steps = env.render_mode, time_limit(env)
         self._simulator: Simulator | None
         self._simulator, self.dropped = _simulate(env)
-        self._original, self._running = Copier()(env), Copier()(env)
+        self.original, self._running = Copier()(env), Copier()(env)
 
     @property
     def simulator(self) -> Simulator:
         if self._simulator is None:
-            self._simulator = _simulate(self._original)[0]
+            self._simulator = _simulate(self.original)[0]
         return self._simulator
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
@@ -72,7 +72,7 @@ class TranslatedEnv(SimulatedEnv):
 
     def __deepcopy__(self, memo: Any) -> "TranslatedEnv":
         twin = object.__new__(TranslatedEnv)
-        shared = {"_simulator": self._simulator, "_original": self._original}
+        shared = {"_simulator": self._simulator, "original": self.original}
         vars(twin).update(
             Copier()({k: v for k, v in vars(self).items() if k not in shared}), **shared
         )
@@ -82,7 +82,7 @@ class TranslatedEnv(SimulatedEnv):
         return vars(self) | {"_simulator": None}
 
     def __str__(self) -> str:
-        return f"<compiled {self._original}>"
+        return f"<compiled {self.original}>"
 
 
 def _simulate(env: gym.Env[Any, Any]) -> tuple[Simulator, tuple[str, ...]]:

@@ -207,8 +207,13 @@ def join(t: Trace, exits: Sequence[Path]) -> Value:
 
 
 def _merge(t: Trace, paths: list[Path], which: Operand | Unknown) -> Value:
-    t.store, differing, here = {}, {}, t.code.block
-    for box in {box: None for path in paths for box in path.store}:
+    first, here = paths[0].store, t.code.block
+    t.store, differing = dict(first), {}
+    changed = [
+        box for path in paths[1:] for box, x in path.store.items() if first.get(box) is not x
+    ]
+    changed += [box for path in paths[1:] for box in first if box not in path.store]
+    for box in dict.fromkeys(changed):
         held = [
             path.store.get(box, box.initial) if _exists_at(box, path.block) else None
             for path in paths

@@ -36,6 +36,8 @@ def repeat(
     """`while more(): body()`. `jumps()` counts the breaks and returns met so far."""
     done: list[Path] = []
     before, node = dict(t.store), (t.stack, t.node)
+    t.code.block = t.code.successor([t.code.block])  # What the loop makes is born from here on.
+    first_block = t.code.block.number
 
     def stop() -> None:
         raise leave(t, done)
@@ -47,7 +49,7 @@ def repeat(
     try:
         unrolled, turns, start = True, 0, t.findings.module.size
         while (condition := more()) is True and unrolled:
-            size, escaped, lengths = t.findings.module.size, jumps(), _lengths(t)
+            size, escaped, earlier = t.findings.module.size, jumps(), dict(t.store)
             body()
             turns, left, now = turns + 1, turns_left(), t.findings.module.size
             if left is None:
@@ -55,7 +57,9 @@ def repeat(
             else:
                 unrolled = left <= 3 or (left * (now - size) < _UNROLLED_SIZE and left < 128)
             # A list that grows by known steps keeps a known length only if the loop is written out.
-            grown = any(n != lengths.get(box, n) for box, n in _lengths(t).items())
+            grown = not unrolled and any(
+                _has_grown(t, box, earlier, first_block) for box in t.store
+            )
             unrolled |= grown and jumps() == escaped and turns + (left or 0) < _UNROLLED_TURNS
         branch(t, condition, lambda: _real_loop(t, turn, before, node), stop)
     except Dead:
@@ -100,8 +104,11 @@ def for_range(t: Trace, count: Value, body: Callable[[Value], None]) -> None:
         for_each(t, Indexed(lambda: count, lambda index: index), body)
 
 
-def _lengths(t: Trace) -> dict[Box, int]:
-    return {box: len(items) for box, items in t.store.items() if isinstance(items, tuple)}
+def _has_grown(t: Trace, box: Box, earlier: dict[Box, Value], first_block: int) -> bool:
+    then, now = earlier.get(box, box.initial), t.read(box)
+    if box.born and box.born.number >= first_block:
+        return False
+    return isinstance(then, tuple) and isinstance(now, tuple) and len(then) != len(now)
 
 
 def _real_loop(t: Trace, turn: Callable[[], None], before: dict[Box, Value], node: Any) -> None:
@@ -134,7 +141,8 @@ def _real_loop(t: Trace, turn: Callable[[], None], before: dict[Box, Value], nod
             pass
         else:
             doubt = next((d for block, d in t.doubts.items() if block not in entry.doubts), None)
-            for box, now in list(t.store.items()):
+            for box in list(at_head | t.store):
+                now = t.read(box)
                 if not is_old(box) or same(now, then := at_head.get(box, box.initial)):
                     continue
                 if isinstance(box, Buffer):

@@ -35,6 +35,7 @@ from tilecode_rl.translation.values import (
 )
 
 _EQUALITY = (operator.eq, operator.ne)
+_COPYABLE = (int, float, np.generic, str, tuple)  # Equal ones may or may not be one object.
 _SETS = (set, frozenset)
 
 
@@ -158,10 +159,12 @@ def identical(t: Trace, a: Value, b: Value) -> Value:
             return scalars.by_kind(
                 t, lambda _, n, y=other: n.kinds == (bool,) and binary(t, operator.eq, n, y), x
             )
-    if any(x is None or isinstance(x, Enum | type | bool) for x in (a, b)):
+    if any(isinstance(x, bool) or (is_known(x) and not isinstance(x, _COPYABLE)) for x in (a, b)):
         return a is b
     if isinstance(a, Box) != isinstance(b, Box) or isinstance(a, Array) != isinstance(b, Array):
         return False
+    if bool(kinds_of(a)) != bool(kinds_of(b)) or isinstance(a, Enum) or isinstance(b, Enum):
+        return a is b
     boxes = [x.buffer if isinstance(x, Array) else x for x in (a, b)]
     if all(isinstance(x, Box) and not x.frozen for x in boxes):
         if isinstance(a, Box) or a is b or boxes[0] is not boxes[1]:

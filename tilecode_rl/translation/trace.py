@@ -125,7 +125,10 @@ class Trace:
                 "it changes something outside the environment, such as a global or a class "
                 "attribute; keep that in an attribute of the environment"
             )
-        self.store[box] = contents
+        if contents is box.initial:
+            self.store.pop(box, None)
+        else:
+            self.store[box] = contents
 
     def set_field(self, box: Box, key: Any, value: Value) -> None:
         contents = self.read(box)

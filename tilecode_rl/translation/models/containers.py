@@ -51,7 +51,13 @@ def _extend(items: Any, more: Any) -> Any:
     return items
 
 
-model(list, list.copy)(lambda items=(): _extend(_empty(list), items))
+@model(list, list.copy)
+def _list(items: Any = ()) -> Any:
+    if isinstance(items, set | frozenset):
+        return unknown("the order of a set is not modelled; sort it, or keep a list")
+    return _extend(_empty(list), items)
+
+
 model(deque)(lambda items=(), maxlen=None: _extend(_empty(deque, maxlen), items))
 model(deque.copy)(lambda items: deque(items, items.maxlen))
 model("list sum")(lambda a, b: _extend(list(a), b))

@@ -18,6 +18,15 @@ _PAIRS |= {"center": ("centerx", "centery"), "size": ("w", "h")}
 _LENGTHS = {"x": "w", "y": "h", "width": "w", "height": "h"}
 
 
+_probe = pygame.Rect(0, 0, 0, 0)
+_probe.x = 0.6  # type: ignore[assignment]
+_ROUNDS = _probe.x == 1  # pygame rounds a float that is assigned, and pygame-ce truncates it.
+
+
+def _whole(x: Any) -> Any:
+    return int(float(x) + math.copysign(0.5, x)) if _ROUNDS and not isinstance(x, int) else int(x)
+
+
 def _numbers(arguments: Any) -> Any:
     """pygame takes numbers one by one, in pairs, or all in one sequence."""
     return tuple(
@@ -28,7 +37,7 @@ def _numbers(arguments: Any) -> Any:
 @stands_in(pygame.Rect)
 class Rect:
     def __init__(self, *arguments: Any) -> None:
-        self.x, self.y, self.w, self.h = _numbers(arguments)
+        self.x, self.y, self.w, self.h = map(int, _numbers(arguments))
 
     def __getattr__(self, name: str) -> Any:
         if name in _PAIRS:
@@ -44,9 +53,9 @@ class Rect:
             for each, number in zip(_PAIRS[name], value, strict=True):
                 setattr(self, each, number)
         elif name in _EDGES:
-            setattr(self, _EDGES[name][0], int(value) - self._inset(*_EDGES[name]))
+            setattr(self, _EDGES[name][0], _whole(value) - self._inset(*_EDGES[name]))
         else:
-            object.__setattr__(self, _LENGTHS[name] if len(name) > 1 else name, int(value))
+            object.__setattr__(self, _LENGTHS[name] if len(name) > 1 else name, _whole(value))
 
     def _inset(self, axis: str, halves: int) -> Any:
         return int(getattr(self, _LENGTHS[axis]) * halves / 2) if halves else 0

@@ -14,7 +14,7 @@ from tilecode_rl.translation.memory import strided
 from tilecode_rl.translation.models.python import unknown
 from tilecode_rl.translation.models.table import model, native
 from tilecode_rl.translation.trace import Trace
-from tilecode_rl.translation.values import Array, Partial, Unknown, Value, kind_of, kinds_of
+from tilecode_rl.translation.values import Array, Number, Partial, Unknown, Value, kind_of, kinds_of
 
 ARRAY = np.ndarray
 
@@ -70,15 +70,17 @@ def flat(t: Trace, a: Value) -> Value:
     return with_array(t, a, lambda array: view(array, array.positions.ravel()))
 
 
-def _register_view(name: str, *reals: Any) -> None:
-    @native(*reals, fresh=False)
+def _register_view(real: Any) -> Any:
+    @native(real, fresh=False)
     def viewed(t: Trace, a: Value, *arguments: Value, **keywords: Value) -> Value:
         def apply(array: Array) -> Value:
-            settings = known(t, (arguments, tuple(keywords.items())), f"an argument of {name}")
+            settings = known(
+                t, (arguments, tuple(keywords.items())), f"an argument of {real.__name__}"
+            )
             # NumPy copies or not by the strides, so it is asked about an array with the same ones.
             memory = np.arange(array.buffer.size)
             like = strided(memory, array.positions)
-            result = attempt(t, reals[0], like, *settings[0], **dict(settings[1]))
+            result = attempt(t, real, like, *settings[0], **dict(settings[1]))
 
             def part(result: Any) -> Value:
                 is_view = np.may_share_memory(result, memory) or not result.size
@@ -91,29 +93,35 @@ def _register_view(name: str, *reals: Any) -> None:
 
         return with_array(t, a, apply)
 
+    return viewed
+
 
 # These only move elements about, so NumPy is run on the elements' positions.
-for _name in ["reshape", "ravel", "squeeze", "transpose", "swapaxes", "repeat", "diagonal"]:
-    _register_view(_name, getattr(ARRAY, _name))
-    _register_view(_name, getattr(np, _name))
-for _name in [
-    "expand_dims",
-    "atleast_1d",
-    "atleast_2d",
-    "flip",
-    "fliplr",
-    "flipud",
-    "rot90",
-    "roll",
-    "tile",
-    "broadcast_to",
-    "moveaxis",
-    "split",
-    "array_split",
-    "delete",
-]:
-    _register_view(_name, getattr(np, _name))
+for _name in ("reshape", "ravel", "squeeze", "transpose", "swapaxes", "repeat", "diagonal"):
+    _register_view(getattr(ARRAY, _name))
+    _register_view(getattr(np, _name))
+for _real in (np.expand_dims, np.atleast_1d, np.atleast_2d, np.broadcast_to, np.moveaxis, np.tile):
+    _register_view(_real)
+for _real in (np.flip, np.fliplr, np.flipud, np.split, np.array_split, np.delete):
+    _register_view(_real)
+_rolled, _turned = _register_view(np.roll), _register_view(np.rot90)
 
+
+@model(np.roll)
+def _roll(a: Any, shift: Any, axis: Any = None) -> Any:
+    if not is_run_time(shift):
+        return _rolled(a, shift, axis)
+    rows = flat(a) if axis is None else np.swapaxes(a, 0, axis)
+    rows = rows[(np.arange(len(rows)) - shift) % len(rows)]
+    return rows.reshape(np.shape(a)) if axis is None else np.swapaxes(rows, 0, axis)
+
+
+@model(np.rot90, fresh=False)
+def _rot90(m: Any, k: Any = 1) -> Any:
+    return (_turned(m, 0), _turned(m, 1), _turned(m, 2), _turned(m, 3))[k % 4]
+
+
+is_run_time = native(pure=False)(lambda t, x: isinstance(x, Number))
 model("array.T", fresh=False)(lambda a: np.transpose(a))
 model("array.real", fresh=False)(lambda a: a)
 
