@@ -20,6 +20,9 @@ plots.value_surface(car, cost=True, ax=figure.add_subplot(1, 2, 1, projection="3
 plots.policy_map(car, ax=figure.add_subplot(1, 2, 2))
 report.figure("mountain_car", figure)
 
+policies = {"Sarsa": car, "push along the velocity": lambda obs: 2 * int(obs[1] >= 0)}
+report.figure("episode", plots.episode(policies, "MountainCar-v0"))
+
 if not report.quick:
     pendulum = Sarsa("Pendulum-v1", seed=0).learn(3_000_000)
     figure = Figure((11, 4), layout="constrained")

@@ -37,6 +37,14 @@ def test_a_signal_keeps_the_best_so_far(cli, accident):
     assert 499 <= load("a").num_timesteps < 1e6
 
 
+def test_a_damaged_search_is_refused(cli):
+    cli.json("solve hall:Corridor-v0 --steps 100 --out a")
+    plan = json.loads(Path("a/run.json").read_text())
+    for name, value in (("ranking", [["sarsa", {"lam": 9}]]), ("round", 9), ("speeds", {"a": -1})):
+        Path("a/run.json").write_text(json.dumps(plan | {"search": plan["search"] | {name: value}}))
+        assert "damaged" in cli.refusal("solve hall:Corridor-v0 --out a --resume")
+
+
 def test_a_killed_search_resumes_with_what_was_left(cli):
     with cli.start("solve hall:Corridor-v0 --steps 1e9 --seed 0 --out a") as process:
         while not Path("a/agent.npz").exists() and process.poll() is None:

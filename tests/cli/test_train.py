@@ -322,3 +322,19 @@ def test_a_longer_time_limit_is_honoured_or_refused(cli):
     first, resumed = cli.json(line), cli.json(line, "--resume")
     assert (first["steps"], resumed["steps"], resumed["mean_length"]) == (1300, 2600, 1300)
     assert "at 20 steps" in cli.refusal("train hall:Boxed-v0 --max-episode-steps 21")
+
+
+@pytest.mark.parametrize(
+    ("agent", "option"), [("replay-q-learning", "replay_ratio"), ("actor-critic", "sigma")]
+)
+def test_an_agent_that_fits_its_tiles_trains_resumes_is_drawn_and_is_swept(cli, agent, option):
+    line = f"hall:Open-v0 --agent {agent} --eval-episodes 1"
+    first = cli.json(f"train {line} --steps 3000 --seed 0 --set {option}=2 --out a")
+    assert (first["measuring_steps"], first["settings"][option]) == (0, 2)
+    again = cli.json(f"train {line} --steps 3000 --set {option}=3 --out a --resume")
+    assert (again["steps"], again["settings"][option], again["mean_return"]) == (6000, 3, -8)
+    assert cli.steps_logged("a", "maps/policy")[-1] == 6000
+    assert len(cli.json("plot a")["files"]) == 4
+    swept = cli.json(f"sweep {line} --steps 2500 --seeds 3-3 --set {option}=1,2 --jobs 2")
+    assert sorted(row[option] for row in swept["ranking"]) == [1, 2]
+    assert "trace" in cli.refusal(f"train {line} --trace dutch")

@@ -1,4 +1,6 @@
+import json
 import logging
+import re
 import shlex
 import signal
 import sys
@@ -87,6 +89,24 @@ def test_a_race_is_the_same_on_any_number_of_cores_and_its_command_trains_the_wi
     words = shlex.split(caplog.messages[-1].partition("again: tilecode-rl")[2])
     assert CliRunner().invoke(app, [*words, "--out", str(tmp_path)]).exit_code == 0
     assert np.array_equal(load(tmp_path).weights, one.weights)
+
+
+def test_a_race_that_was_stopped_resumes_at_its_round(small_race, monkeypatch, tmp_path):
+    def stop_in_round_three(self, entrants):
+        if self._number == 2:
+            raise KeyboardInterrupt
+        run(self, entrants)
+
+    run, line = racing._Round.run, f"solve MountainCar-v0 --seed 0 --out {tmp_path} --json"
+    with monkeypatch.context() as patch:
+        patch.setattr(racing._Round, "run", stop_in_round_three)
+        first = CliRunner().invoke(app, f"{line} --steps 600000")
+    second = CliRunner().invoke(app, f"{line} --resume")
+    assert (first.exit_code, second.exit_code) == (130, 0)
+    assert re.findall(r"Round (\d)", first.stderr + second.stderr) == list("1234")
+    before, after = (json.loads(result.stdout) for result in (first, second))
+    assert before["steps"] + after["steps"] <= 600_000
+    assert after["mean_return"] > -130
 
 
 def test_after_a_mismatch_the_real_environment_takes_over(small_race, monkeypatch):
@@ -184,7 +204,13 @@ def test_a_part_of_a_budget_charges_the_whole_and_ends_with_it():
 
 @pytest.mark.parametrize(
     ("best", "gain", "terminates", "value"),
-    [(1, 500, True, 100), (100, 100, True, 100), (-1, 0, True, 0), (-3, 0, False, -300)],
+    [
+        (1, 500, True, 100),
+        (100, 100, True, 100),
+        (-1, 0, True, 0),
+        (-4, 0, False, -300),
+        (-5, 0, False, 0),
+    ],
 )
 def test_first_values_are_the_most_that_a_state_could_be_worth(best, gain, terminates, value):
     survey = Survey([0], [1], [], [9], best, -5, gain, terminates, 200)

@@ -67,6 +67,7 @@ OPTIONS = {
     "hashing": Flag("KIND", "mix or modular."),
     "out_of_range": Flag("RULE", "clip, raise or extend."),
 }
+_SET = Flag("NAME=X", "An option that one agent alone has, such as replay_ratio=8.")
 
 
 def flag(metavar: str, help: str) -> Any:
@@ -93,18 +94,26 @@ def _with_flags(command: Command, read: Callable[[str, list[str]], Any]) -> Comm
     @functools.wraps(command)
     def wrapper(**arguments: Any) -> None:
         texts = {name: arguments.pop(name) for name in names}
+        for setting in arguments.pop("own_options") or ():
+            name, equals, text = setting.partition("=")
+            name = name.strip().replace("-", "_")
+            if not equals or name in parameters or name in ("seed", "tensorboard_log"):
+                raise ValueError(f"--set takes an agent's OPTION=VALUE, not {setting!r:.80}.")
+            texts[name] = [*(texts.get(name) or ()), text]
         command(options={name: read(name, t) for name, t in texts.items() if t}, **arguments)
 
-    own = [p for p in inspect.signature(command).parameters.values() if p.name != "options"]
-    names = [name for name in OPTIONS if name not in inspect.signature(command).parameters]
-    added = [_parameter(name, OPTIONS[name]) for name in names]
+    parameters = inspect.signature(command).parameters
+    own = [p for p in parameters.values() if p.name != "options"]
+    names = [name for name in OPTIONS if name not in parameters]
+    added = [_parameter(name, flag_name(name), OPTIONS[name]) for name in names]
+    added.append(_parameter("own_options", "--set", _SET))
     wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
     return wrapper
 
 
-def _parameter(name: str, entry: Flag) -> inspect.Parameter:
-    option = typer.Option(flag_name(name), metavar=entry.metavar, help=entry.help)
+def _parameter(name: str, spelt: str, entry: Flag) -> inspect.Parameter:
+    option = typer.Option(spelt, metavar=entry.metavar, help=entry.help)
     annotation = Annotated[list[str] | None, option]
     return inspect.Parameter(
         name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation
@@ -115,12 +124,12 @@ def _one_value(name: str, texts: list[str]) -> Any:
     if len(texts) > 1:
         raise ValueError(f"{flag_name(name)} is given {len(texts)} times. Give it once.")
     values = read_values(flag_name(name), texts[0])
-    return _nested(values if len(values) > 1 else values[0], OPTIONS[name].depth)
+    return _nested(values if len(values) > 1 else values[0], OPTIONS.get(name, _SET).depth)
 
 
 def _many_values(name: str, texts: list[str]) -> list[Any]:
     values = [value for text in texts for value in read_values(flag_name(name), text)]
-    return [_nested(value, OPTIONS[name].depth) for value in values]
+    return [_nested(value, OPTIONS.get(name, _SET).depth) for value in values]
 
 
 def _nested(value: Any, depth: int) -> Any:

@@ -39,6 +39,11 @@ def translating(make: Factory) -> Factory:
     return make if fast is env else CloudpickleWrapper(functools.partial(copy.deepcopy, fast))
 
 
+def lending(env: Env) -> Factory:
+    """One environment for all the runs of a sweep in which none steps it."""
+    return lambda: env
+
+
 def is_translation(env: Env) -> bool:
     """Whether the compiled loop runs other code than the environment's own."""
     return isinstance(env.unwrapped, SimulatedEnv)

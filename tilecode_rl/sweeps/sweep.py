@@ -11,7 +11,15 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl.evaluation import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.storage import PathLike
 from tilecode_rl.sweeps.agents import named
-from tilecode_rl.sweeps.env import Env, Factory, describe_env, env_factory, translating
+from tilecode_rl.sweeps.env import (
+    Env,
+    Factory,
+    describe_env,
+    env_factory,
+    is_translation,
+    lending,
+    translating,
+)
 from tilecode_rl.sweeps.folder import CURVES, Outcome, SweepPlan
 from tilecode_rl.sweeps.grid import (
     DEFAULTS,
@@ -33,6 +41,10 @@ from tilecode_rl.sweeps.run import (
     run_job,
     stop_token,
 )
+from tilecode_rl.td.acting import ValueAgent
+from tilecode_rl.tiling.coder import CODER_OPTIONS
+
+_MOST_SHARED = 1000  # Settings whose coders are all kept in memory.
 
 
 class _Trial(NamedTuple):
@@ -41,6 +53,7 @@ class _Trial(NamedTuple):
     fingerprint: str
     compiled: bool
     hyperparameters: Setting
+    shared: bool  # Whether its runs only read the environment, and have one coder among them.
 
 
 def sweep(
@@ -100,7 +113,8 @@ def sweep(
     if all((options | setting).get("backend") == "compiled" for setting in settings):
         make_env = translating(make_real)
     with contextlib.closing(make_env()) as sample:
-        trials = [_try_setting(sample, setting, options) for setting in settings]
+        shares = executor is None and score is None and len(settings) <= _MOST_SHARED
+        trials = [_try_setting(sample, setting, options, shares) for setting in settings]
 
     plan = SweepPlan(plain(settings), seeds)
     folder, outcomes = None, dict[int, Outcome]()
@@ -123,18 +137,12 @@ def sweep(
         callback(len(outcomes), total)
     if missing:
         compiled = all(trial.compiled for trial in trials)
+        if all(trial.shared for trial in trials):  # Making them would be a quarter of a short run.
+            make_env = lending(make_env())
         with stop_token() as token:
+            shared: dict[str, Any] = {"budget": budget, "token": token, "score": score}
             jobs = (
-                Job(
-                    run,
-                    make_env,
-                    trials[i].options,
-                    trials[i].fingerprint,
-                    seed,
-                    budget,
-                    token,
-                    score,
-                )
+                Job(run, make_env, trials[i].options, trials[i].fingerprint, seed, **shared)
                 for run, i, seed in missing
             )
             finished = as_finished(run_job, jobs, n_jobs, threads=compiled, executor=executor)
@@ -176,7 +184,7 @@ def _with_shared(setting: Setting, options: Setting) -> Setting:
     return complete
 
 
-def _try_setting(env: Env, setting: Setting, options: Setting) -> _Trial:
+def _try_setting(env: Env, setting: Setting, options: Setting, shares: bool) -> _Trial:
     """Build a setting's agent, so that a bad one is refused before any runs."""
     complete = _with_shared(setting, options)
     try:
@@ -189,4 +197,10 @@ def _try_setting(env: Env, setting: Setting, options: Setting) -> _Trial:
     used = {name: agent.settings.get(name, plain(value)) for name, value in setting.items()}
     shown = {name: value for name, value in used.items() if value is not None}
     shown["agent"] = type(agent).__name__
-    return _Trial(complete, resolved(agent), fingerprint(agent), agent.backend == "compiled", shown)
+    compiled, ours = agent.backend == "compiled", isinstance(complete["agent"], str)
+    # Only these agents' tiles are the same for every seed, and only their scoring steps nothing.
+    shares &= compiled and ours and isinstance(agent, ValueAgent) and not is_translation(env)
+    if shares:
+        complete = {k: v for k, v in complete.items() if k not in CODER_OPTIONS}
+        complete["coder"] = agent.coder
+    return _Trial(complete, resolved(agent), fingerprint(agent), compiled, shown, shares)

@@ -40,6 +40,17 @@ class Candidate(NamedTuple):
     choices: dict[str, Any]
 
 
+def known_candidate(agent: Any, choices: Any) -> Candidate:
+    """A candidate that a file names, if it is one that a search could have drawn."""
+    if agent == SARSA:
+        known = choices.keys() == ONLINE.keys() and all(choices[k] in ONLINE[k] for k in ONLINE)
+    else:
+        known = choices in VARIED[agent]
+    if not known:
+        raise ValueError(f"No search draws {choices!r:.200}.")
+    return Candidate(agent, choices)
+
+
 def first_guess(env: gym.Env[Any, Any], survey: Survey) -> list[Candidate]:
     """Sarsa with the likeliest choices, or nothing if no one grid can cover the task."""
     fits = len(survey.low) - len(survey.angles) <= _MOST_AXES and _n_actions(env.action_space, 3)
@@ -57,7 +68,7 @@ def draw_candidates(
         return actors[:count]
     careful = drawn[0].choices | {"gamma": 0.99, "lam": 0.8, "alpha": 0.1, "epsilon": 0.05}
     sampled = ParameterSampler(ONLINE, count, random_state=seed)
-    drawn += [Candidate(SARSA, choices) for choices in (careful, *sampled)]
+    drawn += [Candidate(SARSA, {k: each[k] for k in ONLINE}) for each in (careful, *sampled)]
     if isinstance(env.action_space, gym.spaces.Box):
         for place, actor in enumerate(actors):
             drawn.insert(1 + 3 * place, actor)

@@ -20,9 +20,8 @@ from tilecode_rl.workflows.resuming import latest_run
 from tilecode_rl.workflows.run_folder import RunFolder, RunPlan
 from tilecode_rl.workflows.scoring import Score
 from tilecode_rl.workflows.solving.budget import Budget
-from tilecode_rl.workflows.solving.candidates import Candidate
+from tilecode_rl.workflows.solving.candidates import Candidate, known_candidate
 from tilecode_rl.workflows.solving.search import State
-from tilecode_rl.workflows.solving.survey import Survey
 from tilecode_rl.workflows.solving.trial import Trial
 from tilecode_rl.workflows.training import RUNS, log_ending, run_name
 
@@ -61,7 +60,7 @@ def stopped_search(
 
 
 def _read_search(folder: Path) -> Earlier:
-    """Read run.json. None of it is trusted: agents check their own options."""
+    """Read run.json. None of it is trusted."""
     try:
         plan = json.loads((folder / PLAN_FILE).read_bytes())
         data = plan["search"]
@@ -69,9 +68,8 @@ def _read_search(folder: Path) -> Earlier:
             seed=whole_number("seed", data["seed"], 0),
             cut=data["cut"] and whole_number("cut", data["cut"]),
             steps=whole_number("steps", data["steps"], 0),
-            survey=data["survey"] and Survey(*data["survey"]),
             round=whole_number("round", data["round"], 0, 3),
-            ranking=[Candidate(str(agent), dict(choices)) for agent, choices in data["ranking"]],
+            ranking=[known_candidate(agent, choices) for agent, choices in data["ranking"]],
             speeds={key: real_number("speed", x, 1e-3) for key, x in data["speeds"].items()},
         )
         seconds, steps, flags = data["seconds_left"], data["steps_left"], data["flags"]

@@ -44,7 +44,7 @@ def learn_frugally(search: Search, budget: Budget) -> None:
     with _training_elsewhere(search, rivals, training) as collect:
         search.train(main, training, lambda trial: True)
         search.checkpoint(main)
-        trials = [main, *filter(None, others), *collect()]
+        trials = [main, *filter(None, others), *(() if budget.interrupted else collect())]
     if len(trials) > 1:
         _judge(search, [trial for trial in trials if not trial.diverged], budget)
 

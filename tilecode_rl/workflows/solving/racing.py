@@ -28,7 +28,7 @@ from tilecode_rl.workflows.solving.candidates import (
     scoring_episodes,
 )
 from tilecode_rl.workflows.solving.search import Search
-from tilecode_rl.workflows.solving.survey import survey_of
+from tilecode_rl.workflows.solving.survey import Survey, survey_of
 from tilecode_rl.workflows.solving.trial import Trial
 
 MANY_STEPS = 3_000_000  # With fewer, replay learns more than any online learner.
@@ -39,8 +39,9 @@ _LEAST_STEPS = 700_000  # A shorter run says little about a candidate.
 _MOST_CANDIDATES, _MOST_FINALISTS = 48, 8
 _SEEDS = 2
 _REPLAY_COST = 20  # In a budget of steps alone, a replay learner gets this much fewer.
-_PILOT_SECONDS = 20  # With fewer, compiling the replay learner could take them all.
+_PILOT_SECONDS = 30  # With fewer, compiling the replay learner could take them all.
 _FIRST_FIT_STEPS = 2500  # By then a learner has fitted tiles, and so has run all of its code.
+_PLANNED = 0.75  # Of the steps expected. Finer tiles are slower, and a schedule must reach its end.
 _GUESSED_SPEED = 1e6
 _SURVEY_STEPS = 3000
 _SURVEYS, _DRAWS, _TRAINING, _SCORING = range(4)  # Uses of the seed.
@@ -48,19 +49,19 @@ _SURVEYS, _DRAWS, _TRAINING, _SCORING = range(4)  # Uses of the seed.
 
 def race(search: Search, budget: Budget) -> None:
     """Run the rounds that remain."""
-    state = search.state
+    state, survey = search.state, None
     while budget.lasts():
-        if state.round != 2:
-            _survey(search, budget.share(0.05))
-        if state.survey is None:
+        if survey is None or state.round != 2:  # Better policies show better ranges.
+            survey = _survey(search, budget.share(0.03)) or survey
+        if survey is None:
             return
-        _Round(search, budget).run(_entrants(search, budget))
+        _Round(search, survey, budget).run(_entrants(search, survey, budget))
         if budget.interrupted or state.round == _FINAL:
             return
         state.round += 1
 
 
-def _survey(search: Search, budget: Budget) -> None:
+def _survey(search: Search, budget: Budget) -> Survey | None:
     task, seed = search.task, search.seed(_SURVEYS, search.state.round)
     played = [trial.agent for trial in dict.fromkeys((search.best, search.pilot)) if trial]
     policies = played * (search.state.round > 0 or search.imitates)
@@ -69,15 +70,13 @@ def _survey(search: Search, budget: Budget) -> None:
     for done, policy in enumerate(policies):
         part = budget.share(1 / (len(policies) - done)).part(steps=_SURVEY_STEPS)
         steps += task.steps(policy, part, seed)
-    if steps:
-        search.state.survey = survey_of(steps, task.real.observation_space)
+    return survey_of(steps, task.real.observation_space) if steps else None
 
 
-def _entrants(search: Search, budget: Budget) -> list[Candidate]:
+def _entrants(search: Search, survey: Survey, budget: Budget) -> list[Candidate]:
     """A candidate for each run of the next round."""
     state, env = search.state, search.task.real
-    assert state.survey
-    guess = first_guess(env, state.survey)
+    guess = first_guess(env, survey)
     if state.round == 0:
         actor = (
             [Candidate(ACTOR_CRITIC, {})] if isinstance(env.action_space, Box) or not guess else []
@@ -90,7 +89,7 @@ def _entrants(search: Search, budget: Budget) -> list[Candidate]:
         )
         steps = min(budget.steps_left, speed * budget.seconds_left * search.n_jobs) * _SHARES[1]
         count = int(min(max(steps / _LEAST_STEPS, 3), _MOST_CANDIDATES))
-        drawn = draw_candidates(count, env, state.survey, search.seed(_DRAWS))
+        drawn = draw_candidates(count, env, survey, search.seed(_DRAWS))
         return [_PILOT, *drawn] if _PILOT in state.ranking[:2] or len(drawn) < 3 else drawn
     if state.round == _FINAL:
         # With steps alone, the result must not depend on the machine.
@@ -107,7 +106,8 @@ def _entrants(search: Search, budget: Budget) -> list[Candidate]:
 class _Round:
     """Gives each run the same time or steps, and scores all on the same fresh episodes."""
 
-    def __init__(self, search: Search, budget: Budget) -> None:
+    def __init__(self, search: Search, survey: Survey, budget: Budget) -> None:
+        self._survey = survey
         self._search, self._budget, self._number = search, budget.part(), search.state.round
         self._lock = threading.Lock()
         self._leader: tuple[float, int, Trial] | None = None
@@ -119,9 +119,8 @@ class _Round:
         waves = math.ceil(len(entrants) / search.n_jobs)
         self._seconds = budget.seconds_left * share / waves
         self._steps = budget.steps_left * share / len(entrants)
-        assert search.state.survey
         steps = min(self._steps, _GUESSED_SPEED * self._seconds)
-        self._episodes = scoring_episodes(search.state.survey, steps / 25)
+        self._episodes = scoring_episodes(self._survey, steps / 25)
         if search.best and not (search.best is search.pilot and _PILOT in entrants):
             self._judge(search.best, len(entrants))
         with ThreadPoolExecutor(search.n_jobs) as threads:
@@ -157,10 +156,11 @@ class _Round:
         search, state = self._search, self._search.state
         if candidate == _PILOT:
             return search.piloting()
-        assert state.survey
         usual = state.speeds.get(candidate.agent, _GUESSED_SPEED)
-        planned = min(self._steps, 0.9 * state.speeds.get(str(candidate), usual) * self._seconds)
-        options = options_of(candidate, search.task.real, state.survey, int(planned))
+        planned = min(
+            self._steps, _PLANNED * state.speeds.get(str(candidate), usual) * self._seconds
+        )
+        options = options_of(candidate, search.task.real, self._survey, int(planned))
         try:
             return search.new_trial(candidate, search.seed(_TRAINING, self._number, place), options)
         except ValueError as refusal:  # The others may still suit the task.

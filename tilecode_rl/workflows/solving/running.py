@@ -16,7 +16,7 @@ from tilecode_rl.workflows.output import score_text
 from tilecode_rl.workflows.run_folder import RunFolder
 from tilecode_rl.workflows.scoring import Score
 from tilecode_rl.workflows.solving.budget import Budget
-from tilecode_rl.workflows.solving.candidates import REPLAY
+from tilecode_rl.workflows.solving.candidates import REPLAY, Candidate
 from tilecode_rl.workflows.solving.folder import Earlier, SearchFolder
 from tilecode_rl.workflows.solving.frugal import learn_frugally
 from tilecode_rl.workflows.solving.racing import MANY_STEPS, race
@@ -24,7 +24,7 @@ from tilecode_rl.workflows.solving.search import Search, State
 from tilecode_rl.workflows.solving.task import Task
 
 _SCORING_SHARE, _SCORED_EPISODES = 0.05, 100
-_DRAWING_SECONDS = 2.0
+_MOST_SCORING_SECONDS, _DRAWING_SECONDS = 30.0, 2.0
 _TRANSLATING_SECONDS, _TRANSLATING_STEPS = 5, 10_000  # The least that pay for a translation.
 _RACING_SECONDS = 5
 _FEW_STEPS = 3000
@@ -72,12 +72,8 @@ def run_search(
     score = None
     try:
         _search(search, job, folder)
-        if search.best and task.playable:
-            seconds = budget.seconds_left - _drawing_seconds(budget, folder)
-            scored = task.score(
-                search.best.agent, budget.part(seconds), search.seed(_SCORE), _SCORED_EPISODES
-            )
-            score = scored if len(scored.returns) else None
+        if search.best and task.playable and not budget.interrupted:
+            score = _score(search, budget, folder)
     except KeyboardInterrupt:
         budget.interrupt()
         if search.best is None:
@@ -135,7 +131,7 @@ def _search(search: Search, job: Job, folder: SearchFolder | None) -> None:
         )
         search.say(task.compile(whole, translate=worthwhile))
     if demonstrations is not None and search.best is None:
-        _learn_from(search, demonstrations, whole)
+        _begin_from_demonstrations(search)
     if not task.playable or not whole.lasts():
         return
     budget = _training_budget(whole, task.real, folder)
@@ -149,29 +145,42 @@ def _search(search: Search, job: Job, folder: SearchFolder | None) -> None:
     except MismatchError as mismatch:
         task.fast, task.why_slow = None, "its translation differed from it in training"
         warnings.warn(f"{mismatch} The search goes on with the real environment.", stacklevel=2)
-        search.pilot = None
+        search.pilot = None  # It learned from the translation, so a new one begins.
+        if demonstrations is not None:
+            _begin_from_demonstrations(search)
         search.piloting()
         learn_frugally(search, budget)
     _warn_if_too_small(search, whole)
 
 
-def _learn_from(search: Search, demonstrations: Any, budget: Budget) -> None:
-    pilot, search.imitates = search.piloting(), True
-    pilot.flags = None
+def _score(search: Search, whole: Budget, folder: SearchFolder | None) -> Score | None:
+    """It has its share of the time, even where compiling took more than was left."""
+    assert search.best
+    seconds = max(whole.seconds_left - _drawing_seconds(whole, folder), _scoring_seconds(whole))
+    budget = Budget(seconds, whole.steps_left)
+    score = search.task.score(search.best.agent, budget, search.seed(_SCORE), _SCORED_EPISODES)
+    whole.spend(budget.steps_spent)
+    return score if len(score.returns) else None
+
+
+def _begin_from_demonstrations(search: Search) -> None:
     search.say("Learning from the demonstrations.")
-    pilot.agent.learn_from(demonstrations)
-    budget.spend(pilot.agent.num_timesteps)
-    search.checkpoint(pilot)
+    pilot = search.new_trial(Candidate(REPLAY, {}), search.state.seed, {})
+    pilot.agent.learn_from(search.task.demonstrations)
+    pilot.flags, search.pilot, search.imitates = None, pilot, True
+    search.crown(search.best or pilot)
 
 
 def _training_budget(whole: Budget, env: gym.Env[Any, Any], folder: SearchFolder | None) -> Budget:
     """What is left, less the reported score's share and the time to draw."""
     episodes = _SCORED_EPISODES * (time_limit(env) or math.inf)
     steps = whole.steps_left - min(whole.steps_left // int(1 / _SCORING_SHARE), episodes)
-    seconds = whole.seconds_left - _drawing_seconds(whole, folder)
-    if math.isfinite(seconds):
-        seconds -= min(_SCORING_SHARE * whole.seconds, 30)
+    seconds = whole.seconds_left - _drawing_seconds(whole, folder) - _scoring_seconds(whole)
     return whole.part(seconds, math.inf if math.isinf(whole.steps) else steps)
+
+
+def _scoring_seconds(budget: Budget) -> float:
+    return min(_SCORING_SHARE * budget.seconds, _MOST_SCORING_SECONDS)
 
 
 def _drawing_seconds(budget: Budget, folder: SearchFolder | None) -> float:

@@ -11,7 +11,6 @@ import numpy as np
 from tilecode_rl._checks import significant
 from tilecode_rl.workflows.solving.budget import Budget
 from tilecode_rl.workflows.solving.candidates import REPLAY, Candidate
-from tilecode_rl.workflows.solving.survey import Survey
 from tilecode_rl.workflows.solving.task import Task
 from tilecode_rl.workflows.solving.trial import Trial
 from tilecode_rl.workflows.spelling import as_flags
@@ -27,7 +26,6 @@ class State:
     seed: int
     cut: int | None = None  # The time limit that was added.
     steps: int = 0  # Those spent before this process began.
-    survey: Survey | None = None
     round: int = 0  # The race's next.
     ranking: list[Candidate] = field(default_factory=list)
     speeds: dict[str, float] = field(default_factory=dict)  # Steps a second, by candidate.

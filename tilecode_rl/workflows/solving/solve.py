@@ -17,6 +17,8 @@ from tilecode_rl.workflows.solving.budget import read_budget
 from tilecode_rl.workflows.solving.running import Job, run_search, summary
 from tilecode_rl.workflows.solving.task import Task
 
+_LOGGER = logging.getLogger("tilecode_rl")
+
 
 def solve(
     env: str | gym.Env[Any, Any] | None,
@@ -48,7 +50,7 @@ def solve(
     budget = read_budget(seconds, total_timesteps, demonstrations is not None)
     seed = None if seed is None else whole_number("seed", seed, 0)
     job = Job(Task(env, demonstrations), budget, seed, read_n_jobs(n_jobs))
-    tell = say if progress_bar else logging.getLogger("tilecode_rl").info
+    tell = say if progress_bar else _LOGGER.info
     with contextlib.ExitStack() as stack:
         run = None
         if tensorboard_log is not None:
@@ -56,5 +58,7 @@ def solve(
             stack.enter_context(run.held())
         update = stack.enter_context(progress("Solving")) if progress_bar else lambda *_: None
         solution = run_search(job, run, tell, update)
+    if solution.backend_reason and budget.steps_spent and not progress_bar:
+        _LOGGER.warning("solve stepped the environment from Python: %s.", solution.backend_reason)
     tell(summary(solution, budget))
     return solution.agent

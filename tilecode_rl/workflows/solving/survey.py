@@ -18,7 +18,7 @@ _MARGIN = 0.1
 
 
 class Survey(NamedTuple):
-    """Plain values, so that a run's folder can keep them."""
+    """The ranges to tile, by dimension, and what the rewards were like."""
 
     low: list[float]
     high: list[float]
@@ -32,10 +32,17 @@ class Survey(NamedTuple):
 
     def optimistic_value(self, gamma: float) -> float:
         """A value that no state is likely to pass, so that untried actions get tried."""
-        forever = self.best_reward / (1 - gamma) if gamma < 1 else math.inf
+        horizon, spread = (
+            1 / (1 - gamma) if gamma < 1 else math.inf,
+            self.best_reward - self.worst_reward,
+        )
         if self.best_reward > 0:
-            return float(f"{min(forever, self.best_gain):.3g}")
-        return 0.0 if self.terminates or gamma == 1 else float(f"{forever:.3g}")
+            value = min(self.best_reward * horizon, self.best_gain)
+        elif not spread:  # Nothing has happened yet, so the goal is still to be found.
+            value = float(self.best_reward == 0)
+        else:  # Ending is worth 0, and so is a cost that falls away; but rewards may be offset.
+            value = 0.0 if self.terminates else min(self.best_reward + spread, 0.0) * horizon
+        return float(f"{value:.3g}")
 
 
 def survey_of(steps: Sequence[Step], space: gym.Space[Any]) -> Survey:

@@ -79,7 +79,11 @@ class Task:
         return cut
 
     def limit_episodes(self, steps: int | None) -> None:
-        if steps and self.playable and steps != time_limit(self.real):
+        """Add a time limit. Given an id, it replaces the registered one, as in `train`."""
+        if steps and self.name:
+            self.real.close()
+            self.real = make_env(self.name, max_episode_steps=steps)
+        elif steps and self.playable:
             self.real = gym.wrappers.TimeLimit(self.real, steps)
 
     def compile(self, budget: Budget, *, translate: bool) -> str:
