@@ -136,3 +136,14 @@ def test_an_endless_episode_is_named_and_can_be_cut():
     with pytest.warns(UserWarning, match="max_episode_steps"):
         Sarsa(env).learn(2000)
     assert Sarsa(env, max_episode_steps=7).learn(21).episode_lengths.tolist() == [7] * 3
+
+
+def test_an_action_that_wins_by_its_initial_value_is_named():
+    env = Corridor()
+    env.step = lambda action: (env.place, -1.0, True, False, {})
+    agent = Sarsa(env).learn(2000)
+    with warnings.catch_warnings(action="error"):
+        agent.predict([0.0])
+    agent.update([9.0], 0, -1.0, None, True, False)
+    with pytest.warns(UserWarning, match="initial value"):
+        agent.predict([9.0])

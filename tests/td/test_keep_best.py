@@ -17,7 +17,7 @@ def test_a_good_policy_outlasts_training_that_ruins_it():
     kept, plain = (Sarsa(CAR, seed=0, keep_best=keep).learn(300_000) for keep in (True, False))
     good = kept.weights.copy()
     for agent in kept, plain:
-        agent.set_options(alpha=1.9, epsilon=1.0)
+        agent.set_options(alpha=0.5, epsilon=1.0)
         agent.learn(150_000)
     np.testing.assert_array_equal(kept.weights, good)
     np.testing.assert_array_equal(kept.episode_returns, plain.episode_returns)

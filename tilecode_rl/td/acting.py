@@ -10,6 +10,7 @@ from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.environments.stepping import read_reward, single_point
 from tilecode_rl.policy import Choice, TileTable
 from tilecode_rl.td.agent import PREDICTIONS, Agent
+from tilecode_rl.td.diagnostics import warn_if_untried
 from tilecode_rl.td.learner import CHOOSE, OK
 from tilecode_rl.td.loops.gymnasium import write_point
 
@@ -77,6 +78,7 @@ class ValueAgent(ActingAgent):
     """An agent with a column of weights for each action, which acts on their values."""
 
     _draws_next_action = False  # Whether its target needs A′.
+    _said_untried = False
 
     @property
     def actions(self) -> NDArray[Any]:
@@ -108,7 +110,11 @@ class ValueAgent(ActingAgent):
             explores = (rng.random((*values.shape[:-1], 1)) < epsilon) & (values > -np.inf)
             allowed = explores | (values == values.max(axis=-1, keepdims=True))
             values = allowed + rng.random(values.shape)
-        return actions.values.take(values.argmax(axis=-1), axis=0), None
+        best = values.argmax(axis=-1)
+        if deterministic and not (best.ndim or self._said_untried):
+            point = self._binding.flat.flatten(obs)
+            self._said_untried = warn_if_untried(self._engine, self._tables, point, best)
+        return actions.values.take(best, axis=0), None
 
     def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
         """The greedy action for one observation, and each active tile's part in its values."""

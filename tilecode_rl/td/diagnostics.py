@@ -1,4 +1,4 @@
-"""Warnings for a run that cannot learn: its tiles miss the data, or its episodes never end."""
+"""Warnings for what would otherwise be a bad score with no word why."""
 
 import math
 import warnings
@@ -7,6 +7,7 @@ import numpy as np
 
 from tilecode_rl._jit import Floats
 from tilecode_rl.td.engine import Engine
+from tilecode_rl.td.state import Tables
 
 _SAMPLES, _SPACING = 24, 41  # The spacing is prime, so as not to beat with a time limit.
 _LONG_EPISODE = 2000
@@ -70,3 +71,24 @@ class EndlessCheck:
                 "limit, so the agent may never see a start again. Pass max_episode_steps.",
                 stacklevel=2,
             )
+
+
+def warn_if_untried(engine: Engine, tables: Tables, point: Floats, action: int) -> bool:
+    """Say if, with general defaults, an action wins by an initial value that it still holds.
+
+    Training corrects such a choice a step later. A greedy policy repeats it, and can score far
+    below training. Return whether there is no need to look again.
+    """
+    if engine.settings["preset"] != "general":
+        return True
+    first = engine.settings["initial_value"] / tables.coder.n_active
+    untouched = (tables.matrix()[tables.coder.indices(point)] == first).mean(axis=0)
+    if engine.steps < _LONG_EPISODE or untouched[action] < untouched.min() + 0.25:
+        return False
+    warnings.warn(
+        "The greedy action here was hardly tried in training, and wins by its initial value, so "
+        "the greedy score may be far below the training score. Train for longer, lower "
+        "initial_value or n_tiles, or use solve or ReplayQLearning.",
+        stacklevel=3,
+    )
+    return True
