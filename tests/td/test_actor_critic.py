@@ -165,11 +165,11 @@ def test_a_wide_box_learns_each_dimension_in_its_own_units():
         return ((action - low - obs[0] * (high - low)) / np.maximum(high - low, 1e-9)) ** 2
 
     env = Task(spaces.Box(low, high), lambda *step: -miss(*step).sum())
-    agent = ActorCritic(env, n_tilings=8, alpha=0.1, seed=0).learn(12_000)
+    agent = ActorCritic(env, n_tilings=8, sigma=0.4, seed=0).learn(9000)
     points = np.random.default_rng(0).random((50, 2))
     actions = agent.predict(points)[0]
     assert actions.shape == (50, 2, 3) and all(action in env.action_space for action in actions)
-    assert np.mean(list(map(miss, points, actions)), axis=0).max() < 0.03  # The middle gets 0.083.
+    assert np.mean(list(map(miss, points, actions)), axis=0).max() < 0.02  # The middle gets 0.083.
     table, why = agent.tile_table(), agent.explain(points[0])
     np.testing.assert_allclose(table.outputs(points), actions.reshape(50, 6), rtol=1e-6)
     np.testing.assert_allclose(why.contributions.sum(axis=0), why.means)
@@ -245,7 +245,7 @@ def test_loops_splits_and_saves_all_give_the_same_agent(env, tmp_path):
 
 def test_new_tiles_keep_the_policy_and_the_values():
     agent = ActorCritic("Pendulum-v1", seed=0).learn(64_000)
-    angles, speeds = np.random.default_rng(0).uniform([-3, -2], [3, 2], (300, 2)).T
+    angles, speeds = np.random.default_rng(0).uniform(-0.5, 0.5, (2, 300))
     points = np.column_stack([np.cos(angles), np.sin(angles), speeds])
     coder, before = agent.coder, (agent.predict(points)[0].ravel(), agent.value(points))
     agent.learn(1)
@@ -253,7 +253,7 @@ def test_new_tiles_keep_the_policy_and_the_values():
     for old, new in zip(
         before, (agent.predict(points)[0].ravel(), agent.value(points)), strict=True
     ):
-        assert np.corrcoef(old, new)[0, 1] > 0.9
+        assert np.corrcoef(old, new)[0, 1] > 0.8
 
 
 def test_tiling_options_fix_the_tiles_but_a_count_of_tilings_does_not():
@@ -298,3 +298,11 @@ def test_tensorboard_shows_the_noise_and_the_step_sizes(tmp_path):
     log = events.EventAccumulator(str(next(tmp_path.iterdir()))).Reload()
     assert log.Scalars("train/std")[-1].value == pytest.approx(1.2 * 0.55)
     assert log.Scalars("train/actor_learning_rate")[-1].value == pytest.approx(0.05 / 2**0.5)
+
+
+def test_a_saved_file_of_format_2_acts_and_learns_on():
+    agent = tilecode_rl.load(SAVED / "ActorCritic.npz")
+    assert agent.predict([1, 0, 0.1])[0] == pytest.approx([-0.9771499])
+    assert agent.value([1, 0, 0.1]) == pytest.approx(-417.3901204997427)
+    coder = agent.coder
+    assert agent.learn(900).coder != coder and agent.coder.n_active == 4

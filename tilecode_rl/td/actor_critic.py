@@ -17,7 +17,7 @@ from tilecode_rl.storage import PathLike
 from tilecode_rl.td import refitting
 from tilecode_rl.td.acting import ActingAgent
 from tilecode_rl.td.actions import Actions
-from tilecode_rl.td.options import Option, optional
+from tilecode_rl.td.options import Option
 from tilecode_rl.td.policies import gaussian, softmax
 from tilecode_rl.td.policies.gaussian import HIGH, LOW, OFFSET, SCALE
 from tilecode_rl.td.policies.policy import Policy
@@ -27,14 +27,15 @@ from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.td.settings import CoderOptions, agent_class
 from tilecode_rl.tiling.coder import TileCoder
 
-_SOFTMAX_ALPHA, _GAUSSIAN_ALPHA = 0.5, 0.05
+_SOFTMAX_ALPHA = 0.5
+_TABLE_ALPHA = 0.1  # A table's states have no neighbours with which to average their luck.
 _size = partial(real_number, low=0.0, high=100.0)
 _ROWS = {
     "actor_alpha": Option(
-        None,
-        optional(_size),
+        0.05,
+        partial(real_number, low=0.0, high=2.0),
         "X",
-        "The actor's first step size: by default 0.05 for a Box, else 0.5.",
+        "The actor's first step size: 0.05 for a Gaussian, 0.5 for a softmax, 0.1 for a table.",
         changeable=True,
     ),
     "sigma": Option(
@@ -109,9 +110,13 @@ class ActorCritic(ActingAgent):
         **coder_options: Unpack[CoderOptions],
     ) -> None:
         self._setup(locals())
+        flat = self._binding.flat
+        if actor_alpha is None and not self._is_gaussian:
+            is_table = len(flat.discrete) == flat.width
+            self.set_options(actor_alpha=_TABLE_ALPHA if is_table else _SOFTMAX_ALPHA)
         if _is_fitted(coder, coder_options):
             sizes = coder_options.get("n_tilings"), coder_options.get("hash_size")
-            refitting.plan_fits(self._engine, self._binding.flat, *sizes)  # type: ignore[arg-type]
+            refitting.plan_fits(self._engine, flat, *sizes)  # type: ignore[arg-type]
 
     @property
     def actions(self) -> NDArray[Any] | None:
@@ -197,8 +202,6 @@ class ActorCritic(ActingAgent):
 
     def _action_set(self, settings: dict[str, Any]) -> Actions:
         box = self._continuous_space(settings)
-        if settings["actor_alpha"] is None:
-            settings["actor_alpha"] = _SOFTMAX_ALPHA if box is None else _GAUSSIAN_ALPHA
         return super()._action_set(settings) if box is None else Actions.written(box)
 
     def _method(self, settings: Mapping[str, Any]) -> tuple[Rule, Policy]:

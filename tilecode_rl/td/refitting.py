@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats, Ints, inline, kernel
 from tilecode_rl._lanes import LANES, load, rolled, store, vector_view
-from tilecode_rl.cmac import values_of
+from tilecode_rl.cmac import new_table, values_of
 from tilecode_rl.td.draws import random_below
 from tilecode_rl.td.learner import UNLIMITED, Learner
 from tilecode_rl.tiling.coder import TileCoder
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from tilecode_rl.td.engine import Engine
     from tilecode_rl.td.saving import Reader, Writer
 
-FIRST_FIT, LAST_FIT, _GROWTH = 1000, 256_000, 2
+FIRST_FIT, LAST_FIT, _GROWTH = 1000, 1_024_000, 2
 _MOST_POINTS, _MOST_NUMBERS = 8192, 2**22
 _MOST_WEIGHTS = 2**24
 _PASSES = 4
@@ -93,9 +93,11 @@ def refit(engine: "Engine", learner: Learner, flat: FlatSpace) -> Learner:
     points = rng.permutation(sample.points[:-1][:n_seen])
     outputs = engine.tables.values(points)
     coder = _fitted(points, flat, n_tilings, hash_size, engine.settings["seed"])
-    learner = engine.retiled(coder, learner, sample.points[-1])
-    starts = coder.indices(points) * outputs.shape[1]
-    _imitate(learner.weights, starts, outputs, vector_view(outputs.shape[1], np.float64))
+    width = outputs.shape[1]
+    weights, starts = new_table(coder, width), coder.indices(points) * width
+    _imitate(weights, starts, outputs, vector_view(width, np.float64))
+    learner = engine.retiled(coder, learner, sample.points[-1])  # Last, in case of Ctrl-C.
+    learner.weights[:] = weights
     learner.visited[starts] = True
     sample.plan["next_fit"] = engine.steps * _GROWTH if engine.steps < LAST_FIT else 0
     return learner
