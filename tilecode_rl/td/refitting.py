@@ -162,8 +162,7 @@ def _sizes(
 def _fitted(
     points: Floats, flat: FlatSpace, n_tilings: int, hash_size: int, seed: int
 ) -> TileCoder:
-    shaped = points if flat.space.shape is None else points.reshape(-1, *flat.space.shape)
-    options = fitted_options(shaped, flat, n_tilings, seed)
+    options = fitted_options(points, flat, n_tilings, seed)
     if max(map(len, options["groups"])) <= _NARROW:
         options["n_tiles"] = (options["n_tiles"] * _FINER).astype(np.int64)
     return TileCoder(**options, hash_size=hash_size)
