@@ -107,17 +107,26 @@ def narrow_product(typing: Any, left: Any, right: Any) -> Any:
 
 
 @intrinsic
-def rolled(typing: Any, counter: Any) -> Any:
+def rolled(typing: Any, counter: Any, bound: Any = None) -> Any:
     """`counter`, hidden from LLVM, which then leaves the loop that it counts as written.
 
-    Unrolling adds a prologue that costs more than a loop of two or three turns.
+    Unrolling adds a prologue that costs more than a loop of two or three turns. A loop whose
+    `bound` turns out to be a constant needs none, so there the counter stays in sight.
     """
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        identity = ir.FunctionType(arguments[0].type, [arguments[0].type])
-        return builder.asm(identity, "", "=r,0", arguments, side_effect=False)
+        whole = arguments[0].type
+        identity = ir.FunctionType(whole, [whole])
+        hidden = builder.asm(identity, "", "=r,0", arguments[:1], side_effect=False)
+        hidden.attributes.add("readnone")
+        hidden.attributes.add("nounwind")
+        if bound != types.int64:
+            return hidden
+        test = ir.FunctionType(ir.IntType(1), [whole])
+        is_constant = cgutils.get_or_insert_function(builder.module, test, "llvm.is.constant.i64")
+        return builder.select(builder.call(is_constant, arguments[1:]), arguments[0], hidden)
 
-    return types.int64(types.int64), generate
+    return types.int64(types.int64, types.Omitted(None) if bound is None else bound), generate
 
 
 def _define(operation: Callable[..., Any], on_floats: str, on_integers: str) -> None:

@@ -4,8 +4,10 @@ numba passes an array as seven words. For a tuple of twenty, unpacking them cost
 learning step on each call from Python, and much of the time that it takes to compile each block.
 """
 
+import copy
 import functools
 import hashlib
+import operator
 import struct
 from collections.abc import Callable
 from typing import Any
@@ -37,6 +39,16 @@ class Packed:
         self._bytes = np.frombuffer(_laid_out(fields)[0], np.uint8).copy()
         self._numba_address_ = self._bytes.ctypes.data
         self._numba_type_ = _Pointer(numba.typeof(fields))
+
+    def sized(self, *paths: str) -> "Packed":
+        """The same tuple, with a type that fixes these arrays' lengths, such as "grid.axes".
+
+        `on_stack` then shows them to LLVM as constants.
+        """
+        lengths = tuple((path, len(operator.attrgetter(path)(self._fields))) for path in paths)
+        twin = copy.copy(self)
+        twin._numba_type_ = _Pointer(self._numba_type_.fields, lengths)
+        return twin
 
 
 class PassesToNumba:
@@ -92,13 +104,13 @@ def _laid_out(value: Any) -> tuple[bytes, int]:
 
 
 class _Pointer(types.Type):
-    def __init__(self, fields: Any) -> None:
-        self.fields = fields
-        super().__init__(name=f"packed({fields})")
+    def __init__(self, fields: Any, lengths: tuple[tuple[str, int], ...] = ()) -> None:
+        self.fields, self.lengths = fields, lengths
+        super().__init__(name=f"packed({fields}{lengths or ''})")
 
     @property
     def key(self) -> Any:
-        return self.fields
+        return self.fields, self.lengths
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
@@ -148,7 +160,16 @@ def _read_field(context: Any, builder: Any, pointer: _Pointer, address: Any, nam
 def on_stack(typing: Any, pointer: Any) -> Any:
     """A copy that lives until the caller returns. LLVM then knows that no store can change it."""
 
-    def copy(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return cgutils.alloca_once_value(builder, builder.load(arguments[0]))
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        local = cgutils.alloca_once_value(builder, builder.load(arguments[0]))
+        for path, length in pointer.lengths:
+            kind, indices = pointer.fields, [0]
+            for name in path.split("."):
+                indices.append(kind.fields.index(name))
+                kind = kind[indices[-1]]
+            shape = context.data_model_manager[kind].get_field_position("shape")
+            first = cgutils.gep_inbounds(builder, local, *indices, shape, 0)
+            builder.store(context.get_constant(types.intp, length), first)
+        return local
 
-    return pointer(pointer), copy
+    return _Pointer(pointer.fields)(pointer), generate

@@ -40,7 +40,7 @@ def values_of(table: Floats, active: Ints, values: Floats) -> None:
         for t in range(len(active)):
             total = total + load(table, active[t] + first)
         store(values, first, total)
-        first = rolled(first + LANES)
+        first = rolled(first + LANES, len(values))
         if first >= len(values):
             return
 

@@ -85,7 +85,7 @@ def find_tiles(grid: Grid, point: Floats, tiles: Ints) -> int:
             # Without hashing, both factors are below the table's size.
             terms = coordinates * strides if hashing else narrow_product(coordinates, strides)
             store(tiles, t, load(partial, t) + terms)
-            t = rolled(t + LANES)
+            t = rolled(t + LANES, stride)
             if t >= stride:
                 break
         partial = tiles

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import signal
 import threading
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -26,6 +27,12 @@ from tilecode_rl.td.learner import (
     Transition,
 )
 from tilecode_rl.td.steps import Steps
+
+# Knowing these lengths saves a fifth of a step, and costs about a second of compiling, once.
+_SIZES = ("tiles", "next_tiles", "values", "grid.axes", "grid.origins", "grid.hashed")
+_HOT_STEPS = 8_000_000
+_MOST_UNROLLED = 128  # Tilings times axes.
+_steps_taken: Counter[Any] = Counter()
 
 
 @functools.cache
@@ -75,6 +82,8 @@ class CompiledLoop:
     """Trains an engine on a simulator."""
 
     chunk = 2048
+    _general: Packed | None = None
+    _sized: Packed
 
     def __init__(self, engine: Engine, simulator: Simulator, seed: int) -> None:
         self._engine, self.simulator = engine, simulator
@@ -84,15 +93,25 @@ class CompiledLoop:
         """Train until the engine has counted this many steps, or this many episodes."""
         engine, simulator = self._engine, self.simulator
         stops = min(simulator.time_limit or UNLIMITED, engine.step_limit), steps, episodes
-        train = _loop_for(engine.kernels)
+        train, before = _loop_for(engine.kernels), engine.steps
         try:
-            while engine.check(call(train, simulator, self.world, engine.packed, *stops)):
+            while engine.check(call(train, simulator, self.world, self._learner(), *stops)):
                 engine.make_room()
             if simulator.check:
                 simulator.check(self.world)
         except Exception:
             engine.episode["running"] = False  # The simulator took a step that was not learned.
             raise
+        _steps_taken[train, self._sized._numba_type_] += engine.steps - before
+
+    def _learner(self) -> Packed:
+        """The learner, with constant sizes once a loop compiled for just those would pay."""
+        engine = self._engine
+        if self._general is not engine.packed:
+            self._general, self._sized = engine.packed, engine.packed.sized(*_SIZES)
+        steps = _steps_taken[_loop_for(engine.kernels), self._sized._numba_type_]
+        is_small = len(engine.learner.tiles) * len(engine.learner.grid.axes) <= _MOST_UNROLLED
+        return self._sized if is_small and steps >= _HOT_STEPS else self._general
 
 
 def new_world(simulator: Simulator, row: Floats, actions: Floats, seed: int) -> World:

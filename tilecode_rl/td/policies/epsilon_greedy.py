@@ -21,7 +21,7 @@ def largest(values: Floats, mask: Mask | None) -> tuple[float, int]:
             value = values[np.uint64(action)]
             ties = 1 if value > best else ties + (value == best)
             best = value if value > best else best
-        action = rolled(action + 1)
+        action = rolled(action + 1, len(values))
     return best, ties
 
 
