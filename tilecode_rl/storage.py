@@ -131,7 +131,7 @@ def write_model(path: PathLike, model: Saved) -> None:
             f"GiB, with {MAX_HEADER_BYTES >> 20} MiB of settings. Use fewer tiles, or hash_size."
         )
     with atomic_write(path) as file:
-        np.savez(file, header=np.frombuffer(text, np.uint8), allow_pickle=False, **model.arrays)
+        np.savez(file, header=np.frombuffer(text, np.uint8), **model.arrays)  # type: ignore[arg-type]
 
 
 def read_model(path: PathLike) -> Saved:

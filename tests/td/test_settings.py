@@ -28,6 +28,8 @@ def test_no_preset_is_the_plain_textbook_algorithm():
 @pytest.mark.parametrize("kind", [Sarsa, QLearning, ExpectedSarsa, DifferentialSarsa])
 @pytest.mark.parametrize("env", PRESETS)
 def test_every_agent_takes_every_preset_and_its_settings_rebuild_it(kind, env):
+    if env.startswith("Lunar"):
+        pytest.importorskip("Box2D")
     agent = kind(env, seed=0)
     settings = json.loads(json.dumps(agent.settings))
     assert settings.pop("preset") == env
@@ -41,6 +43,7 @@ def test_an_explicit_option_drops_the_presets_conflicting_values():
     coder = TileCoder([-1.2, -0.07], [0.6, 0.07], n_tilings=3)
     assert Sarsa("MountainCar-v0", coder=coder).coder is coder
     assert Sarsa("MountainCar-v0", offsets=[[0, 0], [0.5, 0.5]]).coder.n_active == 2
+    pytest.importorskip("Box2D")
     assert Sarsa("LunarLander-v3", groups=[(0, 1), (2, 3)]).coder.n_active == 16
     assert Sarsa("LunarLander-v3", n_tilings=4, n_tiles=3).settings["n_tilings"][0] == 4
 
