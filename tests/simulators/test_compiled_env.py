@@ -1,8 +1,8 @@
 import copy
 import dataclasses
 import math
-import random
 import pickle
+import random
 from types import ModuleType
 
 import gymnasium as gym

@@ -3,6 +3,8 @@
 For a long run: TILECODE_RL_FUZZ=0:2000 pytest tests/translation/test_fuzz.py
 """
 
+# ruff: noqa: SIM905
+
 import os
 import random
 import runpy

@@ -88,7 +88,7 @@ def lists_that_vary(s, a, x):
 
 def history_is_dropped(s, a, x):
     s.history.append({"x": x, "note": f"step {s.t}", "at": time.time()})
-    s.body.trail.append(np.percentile(x, 30))
+    s.body.trail.append(np.kron(x, x).max())
     if len(s.history) > 10:
         s.history.pop(0)
     s.spread = np.std(s.body.trail) if s.body.trail else 0.0
@@ -200,3 +200,12 @@ def test_a_program_past_the_limit_is_refused(env_of, play_both):
 
     with pytest.raises(ValueError, match="limit of 60,000 instructions"):
         play_both(env_of(lambda s, a, x: grow(x, 13)))
+
+
+def test_rounding_that_is_magnified_is_no_mismatch(env_of, play_both):
+    def step(s, a, x):
+        old, s.v = s.v, (s.v + x[:2] / 100 + 0.3).astype(np.float32)
+        return [1000 * (np.exp(np.sin(s.v[0])) - np.exp(np.sin(np.float32(old[0]) + 0.3)))]
+
+    env = env_of(step, lambda s: setattr(s, "v", np.full(2, 0.3, np.float32)))
+    assert play_both(env, tolerance=0.01) == 150

@@ -1,5 +1,6 @@
 """Each library model gives what the real function gives, for four random numbers `x`."""
 
+import bisect
 import copy
 import math
 import random
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tilecode_rl.translation.models.randomness import SUBSTITUTES
+from tilecode_rl.translation.models.global_random import SUBSTITUTES
 
 M = np.array(
     [[2.0, 1.0, 0.0, 0.5], [0.0, 3.0, 1.0, 0.0], [1.0, 0.0, 2.0, 1.0], [0.0, 1.0, 0.0, 4.0]]
@@ -133,7 +134,8 @@ def transcendental(s, a, x):
 
 
 def linear_algebra(s, a, x):
-    numbers = [np.linalg.norm(x), np.linalg.norm(x, 1), x @ x, statistics.mean(x.tolist())]
+    smooth = [*np.convolve(x, [1, 2, a], "same"), np.percentile(x, 30), bisect.bisect(KNOTS, x[0])]
+    numbers = [*smooth, np.linalg.norm(x), np.linalg.norm(x, 1), x @ x, statistics.mean(x.tolist())]
     return np.concatenate(
         [numbers, M @ x, np.linalg.solve(M + np.diag(x), x), np.cross(x[:3], x[1:])]
     )
@@ -146,7 +148,7 @@ def integration(s, a, x):
         return [y[1], torque - 9.0 * math.sin(y[0]) - 0.1 * y[1] * t]
 
     free = solve_ivp(pendulum, (0, 0.7), x[:2], args=(a,))
-    timed = solve_ivp(lambda t, y: -y * a, [0, 0.3], x, t_eval=[0.1, 0.3], rtol=1e-6)
+    timed = solve_ivp(lambda t, y: -y * a, [0, 0.3], x[:1], t_eval=[0.1, 0.3], rtol=1e-6)
     return [*free.y[:, -1], free.t[-1], free.success, *timed.y.ravel()]
 
 

@@ -2,19 +2,18 @@
 
 The environment's own `reset` and `step` are run by a small interpreter. What is known already
 (settings, strings, classes) is worked out on the spot and leaves no trace. What is known only
-during training (the action, the state, random draws) leaves LLVM instructions.
+during training (the action, the state, random draws) leaves LLVM instructions. What is not
+modelled becomes Unknown, and is refused only if a result needs it.
 
-    source       finds a function's syntax tree
-    values       what the interpreter computes with
-    emitting     LLVM text
-    flow         branches, joins and exceptions
-    scalars      Python's and NumPy's arithmetic
-    slots        values that outlive a step or a turn of a loop
-    loops, arrays, containers, objects, expressions, statements
-                 the language
-    models/      the libraries: a new function is a few lines in one of these files
-    program      runs all that until the state's layout settles
-    machine, journal
-                 machine code, and the record of what it did
-    verifying    compares it with the real environment
+From the bottom up:
+
+    Reading        source, copying, lifting (real objects to values and back)
+    Values         values, trace (the interpreter's state), registers, scalars, arithmetic, memory
+    Emitting       emitting (LLVM text), journal (entry points), machine, sockets (for numba)
+    Control flow   flow (branches, exceptions), merging, slots (what outlives a step), loops
+    Data           arrays, sequences, mappings, indexing, iteration, operators, attributes
+    Syntax         scopes, expressions, statements, calls
+    Libraries      models/: a new function is a few lines in one of its files; see models/table
+    The whole      program (repeats until the state's layout settles), compile
+    Verifying      verifying, restoring (a compiled state to real objects), sandbox
 """

@@ -208,6 +208,7 @@ def _run(t: Trace, node: Any, function: Any, parent: Scope | None, values: Keywo
     is_ours = (function.__module__ or "").startswith(("tilecode_rl.", "gymnasium.spaces"))
     stack = (*t.stack, t.node)
     if len(stack) > _DEEPEST:
+        t.require_certainty()
         raise t.refusal(f"calls nest more than {_DEEPEST} deep; turn recursion into a loop")
 
     def run(consume: Any = None) -> Value:

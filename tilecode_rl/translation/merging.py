@@ -36,18 +36,12 @@ _LONGEST_CHAIN = 6
 
 
 def select(
-    t: Trace,
-    index: Operand | Unknown,
-    values: Sequence[Value],
-    lone: Collection[Box] = (),
-    gaps: bool = False,
+    t: Trace, index: Any, values: Sequence[Value], lone: Collection[Box] = (), gaps: bool = False
 ) -> Value:
-    """`values[index]`. With `gaps`, None marks an entry that the index never names."""
-    if (fact := t.facts.get(index)) is not None and fact < len(values):  # type: ignore[arg-type]
-        if not (gaps and values[fact] is None):
-            return values[fact]
+    """`values[index]`, for an operand or Unknown. With `gaps`, None marks an entry never named."""
     cases = {k: value for k, value in enumerate(values) if not (gaps and value is None)}
-    return _select(t, index, cases, lone)
+    fact = t.facts.get(index)
+    return cases[fact] if fact in cases else _select(t, index, cases, lone)
 
 
 def pick(t: Trace, type: str, index: Operand, operands: dict[int, Operand]) -> Operand:

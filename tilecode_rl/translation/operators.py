@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilecode_rl.translation import scalars, sequences
+from tilecode_rl.translation import arithmetic, scalars, sequences
 from tilecode_rl.translation.arrays import as_array, assign, elementwise
 from tilecode_rl.translation.flow import split, throw
 from tilecode_rl.translation.iteration import unpack
@@ -82,7 +82,7 @@ def unary(t: Trace, op: Any, x: Value) -> Value:
         return t.call(lift(t, getattr(x.cls, name)), x)
     if not isinstance(x, Number):
         raise throw(t, TypeError(f"bad operand type: {type_name(x)}"))
-    return scalars.unary(t, op, x)
+    return arithmetic.unary(t, op, x)
 
 
 def binary(t: Trace, op: Any, a: Value, b: Value) -> Value:
@@ -93,7 +93,7 @@ def binary(t: Trace, op: Any, a: Value, b: Value) -> Value:
         and kinds_of(plain(b))
         and op is not operator.matmul
     ):
-        return scalars.arithmetic(t, op, plain(a), plain(b))
+        return arithmetic.binary(t, op, plain(a), plain(b))
     for x in (a, b):
         if isinstance(x, Unknown):
             return replace(x, may_be_shared=False)
@@ -215,7 +215,7 @@ def _on_objects(t: Trace, op: Any, a: Value, b: Value) -> Value:
     )
     if first in _SETS and second in _SETS:
         return t.call(table.by_name["set operator"], name, a, b)
-    if first is second and first in (tuple, *SEQUENCES) and op in scalars.RELATIONS:
+    if first is second and first in (tuple, *SEQUENCES) and op in arithmetic.RELATIONS:
         return t.call(table.by_name["sequence comparison"], op, a, b)
     if op is operator.add and first is second is tuple:
         return (*a, *b)

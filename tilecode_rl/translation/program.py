@@ -115,6 +115,8 @@ def _settle(program: Program) -> Program:
         findings.changed, findings.failures, findings.branches = False, [], {}
         findings.module, findings.state, findings.scratch = Module(), Layout(), Layout()
         findings.state.offset("fingerprint")
+        for rows in (home for home in findings.homes if isinstance(home, Rows)):
+            rows.size = findings.items[rows.site].size
         traces = [_function(program, name) for name in ("first", "reset", "step")]
         if not findings.changed:
             program.functions = [t.code.text() for t in traces]

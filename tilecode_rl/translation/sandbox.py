@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl.translation.copying import generator_class
-from tilecode_rl.translation.models.randomness import SEEDERS, SUBSTITUTES
+from tilecode_rl.translation.models.global_random import SEEDERS, SUBSTITUTES
 
 # Held while globals are swapped, and while they are being read for a translation.
 LOCK = threading.RLock()

@@ -39,10 +39,15 @@ class Items:
 
     slot: Slot = field(default_factory=Slot)
     layout: Layout = field(default_factory=Layout)
+    capacity: int = 0
 
     @property
     def width(self) -> int:
         return max(self.layout.size, 1)
+
+    @property
+    def size(self) -> int:
+        return 1 + self.capacity * self.width
 
 
 def new_sequence(t: Trace, cls: type, items: Sequence[Value], maxlen: int | None = None) -> Box:
@@ -64,9 +69,10 @@ def live_rows(t: Trace, thing: Any, items: list[Value]) -> Rows:
 
 
 def _rows(t: Trace, cls: type, site: Any, maxlen: int | None, length: int) -> Rows:
-    capacity = CAPACITY + length if maxlen is None else maxlen + 1
-    size = 1 + capacity * t.findings.items.setdefault(site, Items()).width
-    return Rows(cls, IN_MEMORY, site=site, extra=maxlen, size=size, capacity=capacity)
+    items = t.findings.items.setdefault(site, Items())
+    if (capacity := CAPACITY + length if maxlen is None else maxlen + 1) > items.capacity:
+        items.capacity, t.findings.changed = capacity, True
+    return Rows(cls, IN_MEMORY, site=site, extra=maxlen, size=items.size, capacity=items.capacity)
 
 
 def fill(t: Trace, box: Box, items: Sequence[Value]) -> None:

@@ -275,7 +275,7 @@ class Block(Copy):
     def size(self, t: Trace) -> int:
         if isinstance(self.model, Array):
             return self.model.positions.size
-        return 1 + self.model.capacity * t.findings.items[self.model.site].width
+        return int(t.findings.items[self.model.site].size)
 
     def _copy(self, t: Trace, value: Array | Rows, target: Operand) -> None:
         if isinstance(value, Array):
@@ -339,7 +339,7 @@ def _form_key(memory: Memory, value: Value) -> tuple[Any, ...] | None:
         return Block, value.kind, value.shape
     if isinstance(value, Box) and not memory.is_old(value):
         if isinstance(value, Rows):
-            return Block, value.site
+            return Block, value.site, value.extra, value.capacity
         return Record, value.cls, value.extra
     if isinstance(value, Method):
         owner = _form_key(memory, value.owner)

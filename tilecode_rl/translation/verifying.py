@@ -27,6 +27,7 @@ SHARE_OF_TIME = 0.02  # For checks of ordinary transitions. One through a new br
 _TRIAL_STEPS, _COMPARED_AT_FIRST, _THEN_EVERY = 2000, 40, 50
 # NumPy's sines, exponentials and matrix products differ from the C library's in the last bits.
 _TOLERANCE, _FLOAT32_TOLERANCE = 1e-9, 2e-5
+_LARGEST_ROUNDING = 0.05  # A result that moves further has crossed a threshold.
 
 
 class Verifier:
@@ -47,7 +48,7 @@ class Verifier:
             generator,
         )
         self._tolerance = _FLOAT32_TOLERANCE if program.findings.rounds_to_float32 else _TOLERANCE
-        self._next_check = 0.0
+        self._next_check = self._slack = 0.0
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Verifier) and other.machine is self.machine
@@ -121,7 +122,7 @@ class Verifier:
         before = self._state[: self.machine.journal.state_size].copy()
         for thing, contents in reader.roots() if restore else ():
             put(thing, contents)
-        real_rng.state = self._rng.bit_generator.state
+        real_rng.state = draws = self._rng.bit_generator.state
         status = self._run(is_reset)
         if status and isinstance(self.machine.failures[status - 1][0], Limit):
             stopped = MismatchError(f"Cannot compile {self.machine.explain(status)}.")
@@ -142,10 +143,27 @@ class Verifier:
         if status:
             difference = f"the compiled one stops at {self.machine.explain(status)}"
         else:
-            difference = self._difference(is_reset, real, reader)
+            self._slack = 0.0
+            if (difference := self._difference(is_reset, real, reader)) and restore:
+                self._slack = self._sensitivity(is_reset, before, draws)
+                difference = self._difference(is_reset, real, reader)
         if difference:
             raise self._mismatch(is_reset, before if restore else None, difference)
         return True
+
+    def _sensitivity(self, is_reset: bool, before: Floats, draws: Any) -> float:
+        """How far the last bits of the state can move a result, as in `1000 * (old - new)`."""
+        rows, size = (self._state[: len(before)], self._seen, self._outcome), len(before)
+        nudges = np.random.default_rng(0).uniform(-0.1, 0.1, (8, size)) * self._tolerance
+        results = []
+        for nudge in (*nudges, 0.0):  # The last run puts everything back.
+            self._state[:size] = np.where(before == np.round(before), before, before * (1 + nudge))
+            self._rng.bit_generator.state = draws
+            self._run(is_reset)
+            results.append(np.concatenate(rows))
+        with np.errstate(invalid="ignore"):
+            moves = np.abs(np.array(results) - results[-1])
+        return float(moves[moves < _LARGEST_ROUNDING].max(initial=0.0))
 
     def _real(self, is_reset: bool) -> tuple[Floats, list[float]]:
         program, env = self.program, self.program.env
@@ -216,9 +234,9 @@ class Verifier:
             theirs, int | float | np.number | np.bool_
         ):
             a, b = float(theirs), float(ours)
-            return math.isclose(a, b, rel_tol=self._tolerance, abs_tol=self._tolerance) or (
-                a != a and b != b
-            )
+            return math.isclose(
+                a, b, rel_tol=self._tolerance, abs_tol=self._tolerance + self._slack
+            ) or (a != a and b != b)
         if isinstance(ours, list | tuple) or type(ours).__name__ == "deque":
             return (
                 hasattr(theirs, "__len__")

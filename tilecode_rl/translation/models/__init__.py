@@ -5,6 +5,10 @@ from importlib import import_module
 
 _ALWAYS = (
     "python",
+    "iterables",
+    "objects",
+    "dicts",
+    "global_random",
     "containers",
     "mathematics",
     "shapes",

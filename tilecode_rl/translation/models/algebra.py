@@ -16,6 +16,12 @@ model(np.outer)(lambda a, b: flat(a)[:, None] * flat(b))
 model(np.trace, ARRAY.trace)(lambda a: np.sum(np.diagonal(a)))
 
 
+def _inner(a: Any, b: Any) -> Any:
+    """OpenBLAS adds up float32 products in float64."""
+    start = np.float64(0.0) if a.dtype.kind == "f" or b.dtype.kind == "f" else 0
+    return sum((x * y for x, y in zip(a, b, strict=True)), start)
+
+
 @model(np.dot, np.matmul, ARRAY.dot)
 def _dot(a: Any, b: Any) -> Any:
     a, b = np.asarray(a), np.asarray(b)
@@ -29,7 +35,7 @@ def _dot(a: Any, b: Any) -> Any:
     result = np.zeros((len(rows), len(columns)), np.result_type(a.dtype, b.dtype))
     for i, row in enumerate(rows):
         for j, column in enumerate(columns):
-            result[i, j] = sum(x * y for x, y in zip(row, column, strict=True))
+            result[i, j] = _inner(row, column)
     return result.reshape((*a.shape[:-1], *b.shape[1:]))[()]
 
 
@@ -51,6 +57,8 @@ def _inexact(a: Any) -> Any:
 @model(np.linalg.norm)
 def _norm(x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
     x = _inexact(x)
+    if axis is None and not keepdims and (ord is None or (ord == 2 and x.ndim == 1)):
+        return np.sqrt(x.dtype.type(_inner(flat(x), flat(x))))
     if ord is None or (ord == 2 and (x.ndim == 1 or axis is not None)):
         return np.sqrt(np.sum(x * x, axis, keepdims=keepdims))
     if (x.ndim > 1 and axis is None) or ord not in (1, math.inf):

@@ -1,22 +1,18 @@
-"""The methods of lists, tuples, sets, deques and dicts."""
+"""The methods of lists, tuples, sets and deques."""
 
-import functools
 import operator
-from collections import OrderedDict, defaultdict, deque
+from collections import deque
 from typing import Any
 
 import numpy as np
 
 from tilecode_rl.translation import sequences
-from tilecode_rl.translation.flow import exists, present, split
-from tilecode_rl.translation.indexing import get_item
-from tilecode_rl.translation.iteration import iterate
-from tilecode_rl.translation.lifting import MAPPINGS, known
-from tilecode_rl.translation.mappings import keys_of, look_up, new_mapping, set_key
-from tilecode_rl.translation.models.python import computed, unknown, unordered
+from tilecode_rl.translation.lifting import known
+from tilecode_rl.translation.models.iterables import unordered
+from tilecode_rl.translation.models.python import unknown
 from tilecode_rl.translation.models.table import model, native
 from tilecode_rl.translation.trace import Trace
-from tilecode_rl.translation.values import Box, Rows, Unknown, Value
+from tilecode_rl.translation.values import Box, Unknown, Value
 
 
 def mutator(*reals: Any) -> Any:
@@ -165,7 +161,7 @@ def _compare(op: Any, a: Any, b: Any) -> Any:
 @model(operator.contains, fresh=False)
 def _contains(container: Any, wanted: Any) -> Any:
     if isinstance(container, dict):
-        return _has_key(container, wanted)
+        return dict.__contains__(container, wanted)
     if isinstance(container, np.ndarray):
         return bool(np.any(container == wanted))
     if isinstance(container, str):
@@ -222,89 +218,3 @@ def _set_operator(name: str, a: Any, b: Any) -> Any:
         return len(a) == len(b) and set.issubset(a, b)
     methods = {"or": set.union, "and": set.intersection, "sub": set.difference, "le": set.issubset}
     return methods[name](a, b) if name in methods else unknown("this use of sets is not modelled")
-
-
-def _methods(name: str) -> list[Any]:
-    return [getattr(cls, name) for cls in MAPPINGS]
-
-
-@native(pure=False, splits=False)
-def _has_key(t: Trace, mapping: Value, key: Value) -> Value:
-    return split(t, mapping, lambda one: exists(t, look_up(t, one, key)))
-
-
-@native(*_methods("get"), pure=False, splits=False)
-def _get(t: Trace, mapping: Box, key: Value, default: Value = None) -> Value:
-    return present(t, look_up(t, mapping, key), lambda: default)
-
-
-native(*_methods("keys"), fresh=False)(keys_of)
-
-
-def _for_keys(mapping: Any, function: Any) -> Any:
-    keys = mapping.keys()
-    if isinstance(keys, tuple):
-        return tuple(function(key) for key in keys)
-    return computed(len(keys), lambda k: function(keys[k]))
-
-
-model(*_methods("values"), fresh=False)(lambda d: _for_keys(d, lambda key: d[key]))
-model(*_methods("items"), fresh=False)(lambda d: _for_keys(d, lambda key: (key, d[key])))
-
-
-@native(pure=False)
-def _new_mapping(t: Trace, cls: type, factory: Value = None) -> Value:
-    return new_mapping(t, cls, factory)
-
-
-@model(*_methods("copy"), fresh=False)
-def _copy(mapping: Any) -> Any:
-    return _update(_new_mapping(type(mapping), getattr(mapping, "default_factory", None)), mapping)
-
-
-@native(*_methods("clear"), pure=False)
-def _clear_mapping(t: Trace, mapping: Box) -> None:
-    sequences.fill(t, mapping, ()) if isinstance(mapping, Rows) else t.write(mapping, {})
-
-
-mutator(defaultdict)(
-    lambda factory=None, other=(): _update(_new_mapping(defaultdict, factory), other)
-)
-
-
-@mutator(*_methods("update"), dict.__ior__)
-def _update(mapping: Any, other: Any = (), /, **more: Any) -> Any:
-    _merge(mapping, other if isinstance(other, dict) else {pair[0]: pair[1] for pair in other})
-    _merge(mapping, more)
-    return mapping
-
-
-@native(pure=False)
-def _merge(t: Trace, mapping: Box, other: Value) -> None:
-    contents = other if isinstance(other, Unknown) else t.read(other)
-    if isinstance(contents, Unknown):
-        t.write(mapping, contents)
-    elif isinstance(other, Rows):
-        iterate(t, other, lambda key: set_key(t, mapping, key, get_item(t, other, key)))
-    else:
-        for key, value in contents.items():
-            present(t, value, lambda: None, functools.partial(set_key, t, mapping, key))
-
-
-model(dict, OrderedDict, pure=False)(lambda other=(), /, **more: _update({}, other, **more))
-
-
-@mutator(*_methods("pop"))
-def _pop_key(mapping: Any, key: Any, *default: Any) -> Any:
-    if default and key not in mapping:
-        return default[0]
-    value = mapping[key]
-    del mapping[key]
-    return value
-
-
-@mutator(*_methods("setdefault"))
-def _setdefault(mapping: Any, key: Any, default: Any = None) -> Any:
-    if key not in mapping:
-        mapping[key] = default
-    return mapping[key]

@@ -10,7 +10,7 @@ from tilecode_rl.translation import operators
 from tilecode_rl.translation.arrays import elementwise
 from tilecode_rl.translation.flow import fail_if
 from tilecode_rl.translation.lifting import NotKnown, fold
-from tilecode_rl.translation.models.python import unknown
+from tilecode_rl.translation.models.python import either, unknown
 from tilecode_rl.translation.models.table import MODELS, model, native
 from tilecode_rl.translation.registers import both, c_function, magnitude, real, test
 from tilecode_rl.translation.scalars import Case, as_real, by_kind, cast, result_kind, rounded
@@ -227,8 +227,8 @@ def _numpy_round(a: Any, decimals: Any = 0) -> Any:
     return np.rint(a * scale) / scale if decimals >= 0 else np.rint(a / scale) * scale
 
 
-across(np.maximum)(lambda a, b: a if a > b or a != a else b)
-across(np.minimum)(lambda a, b: a if a < b or a != a else b)
+across(np.maximum)(lambda a, b: either((a > b) | (a != a), a, b))
+across(np.minimum)(lambda a, b: either((a < b) | (a != a), a, b))
 across(np.fmax)(lambda a, b: a if a > b or b != b else b)
 across(np.fmin)(lambda a, b: a if a < b or b != b else b)
 across(np.square)(lambda x: x * x)
@@ -256,8 +256,8 @@ def _real_clip(x: Any, low: Any, high: Any) -> Any:
 
 @across(_real_clip)
 def _clip_number(x: Any, low: Any, high: Any) -> Any:
-    x = low if x < low or low != low else x
-    return high if x > high or high != high else x
+    x = either((x < low) | (low != low), low, x)
+    return either((x > high) | (high != high), high, x)
 
 
 @model(np.clip, np.ndarray.clip)
@@ -284,7 +284,7 @@ def _real_where(condition: Any, a: Any, b: Any) -> Any:
 @across(_real_where, promote=False)
 def _where_number(condition: Any, a: Any, b: Any) -> Any:
     a, b = _promote(a, b)
-    return a if condition else b
+    return either(condition, a, b)
 
 
 @native(pure=False)

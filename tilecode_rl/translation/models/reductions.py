@@ -1,5 +1,6 @@
 """NumPy's sums, extremes, searches and linear algebra."""
 
+import bisect
 import math
 import statistics
 from collections.abc import Callable
@@ -7,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tilecode_rl.translation.models.iterables import computed
 from tilecode_rl.translation.models.mathematics import strong
-from tilecode_rl.translation.models.python import computed, unknown
+from tilecode_rl.translation.models.python import unknown
 from tilecode_rl.translation.models.shapes import flat
 from tilecode_rl.translation.models.table import model, native
 from tilecode_rl.translation.trace import Trace
@@ -245,3 +247,27 @@ def _array_equal(a: Any, b: Any) -> Any:
 
 model(np.allclose)(lambda a, b, rtol=1e-5, atol=1e-8: bool(np.all(np.isclose(a, b, rtol, atol))))
 model(np.isin)(lambda x, among: np.any(np.equal(np.expand_dims(x, -1), flat(among)), axis=-1))
+
+
+@model(np.percentile)
+def _percentile(a: Any, q: Any) -> Any:
+    x = np.sort(flat(a))
+    return np.interp((len(x) - 1) * np.divide(q, 100), np.arange(len(x)), x)
+
+
+@model(np.convolve)
+def _convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    a, v = np.asarray(a), np.asarray(v)
+    full, short = (
+        np.zeros(len(a) + len(v) - 1, np.result_type(a.dtype, v.dtype)),
+        min(len(a), len(v)),
+    )
+    for k in range(len(v)):
+        full[k : k + len(a)] += a * v[k]
+    if mode == "same":
+        return full[(short - 1) // 2 :][: max(len(a), len(v))]
+    return full if mode == "full" else full[short - 1 : len(full) - short + 1]
+
+
+model(bisect.bisect_right)(lambda a, x: sum(int(not x < item) for item in a))
+model(bisect.bisect_left)(lambda a, x: sum(int(item < x) for item in a))
