@@ -4,6 +4,7 @@ It needs Linux and a C compiler, and `pip install ".[sb3,peers]"`; a missing pee
 Run it on an idle machine: it takes about half an hour.
 """
 
+import argparse
 import statistics
 import sys
 import tempfile
@@ -11,11 +12,12 @@ from pathlib import Path
 
 import numpy as np
 from benchmark_contests import LEARNED, Contest, learning_contests, tiling_contests
-from benchmark_processes import TASKS, race, scaling, spread, start_up
+from benchmark_processes import TASKS, deep_race, pendulum_race, race, scaling, spread, start_up
 from matplotlib.figure import Figure
 from report import Report
 
-ROUNDS = 11
+ROUNDS = 9
+TABLES = "speed", "start-up", "scaling", "race", "pendulum-race", "deep-race"
 
 
 def per_second(rate: float) -> str:
@@ -46,33 +48,46 @@ def chart(ratios: dict[str, list[float]]) -> Figure:
     return figure
 
 
+def speeds(report: Report, scratch: Path) -> None:
+    rounds, scale = (1, 0.02) if report.quick else (ROUNDS, 1.0)
+    contests = [*learning_contests(scale, scratch), *tiling_contests(scale)]
+    # Every round times each side once, so that a slow spell falls on both. Two rounds warm up.
+    timings = [[(c.ours(), c.peer()) for c in contests] for _ in range(rounds + 2)][2:]
+    rows, ratios = [], {}
+    for contest, pairs in zip(contests, np.swapaxes(timings, 0, 1), strict=True):
+        ratios[contest.name], best = list(pairs[:, 0] / pairs[:, 1]), pairs.max(axis=0)
+        style = ".0f" if min(ratios[contest.name]) > 30 else ".2f"
+        figures = f"{best[0] / best[1]:{style}}", spread(ratios[contest.name], style)
+        reached = returns_reached(contest, report.quick)
+        rows.append([contest.name, *map(per_second, best), *figures, reached])
+    header = ["Ours / peer", "Ours, a second", "Peer", "Ratio", "By round", "Return reached"]
+    report.table("speed", header, rows)
+    report.figure("speed", chart(ratios))
+
+
 def main() -> None:
-    report = Report(__doc__)
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--only", nargs="+", choices=TABLES, help="the tables to make")
+    report = Report(__doc__, parser)
     quick = report.quick
-    rounds, scale = (1, 0.02) if quick else (ROUNDS, 1.0)
+    wanted, repeats = report.args.only or TABLES[: 4 if quick else None], 1 if quick else 5
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
-        contests = [*learning_contests(scale, scratch), *tiling_contests(scale)]
-        # Every round times each side once, so that a slow spell falls on both. The first warms up.
-        timings = [[(c.ours(), c.peer()) for c in contests] for _ in range(rounds + 1)][1:]
-        rows, ratios = [], {}
-        for contest, pairs in zip(contests, np.swapaxes(timings, 0, 1), strict=True):
-            ratios[contest.name] = list(pairs[:, 0] / pairs[:, 1])
-            speeds = map(per_second, np.median(pairs, axis=0))
-            style = ".0f" if min(ratios[contest.name]) > 30 else ".2f"
-            ratio = spread(ratios[contest.name], style)
-            rows.append([contest.name, *speeds, ratio, returns_reached(contest, quick)])
-        header = ["Ours / peer", "Ours, a second", "Peer", "Ratio (range)", "Return reached"]
-        report.table("speed", header, rows)
-        report.figure("speed", chart(ratios))
-
-        repeats = 1 if quick else 5
-        report.table("start-up", ["`tilecode-rl`", "Wall time"], start_up(scratch, repeats, quick))
-        header = ["One-step Sarsa", "Tiles", "Steps", "Steps a second", "Peak memory"]
-        report.table("scaling", header, scaling(int(10_000_000 * scale), repeats, quick))
-        report.table(
-            "race", ["Learner", *TASKS[: 1 if quick else 2]], race(scratch, repeats, quick)
-        )
+        if "speed" in wanted:
+            speeds(report, scratch)
+        tables = {
+            "start-up": (["`tilecode-rl`", "Wall time"], start_up(scratch, repeats, quick)),
+            "scaling": (
+                ["One-step Sarsa", "Tiles", "Steps", "Steps a second", "Peak memory"],
+                scaling(200_000 if quick else 10_000_000, repeats, quick),
+            ),
+            "race": (["Learner", *TASKS[: 1 if quick else 2]], race(scratch, repeats, quick)),
+            "pendulum-race": (["Learner, warm", "Pendulum-v1"], pendulum_race(repeats)),
+            "deep-race": (["Learner", *TASKS], deep_race(repeats)),
+        }
+        for name, (header, rows) in tables.items():
+            if name in wanted:
+                report.table(name, header, rows)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ import gymnasium as gym
 import numpy as np
 from benchmark_peers import NotebookSarsa, numpy_tiler
 
-from tilecode_rl import Sarsa, TileCoder
+from tilecode_rl import QLearning, RuleAgent, Sarsa, TileCoder, sweep
 
 HERE = Path(__file__).resolve().parent
 CAR = "MountainCar-v0"
@@ -67,6 +67,18 @@ def learning_contests(scale: float, scratch: Path) -> Iterator[Contest]:
 
         agent = Sarsa(CAR, **PLAIN)
         yield Contest("One-step Sarsa / the C loop", training(agent, many), ceiling, (agent,))
+
+        def many_seeds() -> None:
+            options = {"preset": None, "epsilon": 0.0, "n_eval_episodes": 0, "n_jobs": 1}
+            sweep(CAR, {"alpha": [0.1]}, seeds=8, total_timesteps=many // 4, **options)
+
+        yield Contest("A sweep, on one core / the C loop", rate(many_seeds, 2 * many), ceiling)
+
+    sys.path.append(str(HERE.parents[1] / "agents"))
+    rule = importlib.import_module("count_bonus").rule
+    own, built_in = RuleAgent(CAR, rule, bonus=0.0, **PLAIN), QLearning(CAR, **PLAIN)
+    rates = training(own, many), training(built_in, many)
+    yield Contest("`agents/count_bonus.py` / one-step `QLearning`", *rates, (own, built_in))
 
     agent, notebook = Sarsa(CAR, lam=0.9, **PLAIN), NotebookSarsa(CAR, *CAR_RANGE)
     rates = training(agent, many // 2), training(notebook, few // 2)

@@ -73,28 +73,42 @@ def start_up(scratch: Path, rounds: int, quick: bool) -> Iterator[tuple[str, str
     yield "`--help`", f"{spread([run(COMMAND, '--help')[0] for _ in range(rounds)])} s"
 
 
-def race(scratch: Path, rounds: int, quick: bool) -> Iterator[list[str]]:
-    def attempt(contestant: str, task: str, seed: int, cold: bool) -> dict[str, float]:
+def arrivals(contestant: str, task: str, rounds: int, cold: Path | None = None) -> str:
+    """One cell of a race. `cold` is a folder for empty caches."""
+
+    def attempt(seed: int) -> dict[str, float]:
         command = sys.executable, RACE, contestant, task, seed, time.time(), CAP_SECONDS
-        return json.loads(run(*command, cache=scratch / f"{task}-{seed}" if cold else None)[1])
+        return json.loads(run(*command, cache=cold and cold / f"{task}-{seed}")[1].splitlines()[-1])
 
-    def result(contestant: str, task: str, cold: bool = False) -> str:
-        runs = [attempt(contestant, task, seed, cold) for seed in HELD_OUT_SEEDS[:rounds]]
-        solved = [each for each in runs if each["solved"]]
-        if not solved:
-            return f"0 of {len(runs)}"
-        seconds = spread([each["seconds"] for each in solved], ".1f")
-        steps = statistics.median(each["steps"] for each in solved)
-        return f"{len(solved)} of {len(runs)}: {seconds} s, {steps / 1000:.0f} k steps"
+    runs = [attempt(seed) for seed in HELD_OUT_SEEDS[:rounds]]
+    solved = [each for each in runs if each["solved"]]
+    if not solved:
+        return f"0 of {len(runs)}"
+    seconds = spread([each["seconds"] for each in solved], ".1f")
+    steps = statistics.median(each["steps"] for each in solved)
+    return f"{len(solved)} of {len(runs)}: {seconds} s, {steps / 1000:.0f} k steps"
 
+
+def race(scratch: Path, rounds: int, quick: bool) -> Iterator[list[str]]:
     tasks = TASKS[:1] if quick else TASKS
-    yield ["`Sarsa` with its preset, warm", *(result("ours", task) for task in tasks)]
-    if quick:
-        return
-    yield ["The same, cold cache", *(result("ours", task, cold=True) for task in tasks)]
-    yield ["The `tiles3`-style loop", *(result("notebook", task) for task in tasks)]
-    for name in ("PPO", "DQN") if importlib.util.find_spec("stable_baselines3") else ():
-        yield [f"SB3 {name}, the zoo's settings", *(result(name, task) for task in tasks)]
+    yield ["`Sarsa` with its preset, warm", *(arrivals("Sarsa", task, rounds) for task in tasks)]
+    if not quick:
+        yield ["The same, cold cache", *(arrivals("Sarsa", t, rounds, scratch) for t in tasks)]
+        yield ["The `tiles3`-style loop", *(arrivals("notebook", task, rounds) for task in tasks)]
+
+
+def deep_race(rounds: int) -> Iterator[list[str]]:
+    for name in "PPO", "DQN":
+        yield [f"SB3 {name}, the zoo's settings", *(arrivals(name, t, rounds) for t in TASKS)]
+
+
+def pendulum_race(rounds: int) -> Iterator[list[str]]:
+    entries = {"Sarsa": "`Sarsa` with its preset", "ReplayQLearning": "`ReplayQLearning`"}
+    if importlib.util.find_spec("rltools"):
+        entries["rltools"] = "RLtools' SAC"
+    for contestant, label in entries.items():
+        arrivals(contestant, "Pendulum-v1", 1)  # Each compiles once, and keeps the result.
+        yield [label, arrivals(contestant, "Pendulum-v1", rounds)]
 
 
 def scaling(steps: int, rounds: int, quick: bool) -> Iterator[list[str]]:

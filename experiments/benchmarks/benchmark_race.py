@@ -17,16 +17,34 @@ Check = Callable[[Policy, int], bool]
 
 CHECK_STEPS = 2048
 CHECK_GROWTH = 1.05  # Scoring a network costs more than training it, so late checks are thinned.
+PENDULUM_THRESHOLD = -160.0  # Gymnasium sets none.
 CART_POLE_RANGE = np.array([2.4, 3.0, 0.21, 3.5])
 
 
-def ours(env_id: str, seed: int, go_on: Check) -> None:
-    from tilecode_rl import Sarsa
+def ours(name: str, env_id: str, seed: int, go_on: Check) -> None:
+    import tilecode_rl
 
-    def check(agent: Sarsa) -> bool:
+    def check(agent: Any) -> bool:
         return go_on(lambda observation: agent.predict(observation)[0], agent.num_timesteps)
 
-    Sarsa(env_id, seed=seed).learn(callback=check, callback_steps=CHECK_STEPS)
+    getattr(tilecode_rl, name)(env_id, seed=seed).learn(callback=check, callback_steps=CHECK_STEPS)
+
+
+def rltools_sac(env_id: str, seed: int, go_on: Check) -> None:
+    """With its defaults, which are for Pendulum, but a longer run and no scoring of its own."""
+    from rltools import SAC
+
+    def make() -> gym.Env[Any, Any]:
+        env = gym.wrappers.RescaleAction(gym.make(env_id), np.float32(-1), np.float32(1))
+        env.reset(seed=seed)
+        return env
+
+    state = SAC(make, enable_evaluation=False, STEP_LIMIT=30_000).State(seed)
+    most, steps = gym.make(env_id).action_space.high, 0
+    while not state.step():
+        steps += 1
+        if steps % CHECK_STEPS == 0 and not go_on(lambda seen: most * state.action(seen), steps):
+            return
 
 
 def notebook(env_id: str, seed: int, go_on: Check) -> None:
@@ -70,7 +88,9 @@ def deep(name: str, env_id: str, seed: int, go_on: Check) -> None:
 def race(contestant: str, env_id: str, seed: int, launched: float, cap: float) -> dict[str, Any]:
     env, scoring = gym.make(env_id), 0.0
     result: dict[str, Any] = {"steps": 0}
-    threshold = gym.spec(env_id).reward_threshold or 0.0
+    threshold = gym.spec(env_id).reward_threshold or PENDULUM_THRESHOLD
+    # Pendulum's returns depend so much on the start that five episodes only rule out the worst.
+    glance = 2 * threshold if threshold == PENDULUM_THRESHOLD else threshold
 
     def mean_return(policy: Policy, n_episodes: int) -> float:
         total = 0.0
@@ -86,15 +106,17 @@ def race(contestant: str, env_id: str, seed: int, launched: float, cap: float) -
         if steps < CHECK_GROWTH * result["steps"]:
             return True
         began = time.time()
-        solved = mean_return(policy, 5) >= threshold and mean_return(policy, 100) >= threshold
+        solved = mean_return(policy, 5) >= glance and mean_return(policy, 100) >= threshold
         result.update(seconds=began - launched - scoring, steps=steps, solved=solved)
         scoring += time.time() - began
         return not solved and result["seconds"] < cap
 
     if contestant in ("PPO", "DQN"):
         deep(contestant, env_id, seed, go_on)
+    elif contestant in ("notebook", "rltools"):
+        (notebook if contestant == "notebook" else rltools_sac)(env_id, seed, go_on)
     else:
-        {"ours": ours, "notebook": notebook}[contestant](env_id, seed, go_on)
+        ours(contestant, env_id, seed, go_on)
     return result
 
 
