@@ -56,7 +56,7 @@ class EventLog:
         One text makes its whole column text, so a schedule becomes numbers: `alpha`, `alpha_end`
         and `alpha_steps`.
         """
-        plain = {}
+        plain: dict[str, Any] = {}
         for name, value in settings.items():
             if isinstance(value, Mapping) and "start" in value:
                 plain |= {f"{name}_{k}".removesuffix("_start"): v for k, v in value.items()}

@@ -6,7 +6,17 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tilecode_rl import CompiledEnv, QLearning, Sarsa, Schedule, TileCoder, summarise, sweep
+from tilecode_rl import (
+    CompiledEnv,
+    QLearning,
+    RuleAgent,
+    Sarsa,
+    Schedule,
+    TileCoder,
+    UpdateRule,
+    summarise,
+    sweep,
+)
 from tilecode_rl.sweeps import run as sweep_run
 
 CAR = "MountainCar-v0"
@@ -227,3 +237,19 @@ def test_a_predictor_is_scored_by_its_error_on_fresh_episodes():
     )
     untrained = np.sqrt(np.mean(np.arange(1, 14) ** 2))
     assert results["score"].tolist() == [pytest.approx(-untrained), 0]
+
+
+def test_rules_of_ones_own_can_be_compared():
+    def idle(tables, step, options):
+        return 0.0
+
+    def mark(tables, step, options):
+        tables.weights[0, 0] = options.height
+        return 0.0
+
+    rules = [UpdateRule(each, options={"height": 1.0}) for each in (idle, mark)]
+    sizes = {"seeds": 1, "total_timesteps": 10, "n_eval_episodes": 0, "preset": None}
+    own = {"agent": RuleAgent, "score": lambda agent: agent.weights.sum()}
+    results = sweep(CAR, {"rule": rules, "height": [2, 3]}, **sizes, **own)
+    assert results["score"].tolist() == [0, 0, 2, 3]
+    assert ["mark" in name for name in results["rule"]] == [False, False, True, True]

@@ -4,10 +4,13 @@ import re
 import shlex
 import signal
 import sys
+import time
+import warnings
 
 import gymnasium as gym
 import numpy as np
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 from typer.testing import CliRunner
 
 from tilecode_rl import Sarsa, evaluate, load, record, solve
@@ -140,6 +143,18 @@ def test_no_time_limit_and_a_tiny_budget_are_told_of():
     limit, tiny = (str(warning.message) for warning in caught)
     assert "cut at 1,000 steps" in limit
     assert "too few" in tiny
+
+
+def test_time_lost_to_compiling_is_made_up(caplog):
+    def compile_slowly(steps, action):
+        if steps == 1:
+            with global_compiler_lock:
+                time.sleep(3)
+
+    caplog.set_level(logging.INFO, "tilecode_rl")
+    with warnings.catch_warnings(action="ignore"):
+        solve(Watched(corridor(), compile_slowly), seconds=3, seed=0)
+    assert "goes past its time" in caplog.text
 
 
 def test_no_masked_action_is_taken():

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._checks import whole_number
+from tilecode_rl.td.rules.users import UpdateRule
 from tilecode_rl.tiling.coder import TileCoder
 
 MAX_RUNS = 1_000_000
@@ -83,6 +84,8 @@ def plain(value: Any) -> Any:
         return [plain(part) for part in value]
     if isinstance(value, TileCoder):
         return f"{value!r} {digest(value.to_dict())[:8]}"
+    if isinstance(value, UpdateRule):
+        return repr(value)  # Its name, and a digest of its code.
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = ", ".join(str(plain(field)) for field in dataclasses.astuple(value))
         return f"{type(value).__name__}({fields})"

@@ -82,10 +82,9 @@ def options_of(
 ) -> dict[str, Any]:
     """An online learner's options, for a run of about this many steps."""
     choices, steps = candidate.choices, int(float(f"{max(steps, 1000):.2g}"))
-    keeping = {
-        "keep_best_steps": steps // 20,
-        "keep_best_episodes": scoring_episodes(survey, steps / 200),
-    }
+    episodes = scoring_episodes(survey, steps / 200)
+    interval = max(steps // 20, round(8 * episodes * survey.episode_steps))
+    keeping = {"keep_best_steps": interval, "keep_best_episodes": episodes}
     if candidate.agent == ACTOR_CRITIC:
         return choices | keeping
     race = survey.terminates and survey.worst_reward < 0 and survey.best_reward <= 0
@@ -107,7 +106,7 @@ def options_of(
 
 def scoring_episodes(survey: Survey, steps: float) -> int:
     """How many episodes score a policy in about this many steps."""
-    return int(min(max(steps / survey.episode_steps, 10), 1000))
+    return int(min(max(steps / survey.episode_steps, 30), 1000))
 
 
 def _n_actions(space: gym.Space[Any], levels: int) -> int:

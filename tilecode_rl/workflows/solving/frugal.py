@@ -87,6 +87,9 @@ def _training_elsewhere(
             for rival, options, path, future in started:
                 try:
                     future.result(max(end + _LATE_SECONDS - time.time(), 0))
+                except TimeoutError:
+                    search.say("A rival in another process was not done in time.")
+                    continue
                 except Exception as error:  # Whatever befell a copy, the main learner stands.
                     search.say(f"A rival in another process was dropped: {error!r:.200}")
                     continue

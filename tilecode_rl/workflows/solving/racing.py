@@ -10,6 +10,7 @@ import math
 import statistics
 import threading
 import time
+import warnings
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -21,6 +22,7 @@ from tilecode_rl.workflows.solving.budget import Budget
 from tilecode_rl.workflows.solving.candidates import (
     ACTOR_CRITIC,
     REPLAY,
+    SARSA,
     Candidate,
     draw_candidates,
     first_guess,
@@ -41,7 +43,8 @@ _SEEDS = 2
 _REPLAY_COST = 20  # In a budget of steps alone, a replay learner gets this much fewer.
 _PILOT_SECONDS = 30  # With fewer, compiling the replay learner could take them all.
 _FIRST_FIT_STEPS = 2500  # By then a learner has fitted tiles, and so has run all of its code.
-_PLANNED = 0.75  # Of the steps expected. Finer tiles are slower, and a schedule must reach its end.
+_PLANNED = 0.75  # Of the steps expected, since a schedule must reach its end.
+_TIMING_SHARE = 0.03
 _GUESSED_SPEED = 1e6
 _SURVEY_STEPS = 3000
 _SURVEYS, _DRAWS, _TRAINING, _SCORING = range(4)  # Uses of the seed.
@@ -55,7 +58,8 @@ def race(search: Search, budget: Budget) -> None:
             survey = _survey(search, budget.share(0.03)) or survey
         if survey is None:
             return
-        _Round(search, survey, budget).run(_entrants(search, survey, budget))
+        with warnings.catch_warnings(action="ignore"):  # The user chose no candidate's settings.
+            _Round(search, survey, budget).run(_entrants(search, survey, budget))
         if budget.interrupted or state.round == _FINAL:
             return
         state.round += 1
@@ -138,6 +142,8 @@ class _Round:
 
     def _one(self, place: int, candidate: Candidate) -> float:
         search, state, steps = self._search, self._search.state, self._steps
+        if self._number == _FINAL and candidate.agent == SARSA and math.isfinite(self._seconds):
+            self._time(place, candidate)
         trial = self._new_trial(place, candidate) if self._budget.lasts() else None
         if trial is None:
             return -math.inf
@@ -151,6 +157,13 @@ class _Round:
             state.speeds[str(candidate)] = speed
             state.speeds.setdefault(candidate.agent, speed)
         return self._judge(trial, place)
+
+    def _time(self, place: int, candidate: Candidate) -> None:
+        """Measure the speed with the long run's finer tiles, which may outgrow the cache."""
+        if probe := self._new_trial(place, candidate):
+            probe.train(part := self._budget.share(_TIMING_SHARE))
+            if part.steps_spent:
+                self._search.state.speeds[str(candidate)] = part.steps_spent / part.seconds_spent
 
     def _new_trial(self, place: int, candidate: Candidate) -> Trial | None:
         search, state = self._search, self._search.state

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import gymnasium as gym
+from numba.core import event
 
 from tilecode_rl.environments.limits import time_limit
 from tilecode_rl.simulators.simulator import MismatchError
@@ -27,6 +28,7 @@ _SCORING_SHARE, _SCORED_EPISODES = 0.05, 100
 _MOST_SCORING_SECONDS, _DRAWING_SECONDS = 30.0, 2.0
 _TRANSLATING_SECONDS, _TRANSLATING_STEPS = 5, 10_000  # The least that pay for a translation.
 _RACING_SECONDS = 5
+_LEAST_SHARE = 1 / 3  # Of the seconds, for other work than compiling.
 _FEW_STEPS = 3000
 _PROBE, _SCORE = range(20, 22)  # Uses of the seed.
 
@@ -71,7 +73,11 @@ def run_search(
     search = Search(task, state, job.n_jobs, say, report, folder and folder.save)
     score = None
     try:
-        _search(search, job, folder)
+        update(0, "a first run compiles its learners")
+        with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
+            _search(search, job, folder)
+            _make_up_for(compiling, search, budget, folder)
+        _warn_if_too_small(search, budget)
         if search.best and task.playable and not budget.interrupted:
             score = _score(search, budget, folder)
     except KeyboardInterrupt:
@@ -135,22 +141,41 @@ def _search(search: Search, job: Job, folder: SearchFolder | None) -> None:
     if not task.playable or not whole.lasts():
         return
     budget = _training_budget(whole, task.real, folder)
+    is_cheap = budget.steps >= MANY_STEPS and budget.seconds >= _RACING_SECONDS
+    _learn(search, budget, race if task.fast and is_cheap else learn_frugally)
+
+
+def _learn(search: Search, budget: Budget, method: Callable[[Search, Budget], None]) -> None:
+    """Search by this method, and on the real environment if its translation proves wrong."""
+    task = search.task
     try:
-        if task.fast and budget.steps >= MANY_STEPS and budget.seconds >= _RACING_SECONDS:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # Candidates' tilings are none of the user's doing.
-                race(search, budget)
-        else:
-            learn_frugally(search, budget)
+        method(search, budget)
     except MismatchError as mismatch:
         task.fast, task.why_slow = None, "its translation differed from it in training"
         warnings.warn(f"{mismatch} The search goes on with the real environment.", stacklevel=2)
         search.pilot = None  # It learned from the translation, so a new one begins.
-        if demonstrations is not None:
+        if task.demonstrations is not None:
             _begin_from_demonstrations(search)
         search.piloting()
         learn_frugally(search, budget)
-    _warn_if_too_small(search, whole)
+
+
+def _make_up_for(
+    compiling: event.TimingListener, search: Search, whole: Budget, folder: SearchFolder | None
+) -> None:
+    """Go past the time if compiling took nearly all of it: an untrained agent is of no use."""
+    if not search.task.playable or math.isinf(whole.seconds):
+        return
+    least = _LEAST_SHARE * whole.seconds
+    for _ in range(3 * compiling.done):  # Training further may meet more code to compile.
+        owed = least - (whole.seconds_spent - compiling.duration)
+        is_spent = whole.steps_spent >= (1 - 2 * _SCORING_SHARE) * whole.steps
+        if owed < least / 10 or is_spent or whole.interrupted:
+            return
+        search.say(f"Compiling took {compiling.duration:.0f} s, so this run goes past its time.")
+        whole.limit(whole.seconds_spent + owed, whole.steps)
+        steps = _training_budget(whole, search.task.real, folder).steps
+        _learn(search, whole.part(steps=steps), learn_frugally)
 
 
 def _score(search: Search, whole: Budget, folder: SearchFolder | None) -> Score | None:
@@ -190,9 +215,8 @@ def _drawing_seconds(budget: Budget, folder: SearchFolder | None) -> float:
 def _warn_if_too_small(search: Search, budget: Budget) -> None:
     steps = search.best.agent.num_timesteps if search.best else 0
     if steps < _FEW_STEPS and not search.imitates and not budget.interrupted:
-        timed = " A first run spends some seconds on compiling." * (budget.steps >= _FEW_STEPS)
         warnings.warn(
             f"The budget left only {steps:,} steps of training, which is too few to learn most "
-            f"tasks. Allow more seconds or steps.{timed}",
+            "tasks. Allow more seconds or steps.",
             stacklevel=2,
         )
