@@ -67,7 +67,7 @@ def _agent(agent: Tabulated) -> Lookup:
     # A matrix's first columns are the identity, so the coder's first inputs are the observation.
     matrix = getattr(described, "matrix", None)
     width = coder.grid.width if matrix is None else len(matrix)
-    domain = Domain(*(part[:width] for part in Domain.of_coder(coder, finite=matrix is not None)))
+    domain = Domain._make(x[:width] for x in Domain.of_coder(coder, finite=matrix is not None))
     if isinstance(agent, Policy):
         interface = _policy_interface(agent, domain)
     else:
