@@ -66,10 +66,12 @@ class TileTable(NamedTuple):
     weights: NDArray[np.floating[Any]]  # (n_features, columns)
     heads: tuple[Choice | Linear, ...]
     visited: NDArray[np.bool_]  # (n_features,): the tiles that training has met
+    matrix: Floats | None = None  # If given, the coder tiles `observation @ matrix`.
 
     def outputs(self, points: Floats) -> Floats:
         """Map flat observations (..., d) to flat outputs (..., numbers)."""
-        sums = self.weights[self.coder.indices(points)].sum(axis=-2, dtype=np.float64)
+        inputs = points if self.matrix is None else points @ self.matrix
+        sums = self.weights[self.coder.indices(inputs)].sum(axis=-2, dtype=np.float64)
         return np.concatenate([_read_head(head, sums) for head in self.heads], axis=-1)
 
 

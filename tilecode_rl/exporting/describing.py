@@ -65,7 +65,7 @@ def _agent(agent: Tabulated) -> Lookup:
     weights = np.ascontiguousarray(described.weights[:, numbers.astype(int)], np.float64)
     table = Table(coder, *_tilings(coder), None, weights, scale, baseline)
     # A matrix's first columns are the identity, so the coder's first inputs are the observation.
-    matrix = getattr(described, "matrix", None)
+    matrix = described.matrix
     width = coder.grid.width if matrix is None else len(matrix)
     domain = Domain._make(x[:width] for x in Domain.of_coder(coder, finite=matrix is not None))
     if isinstance(agent, Policy):
