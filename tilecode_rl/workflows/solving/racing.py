@@ -41,6 +41,7 @@ _LEAST_STEPS = 700_000  # A shorter run says little about a candidate.
 _MOST_CANDIDATES, _MOST_FINALISTS = 48, 8
 _SEEDS = 2
 _REPLAY_COST = 20  # In a budget of steps alone, a replay learner gets this much fewer.
+_HALVING_SECONDS = 8  # With fewer, the first guesses go straight to the last round.
 _PILOT_SECONDS = 30  # With fewer, compiling the replay learner could take them all.
 _FIRST_FIT_STEPS = 2500  # By then a learner has fitted tiles, and so has run all of its code.
 _PLANNED = 0.75  # Of the steps expected, since a schedule must reach its end.
@@ -62,7 +63,7 @@ def race(search: Search, budget: Budget) -> None:
             _Round(search, survey, budget).run(_entrants(search, survey, budget))
         if budget.interrupted or state.round == _FINAL:
             return
-        state.round += 1
+        state.round = state.round + 1 if budget.seconds >= _HALVING_SECONDS else _FINAL
 
 
 def _survey(search: Search, budget: Budget) -> Survey | None:

@@ -27,7 +27,7 @@ from tilecode_rl.workflows.solving.task import Task
 _SCORING_SHARE, _SCORED_EPISODES = 0.05, 100
 _MOST_SCORING_SECONDS, _DRAWING_SECONDS = 30.0, 2.0
 _TRANSLATING_SECONDS, _TRANSLATING_STEPS = 5, 10_000  # The least that pay for a translation.
-_RACING_SECONDS = 5
+_RACING_SECONDS = 2
 _LEAST_SHARE = 1 / 3  # Of the seconds, for other work than compiling.
 _FEW_STEPS = 3000
 _PROBE, _SCORE = range(20, 22)  # Uses of the seed.
