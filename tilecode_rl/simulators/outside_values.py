@@ -41,7 +41,7 @@ def frozen(function: Any, within: tuple[Any, ...] = ()) -> Function:
     defaults = tuple(_usable(value, names, within) for value in function.__defaults__ or ())
     key = code, _fingerprint((defaults, *scope.items(), *closed_over))
     snapshot = FunctionType(code, scope, None, defaults or None, tuple(map(CellType, closed_over)))
-    return _FIRST_SEEN.setdefault(key, snapshot)  # type: ignore[no-any-return]
+    return _FIRST_SEEN.setdefault(key, snapshot)
 
 
 def _usable(value: Any, names: list[str], within: tuple[Any, ...]) -> Any:

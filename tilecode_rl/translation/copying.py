@@ -67,7 +67,8 @@ def generator_class(thing: Any) -> type | None:
 
 def has_plain_fields(thing: Any) -> bool:
     """Is this an object of the user's or Gymnasium's, wholly described by its attributes?"""
-    return not isinstance(thing, type) and is_plain_class(type(thing))
+    cls: Any = type(thing)
+    return not isinstance(thing, type) and is_plain_class(cls)
 
 
 @functools.lru_cache(maxsize=1024)

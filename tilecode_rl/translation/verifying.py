@@ -27,7 +27,7 @@ SHARE_OF_TIME = 0.02  # For checks of ordinary transitions. One through a new br
 _TRIAL_STEPS, _COMPARED_AT_FIRST, _THEN_EVERY = 2000, 40, 50
 # NumPy's sines, exponentials and matrix products differ from the C library's in the last bits.
 _TOLERANCE, _FLOAT32_TOLERANCE = 1e-9, 2e-5
-_LARGEST_ROUNDING = 0.05  # A result that moves further has crossed a threshold.
+_LARGEST_ROUNDING = 0.005  # A result that moves further has crossed a threshold.
 
 
 class Verifier:
@@ -163,7 +163,7 @@ class Verifier:
             results.append(np.concatenate(rows))
         with np.errstate(invalid="ignore"):
             moves = np.abs(np.array(results) - results[-1])
-        return float(moves[moves < _LARGEST_ROUNDING].max(initial=0.0))
+        return 8 * float(moves[moves < _LARGEST_ROUNDING].max(initial=0.0))  # NumPy errs by a few.
 
     def _real(self, is_reset: bool) -> tuple[Floats, list[float]]:
         program, env = self.program, self.program.env
