@@ -16,7 +16,7 @@ PACKAGE = Path(tilecode_rl.__file__).parent
 LAYERS = [
     ["_pipeline"],
     ["_checks", "_jit", "_lanes", "_packed"],
-    ["storage", "run_folders"],
+    ["storage", "run_folders", "progress"],
     ["logs"],
     ["tiling", "simulators"],
     ["cmac", "environments"],

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import gymnasium as gym
 import numpy as np
 
+from tilecode_rl import progress
 from tilecode_rl._checks import known_options, one_of, whole_number
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.environments.binding import EnvBinding, HasEnv
@@ -23,7 +24,6 @@ from tilecode_rl.td.engine import Engine
 from tilecode_rl.td.keep_best import BestCheckpoint
 from tilecode_rl.td.loops.backend import Backend, Loop
 from tilecode_rl.td.loops.gymnasium import Behaviour
-from tilecode_rl.td.loops.scoring import SCORING_LIMIT, greedy_returns
 from tilecode_rl.td.policies.policy import Policy
 from tilecode_rl.td.presets import PRESETS, preset_for
 from tilecode_rl.td.rules.rule import Rule
@@ -90,7 +90,8 @@ class Agent(HasEnv):
                 own.append(curves := reports.Curves(engine, log))
                 stack.callback(curves.write)
             if progress_bar:
-                own.append(stack.enter_context(reports.progress(engine, last_step, last_episode)))
+                update = stack.enter_context(progress.progress_bar("Training"))
+                own.append(reports.ProgressBar(engine, update, last_step, last_episode))
             users = callback and training.UserCallback(engine, lambda: callback(self), *intervals)
             training.train(engine, self._loop, self._turns, last_step, last_episode, own, users)
         return self
@@ -181,7 +182,8 @@ class Agent(HasEnv):
     def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
         """Greedy returns on the environment's simulator, or None where there is none."""
         with self._turns:
-            return self._play(self._tables, whole_number("n_episodes", n_episodes), seed)
+            count = whole_number("n_episodes", n_episodes)
+            return self._backend.play(self._engine, self._tables, count, seed)
 
     def log_to(self, folder: PathLike) -> "EventLog":
         """Log to TensorBoard in this very folder, continuing whatever curve it holds."""
@@ -272,7 +274,7 @@ class Agent(HasEnv):
         log = arguments.get("tensorboard_log")
         self._tensorboard = TensorBoardLog(None if log is None else Path(log))
         if real:
-            self._backend.attach(real)
+            self._backend.attach(real, translate=True)
             if "preset" in arguments and not stock:  # Other kinds fit their tiles to the data.
                 self._checks.append(RangeCheck(self._engine))
             if "gamma" in settings and not (time_limit(real) or settings.get("max_episode_steps")):
@@ -284,7 +286,7 @@ class Agent(HasEnv):
         self._engine = Engine(
             coder, *self._method(settings), actions, settings, self._seed(CHOICES)
         )
-        self._checkpoint = BestCheckpoint(self._engine, self._score_for_keep_best)
+        self._checkpoint = BestCheckpoint(self._engine, self._backend, self._seed(SCORING))
         self._tensorboard = TensorBoardLog()
         self._checks: list[training.Callback] = []
 
@@ -330,21 +332,6 @@ class Agent(HasEnv):
                     f"learn runs compiled code, which would bypass {type(self).__name__}.{name}. "
                     "Call it from your own loop, or write your rule for RuleAgent."
                 )
-
-    def _play(self, tables: Tables, n_episodes: int, seed: int, longest: int = 0) -> Floats | None:
-        engine = self._engine
-        if (simulator := self._backend.simulator(engine)) is None:
-            return None
-        limit = min(simulator.time_limit or SCORING_LIMIT, engine.step_limit)
-        if longest and limit > SCORING_LIMIT:
-            limit = min(limit, longest)
-        engine.widen_row(simulator.mask_size)
-        return greedy_returns(engine, tables, simulator, n_episodes, limit, seed)
-
-    def _score_for_keep_best(self, tables: Tables) -> Floats | None:
-        steps, count = (self._engine.settings[f"keep_best_{x}"] for x in ("steps", "episodes"))
-        # However distant the time limit, scoring takes a bounded share of training.
-        return self._play(tables, count, self._seed(SCORING), max(1000, 2 * steps // count))
 
     def _capture(self, path: Path | None = None) -> Saved:
         header = {

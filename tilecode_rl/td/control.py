@@ -8,7 +8,6 @@ from numpy.typing import ArrayLike
 
 from tilecode_rl.storage import PathLike
 from tilecode_rl.td.acting import ValueAgent
-from tilecode_rl.td.actor_critic import ActorCritic
 from tilecode_rl.td.policies.epsilon_greedy import EPSILON_GREEDY
 from tilecode_rl.td.policies.policy import Policy
 from tilecode_rl.td.rules.choosing import rule_for
@@ -174,12 +173,3 @@ class DifferentialSarsa(ValueAgent):
 
     def _method(self, settings: Mapping[str, Any]) -> tuple[Rule, Policy]:
         return Differential(), EPSILON_GREEDY
-
-
-AGENTS: dict[str, Any] = {
-    "sarsa": Sarsa,
-    "q-learning": QLearning,
-    "expected-sarsa": ExpectedSarsa,
-    "differential-sarsa": DifferentialSarsa,
-    "actor-critic": ActorCritic,
-}

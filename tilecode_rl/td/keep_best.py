@@ -2,23 +2,20 @@
 
 import math
 import sys
-from collections.abc import Callable
 
 from tilecode_rl._jit import Floats
 from tilecode_rl.td.engine import Engine
+from tilecode_rl.td.loops.backend import Backend
 from tilecode_rl.td.state import Tables
 
 LOWEST = -sys.float_info.max  # Finite, so that JSON can hold it.
 
 
 class BestCheckpoint:
-    """Scores the weights at fixed counts of steps, and copies them when they are the best yet.
+    """Scores the weights at fixed counts of steps, and copies them when they are the best yet."""
 
-    `play` gives greedy returns on a simulator, or None where there is none.
-    """
-
-    def __init__(self, engine: Engine, play: Callable[[Tables], Floats | None]) -> None:
-        self._engine, self._play = engine, play
+    def __init__(self, engine: Engine, backend: Backend, seed: int) -> None:
+        self._engine, self._backend, self._seed = engine, backend, seed
         self.best: Tables | None = None
         self.score = LOWEST
         self.checked_at = 0
@@ -60,6 +57,12 @@ class BestCheckpoint:
 
     def discard(self) -> None:
         self.best, self.score = None, LOWEST
+
+    def _play(self, tables: Tables) -> Floats | None:
+        steps, count = (self._engine.settings[f"keep_best_{x}"] for x in ("steps", "episodes"))
+        # However distant the time limit, scoring takes a bounded share of training.
+        longest = max(1000, 2 * steps // count)
+        return self._backend.play(self._engine, tables, count, self._seed, longest)
 
     def _score_latest(self) -> float | None:
         """Greedy episodes, or without a simulator the latest training episodes."""

@@ -1,10 +1,9 @@
 """Watching a run: TensorBoard curves, and a progress bar."""
 
-import contextlib
 import math
 import time
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from tilecode_rl._checks import significant
 from tilecode_rl.td.engine import Engine
@@ -59,12 +58,13 @@ class Curves:
 
 
 class ProgressBar:
-    """Shows the share done, the speed and the recent return on standard error."""
+    """Shows the share done, the steps and the recent return."""
 
-    def __init__(self, engine: Engine, progress: Any, steps: int, episodes: int) -> None:
-        self._engine, self._progress = engine, progress
+    def __init__(
+        self, engine: Engine, update: Callable[[float, str], None], steps: int, episodes: int
+    ) -> None:
+        self._engine, self._update = engine, update
         self._start, self._end = (engine.steps, engine.n_episodes), (steps, episodes)
-        self._task = progress.add_task("Starting", total=1.0)
 
     def due(self) -> tuple[float, float]:
         return math.inf, math.inf
@@ -77,13 +77,4 @@ class ProgressBar:
         text = f"{engine.steps:,} steps" + (
             f", return {significant(recent.mean(), 1)}" if len(recent) else ""
         )
-        self._progress.update(self._task, completed=done, description=text)
-
-
-@contextlib.contextmanager
-def progress(engine: Engine, steps: int, episodes: int) -> Iterator[ProgressBar]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), redirect_stdout=False, refresh_per_second=5) as bar:
-        yield ProgressBar(engine, bar, steps, episodes)
+        self._update(done, text)

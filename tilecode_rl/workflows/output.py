@@ -9,6 +9,7 @@ from typing import Any
 import typer
 
 from tilecode_rl._checks import significant
+from tilecode_rl.progress import progress_bar
 
 _SECONDS_BETWEEN_LINES = 5.0
 
@@ -36,19 +37,8 @@ def progress(label: str) -> Iterator[Callable[[float, str], None]]:
     if not sys.stderr.isatty():
         yield _progress_lines(label)
         return
-    from rich import progress as bars
-    from rich.console import Console
-
-    columns = (
-        bars.TextColumn(label, markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(elapsed_when_finished=True),
-        bars.TextColumn("{task.description}", markup=False),
-    )
-    with bars.Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
-        task = bar.add_task("", total=1)
-        yield lambda share, note: bar.update(task, completed=share, description=note)
+    with progress_bar(label) as update:
+        yield update
 
 
 def _progress_lines(label: str) -> Callable[[float, str], None]:

@@ -9,12 +9,16 @@ from tilecode_rl._checks import one_of
 from tilecode_rl._jit import Floats
 from tilecode_rl.environments.binding import EnvBinding
 from tilecode_rl.environments.changes import Snapshot, snapshot
+from tilecode_rl.environments.endless import ENDLESS_STEPS
 from tilecode_rl.environments.recognition import find_simulator, why_not_compiled
 from tilecode_rl.simulators.simulator import Simulator
 from tilecode_rl.td.engine import Engine
+from tilecode_rl.td.learner import UNLIMITED
 from tilecode_rl.td.loops.compiled import CompiledLoop
 from tilecode_rl.td.loops.gymnasium import Behaviour, GymnasiumLoop
+from tilecode_rl.td.loops.scoring import greedy_returns
 from tilecode_rl.td.options import BACKENDS
+from tilecode_rl.td.state import Tables
 
 Loop = CompiledLoop | GymnasiumLoop
 
@@ -31,10 +35,11 @@ class Backend:
         self._seen: Snapshot | None = None
         self._translated: tuple[Any, Snapshot, gym.Env[Any, Any]] | None = None
 
-    def attach(self, env_or_id: Any) -> None:
-        """Use this environment from now on."""
+    def attach(self, env_or_id: Any, *, translate: bool = False) -> None:
+        """Use this environment from now on. Acting needs no translation, so that can wait."""
         env, earlier = self._binding.fitting(env_or_id), self._binding.env_id
-        self.reason, self.loop = self._why_gymnasium(env), None
+        waits = self.wanted == "compiled" and not translate
+        self.reason, self.loop = None if waits else self._why_gymnasium(env), None
         self._binding.attach(env)
         if self._binding.env_id != earlier:
             self.paused = None
@@ -47,11 +52,20 @@ class Backend:
             )
         self.obstacle, self.reason, self.loop = obstacle, obstacle, None
 
-    def simulator(self, engine: Engine) -> Simulator | None:
-        """What behaves as the environment does, whichever loop trains on it."""
-        if isinstance(self.loop, CompiledLoop):
-            return self.loop.simulator
-        return self._find_simulator(engine)
+    def play(
+        self, engine: Engine, tables: Tables, n_episodes: int, seed: int, longest: int = UNLIMITED
+    ) -> Floats | None:
+        """Greedy returns on a simulator, if there is one. `longest` replaces a distant limit."""
+        loop = self.loop
+        simulator = (
+            loop.simulator if isinstance(loop, CompiledLoop) else self._find_simulator(engine)
+        )
+        if simulator is None:
+            return None
+        limit = min(simulator.time_limit or ENDLESS_STEPS, engine.step_limit)
+        limit = min(limit, longest) if limit > ENDLESS_STEPS else limit
+        engine.widen_row(simulator.mask_size)
+        return greedy_returns(engine, tables, simulator, n_episodes, limit, seed)
 
     def is_unchanged(self) -> bool:
         """A quick look, between two chunks: whether the loop may go on as it is."""

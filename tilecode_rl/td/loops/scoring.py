@@ -18,7 +18,6 @@ from tilecode_rl.td.state import Tables
 from tilecode_rl.td.steps import sum_rows
 from tilecode_rl.tiling.kernel import REFUSED, find_tiles, spaced
 
-SCORING_LIMIT = 10_000  # Steps in a scored episode, where the environment sets no limit.
 _WORK = 2**22  # Steps times tilings in one call: about 0.02 s, so that Ctrl-C is heard.
 
 
