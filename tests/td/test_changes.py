@@ -147,3 +147,20 @@ def test_an_action_that_wins_by_its_initial_value_is_named():
     agent.update([9.0], 0, -1.0, None, True, False)
     with pytest.warns(UserWarning, match="initial value"):
         agent.predict([9.0])
+
+
+def test_clearing_a_log_or_a_count_in_a_callback_loses_no_step(drift):
+    env = gym.wrappers.TimeLimit(drift(), 50)
+    agent = Sarsa(env).learn(300, callback=lambda _: env.unwrapped.log.clear(), callback_steps=5)
+    assert agent.episode_lengths.sum() + agent.episode_steps >= 300
+
+
+def test_a_subclass_keeps_attributes_of_its_own():
+    class Timed(Sarsa):
+        def __init__(self, env, lam=None):
+            super().__init__(env, lam=lam, preset=None)
+            self.lam, self.start = lam, 12.5
+
+    assert Timed(CAR).learn(5).lam is None
+    with pytest.raises(ValueError, match="n_tilings is fixed"):
+        Sarsa(CAR).n_tilings = 2

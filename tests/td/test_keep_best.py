@@ -4,7 +4,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tilecode_rl import Sarsa, evaluate, load
+from tilecode_rl import DivergenceError, Sarsa, evaluate, load
 
 CAR = "MountainCar-v0"
 
@@ -65,3 +65,14 @@ def test_a_score_from_before_the_task_changed_stops_counting(in_callback):
 def test_a_distant_time_limit_does_not_stall_scoring():
     agent = Sarsa(gym.make(CAR, max_episode_steps=10**12), alpha=0, keep_best_steps=1000, seed=0)
     assert agent.learn(2000).num_timesteps == 2000  # A greedy episode here never ends.
+
+
+def test_the_kept_policy_outlives_a_resume_and_a_divergence(drift, tmp_path):
+    agent = Sarsa(drift(), keep_best_steps=100, keep_best_episodes=5, seed=0).learn(1000)
+    agent.save(tmp_path / "a.npz")
+    np.testing.assert_array_equal(load(tmp_path / "a.npz", drift()).learn(1).weights, agent.weights)
+    agent = Sarsa(CAR, seed=0).learn(200_000)
+    kept, agent.alpha = agent.weights.copy(), 40
+    with pytest.raises(DivergenceError):
+        agent.learn(10_000)
+    np.testing.assert_array_equal(agent.weights, kept)

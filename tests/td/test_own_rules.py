@@ -129,3 +129,10 @@ def test_a_numba_function_can_call_a_coder_and_a_cmac():
         with pytest.raises(ValueError, match=r"output|point"):
             teach(values, *bad)
     np.testing.assert_array_equal(values.weights, twin.weights)
+
+
+def test_rules_that_differ_in_an_outside_value_have_different_names():
+    def make(rate):
+        return UpdateRule(lambda tables, step, options: rate * step.reward)
+
+    assert repr(make(0.1)) == repr(make(0.1)) != repr(make(0.5))

@@ -1,7 +1,7 @@
 """Noticing that an environment was used, or was changed, while an agent was not looking."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
@@ -13,6 +13,11 @@ Snapshot = dict[tuple[Any, ...], Any]
 _PLAIN = (int, float, str, np.number, np.bool_)
 _SKIPPED = frozenset(("env", "spec", "metadata", "_cached_spec", "_saved_kwargs"))
 _MOST_ITEMS, _MOST_NUMBERS, _DEPTH = 64, 4096, 2
+
+
+class _Opaque(NamedTuple):
+    identity: int
+    length: int
 
 
 def snapshot(env: gym.Env[Any, Any]) -> Snapshot:
@@ -33,6 +38,16 @@ def is_setting(path: tuple[Any, ...], before: Snapshot, after: Snapshot) -> bool
     return all(isinstance(each.get(path), (*_PLAIN, bytes)) for each in (before, after))
 
 
+def was_used(moved: set[tuple[Any, ...]], before: Snapshot, after: Snapshot) -> bool:
+    """Whether changes to what steps write show a step or a reset, not a cleared log."""
+    counts_steps = any(path[-1] == "_elapsed_steps" for path in after)
+    for path in moved & before.keys() & after.keys():
+        is_zeroed = counts_steps and not after[path] and path[-1] != "_elapsed_steps"
+        if not (is_zeroed or isinstance(after[path], _Opaque)):
+            return True
+    return False
+
+
 def _add(found: Snapshot, parent: tuple[Any, ...], items: Iterable[Any], depth: int) -> None:
     for name, value in items:
         if name in _SKIPPED:
@@ -47,7 +62,7 @@ def _add(found: Snapshot, parent: tuple[Any, ...], items: Iterable[Any], depth: 
         elif depth and not isinstance(value, gym.Space) and (parts := _parts(value)):
             _add(found, path, parts, depth - 1)
         else:
-            found[path] = id(value), len(value) if isinstance(value, list | dict) else 0
+            found[path] = _Opaque(id(value), len(value) if isinstance(value, list | dict) else 0)
 
 
 def _parts(value: Any) -> Iterable[Any] | None:

@@ -1,5 +1,7 @@
 """What the agents that choose actions add: acting, explaining, and a user's own loop."""
 
+import itertools
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -111,7 +113,7 @@ class ValueAgent(ActingAgent):
             allowed = explores | (values == values.max(axis=-1, keepdims=True))
             values = allowed + rng.random(values.shape)
         best = values.argmax(axis=-1)
-        if deterministic and not (best.ndim or self._said_untried):
+        if deterministic and not (best.ndim or self._said_untried or next(self._turn_to_check)):
             point = self._binding.flat.flatten(obs)
             self._said_untried = warn_if_untried(self._engine, self._tables, point, best)
         return actions.values.take(best, axis=0), None
@@ -156,6 +158,11 @@ class ValueAgent(ActingAgent):
             error = engine.learn_transition(origin, taken, read_reward(reward), *ending, following)
             self._checkpoint.discard()
         return error
+
+    @cached_property
+    def _turn_to_check(self) -> Iterator[int]:
+        """0 now and then: looking for untried actions costs more than a prediction."""
+        return itertools.chain([0] * 10, itertools.cycle(range(37)))
 
     def tile_table(self) -> TileTable:
         """The greedy policy, as data."""

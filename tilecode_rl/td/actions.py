@@ -16,7 +16,7 @@ from tilecode_rl.tiling.axes import UNBOUNDED, read_numbers
 
 MAX_ACTIONS = 65_536
 NOTHING_ALLOWED = (
-    "The action mask allows none of the agent's actions. Allow one, or end the episode."
+    "The action mask allows none of the agent's actions. Allow one, or terminate there."
 )
 _SEVERAL = spaces.MultiDiscrete | spaces.MultiBinary
 

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import secrets
+import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -31,7 +32,7 @@ from tilecode_rl.td.settings import Kind, Settings, checked, in_force, resolve
 from tilecode_rl.td.state import Tables
 from tilecode_rl.td.tensorboard_log import TensorBoardLog
 from tilecode_rl.td.turns import Turns
-from tilecode_rl.tiling.coder import TileCoder, coder_for
+from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder, coder_for
 from tilecode_rl.tiling.defaults import GENERAL_HASH_SIZE, WIDE
 
 if TYPE_CHECKING:
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 # Each use of the seed has a stream of its own, so no training episode is one that `evaluate` plays.
 CHOICES, EPISODES, SCORING, PREDICTIONS, FITTING = range(5)
 _COPIED_EPISODES = 2**14
+_OURS = "tilecode_rl."
 
 
 class Agent(HasEnv):
@@ -50,6 +52,7 @@ class Agent(HasEnv):
 
     kind: ClassVar[Kind]
     _user_episode = False  # Whether `start`, not `learn`, began the running episode.
+    _has_looped = False
 
     def learn(
         self,
@@ -212,12 +215,21 @@ class Agent(HasEnv):
 
         def __setattr__(self, name: str, value: Any) -> None:
             """An assignment to an option works or raises: it is never ignored."""
-            if name[0] != "_" and "_engine" in vars(self) and name in self.kind.options:
-                if self.kind.options[name].check(name, value) != self._engine.settings[name]:
-                    self.set_options(**{name: value})
+            if name[0] == "_" or "_engine" not in vars(self) or not self._is_option(name):
+                return object.__setattr__(self, name, value)
+            row = self.kind.options.get(name)
+            if row and row.changeable and value is not None:
                 vars(self).pop(name, None)
-            else:
-                object.__setattr__(self, name, value)
+                return self.set_options(**{name: value})
+            if type(self).__name__ == self.kind.name:
+                raise ValueError(f"{name} is fixed when the agent is made. Make another agent.")
+            if value is not None and repr(value) != repr(self.settings.get(name)):
+                # A subclass may keep an attribute of its own under that name.
+                warnings.warn(f"Assigning {name} does not change how it learns.", stacklevel=2)
+            return object.__setattr__(self, name, value)
+
+    def _is_option(self, name: str) -> bool:
+        return name in self._engine.settings or name in CODER_OPTIONS
 
     # What a kind of agent decides.
 
@@ -252,9 +264,9 @@ class Agent(HasEnv):
         options = {name: arguments[name] for name in self.kind.options.keys() & arguments.keys()}
         options |= arguments.get("coder_options", {})
         real = None if isinstance(env, EnvBinding) else make_env(env)
-        self._binding = EnvBinding.of(real) if real else env  # type: ignore[assignment]
+        self._binding = env if real is None else EnvBinding.of(real)  # type: ignore[assignment]
         self._backend = Backend(self._binding, arguments.get("backend", "auto"))
-        stock = real and preset_for(real)
+        stock = None if real is None else preset_for(real)
         name = preset and one_of("preset", preset, ("auto", *PRESETS))
         name = stock if name == "auto" else name
         settings, tiling = resolve(self.kind, name, bool(preset), options)
@@ -273,9 +285,10 @@ class Agent(HasEnv):
         self._assemble(self._first_coder(coder, tiling), settings)
         log = arguments.get("tensorboard_log")
         self._tensorboard = TensorBoardLog(None if log is None else Path(log))
-        if real:
+        if real is not None:
             self._backend.attach(real, translate=True)
-            if "preset" in arguments and not stock:  # Other kinds fit their tiles to the data.
+            is_fitted = "preset" not in arguments and coder is None and not tiling
+            if not (stock or is_fitted):
                 self._checks.append(RangeCheck(self._engine))
             if "gamma" in settings and not (time_limit(real) or settings.get("max_episode_steps")):
                 self._checks.append(EndlessCheck(self._engine))
@@ -316,7 +329,8 @@ class Agent(HasEnv):
         engine = self._engine
         seed = self._seed(EPISODES, engine.steps)
         if is_new := self._backend.renew(engine, self._behaviour(), seed):
-            self._checkpoint.rescore()
+            self._checkpoint.rescore(is_resumed=not self._has_looped)
+        self._has_looped = True
         if self._user_episode:
             engine.episode["running"] = self._user_episode = False
         return is_new
@@ -327,7 +341,14 @@ class Agent(HasEnv):
     def _check_not_overridden(self) -> None:
         for name in ("start", "step", "update"):
             method = getattr(self, name, None)
-            if method and not getattr(method, "__module__", "").startswith("tilecode_rl."):
+            is_ours = any(
+                name in vars(k) for k in type(self).__mro__ if k.__module__.startswith(_OURS)
+            )
+            if (
+                is_ours
+                and callable(method)
+                and not getattr(method, "__module__", "").startswith(_OURS)
+            ):
                 raise ValueError(
                     f"learn runs compiled code, which would bypass {type(self).__name__}.{name}. "
                     "Call it from your own loop, or write your rule for RuleAgent."

@@ -20,19 +20,20 @@ class BestCheckpoint:
         self.score = LOWEST
         self.checked_at = 0
         self.first_episode = 0  # Earlier ones were of another task.
+        self._is_stale = False  # Whether the copy is known to be for another task.
         self.latest_wins: bool | None = False  # None: they have not been compared yet.
 
     def answering(self) -> Tables:
         """The copy, or the latest weights if they do better. Training is none the wiser."""
         if self.best and self.latest_wins is None:
             score = self._score_latest()
-            self.latest_wins = self.score == LOWEST or (score is not None and score > self.score)
+            self.latest_wins = self._is_stale if score is None else score > self.score
         return self.best if self.best and not self.latest_wins else self._engine.tables
 
     def training_stopped(self) -> None:
         """Have the next answer consider the steps since the last scoring."""
         is_new = self._engine.steps > self.checked_at or self.score == LOWEST
-        self.latest_wins = None if is_new else False
+        self.latest_wins = None if is_new and not self._engine.diverged else False
 
     def due(self) -> tuple[float, float]:
         """A check stays due until it is made, so that an interrupted one is made again."""
@@ -46,10 +47,15 @@ class BestCheckpoint:
         # The later of two equal policies has had more training, so it wins.
         if (score := self._score_latest()) is not None and score >= self.score:
             self.best, self.score = engine.tables.copy_weights(), score
+            self._is_stale = False
         self.checked_at, self.latest_wins = engine.steps, False
 
-    def rescore(self) -> None:
-        """Score the kept policy anew, since the task may be another one now."""
+    def rescore(self, *, is_resumed: bool = False) -> None:
+        """The task may be another one now. Without a simulator, the copy loses its score.
+
+        A resumed run is probably on the same task, so there it acts until the latest has a score.
+        """
+        self._is_stale = not is_resumed
         if self.best:
             returns = self._play(self.best)
             self.score = LOWEST if returns is None else float(returns.mean())

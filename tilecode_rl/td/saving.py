@@ -43,6 +43,8 @@ class Writer:
         self._saved.header.setdefault(self._section, {}).update(fields)
 
     def array(self, name: str, array: NDArray[Any]) -> None:
+        if name == "floats" and not np.isfinite(array).all():  # The file would not open.
+            raise ValueError(f"{self._section} holds NaN or infinity. Keep it finite, to save.")
         self._saved.arrays[f"{self._section}_{name}"] = array  # type: ignore[index]
 
     def tiles(self, name: str, starts: Ints) -> None:
@@ -129,6 +131,9 @@ def store_engine(saved: Saved, engine: Engine) -> None:
     largest = max(tables.matrix().max(), -tables.matrix().min())
     engine.diverged |= not largest <= DIVERGENCE * engine.counters["scale"]
     engine.check_sound()
+    for name in tables.arrays.keys() - {"weights"}:
+        if not np.isfinite(tables.matrix(name)).all():
+            raise ValueError(f"The table {name!r} holds NaN or infinity. Keep it finite, to save.")
     saved.header["coder"] = tables.coder.to_dict()
     arrays: Any = saved.arrays
     arrays |= {_array_name(name): tables.matrix(name) for name in tables.arrays}

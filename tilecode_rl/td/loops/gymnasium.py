@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from tilecode_rl._jit import Floats
 from tilecode_rl.environments import stepping
-from tilecode_rl.environments.changes import Snapshot, differences, is_setting, snapshot
+from tilecode_rl.environments.changes import Snapshot, differences, is_setting, snapshot, was_used
 from tilecode_rl.td.engine import Engine
 from tilecode_rl.td.learner import NEEDS_ROOM, OK
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -38,10 +38,12 @@ class GymnasiumLoop:
 
     def look(self) -> bool:
         """Catch up with what others did to the environment. Return whether a setting changed."""
-        before, now = self._seen, snapshot(self._env)
-        changed = differences(before or now, now)
-        self._seen, self._in_step = now, self._in_step and not changed & self._moving
-        return any(is_setting(path, before or now, now) for path in changed - self._moving)
+        now = snapshot(self._env)
+        before, self._seen = self._seen or now, now
+        changed = differences(before, now)
+        if changed and was_used(changed & self._moving, before, now):
+            self._in_step = False
+        return any(is_setting(path, before, now) for path in changed - self._moving)
 
     def run(self, steps: int, episodes: int) -> None:
         """Train until the engine has counted this many steps, or this many episodes."""

@@ -7,6 +7,7 @@ from types import CellType, CodeType, FunctionType
 from typing import Any
 
 import numba
+import numpy as np
 from numba import types
 from numba.core import ir
 from numba.extending import is_jitted
@@ -27,9 +28,16 @@ class CheckedFunction:
     @property
     def fingerprint(self) -> list[Any]:
         """What an edit to the function, or to a helper, changes."""
-        codes = [function.__code__ for function in self._compiled]
-        numbers = [[c for c in code.co_consts if isinstance(c, int | float)] for code in codes]
-        return [[(code.co_code, code.co_names) for code in codes], numbers]
+        found: list[Any] = []
+        for dispatcher in self._compiled.values():
+            twin, code = dispatcher.py_func, dispatcher.py_func.__code__
+            outside = [each for _, each in sorted(twin.__globals__.items())]
+            outside += [cell.cell_contents for cell in twin.__closure__ or ()]
+            values = *code.co_consts, *outside, *(twin.__defaults__ or ())
+            numbers = [v for v in values if isinstance(v, int | float | np.generic | np.ndarray)]
+            tuples = [v for v in values if isinstance(v, tuple)]
+            found += [code.co_code, code.co_names, tuples, [np.array(v).tolist() for v in numbers]]
+        return found
 
     def compile(self, *arguments: Any) -> Any:
         """Compile it for arguments like these, and return the type of its result."""
