@@ -256,7 +256,9 @@ def _lone_boxes(t: Trace, here: Block, waiting: list[Value]) -> set[Box]:
         if isinstance(value, Number):
             continue
         if isinstance(value, tuple | dict | Choice):
-            parts = value.values() if isinstance(value, dict) else getattr(value, "options", value)
+            parts: Any = (
+                value.values() if isinstance(value, dict) else getattr(value, "options", value)
+            )
             waiting += parts
         elif isinstance(value, Array | Method):
             waiting.append(value.buffer if isinstance(value, Array) else value.owner)

@@ -52,7 +52,7 @@ def pick(t: Trace, type: str, index: Operand, operands: dict[int, Operand]) -> O
     fits = constant and (type == REAL or all(abs(x) <= EXACT for x in operands.values()))  # type: ignore[arg-type]
     if fits and len(others) > _LONGEST_CHAIN:
         numbers = np.zeros(max(operands) + 1)
-        numbers[list(operands)] = list(operands.values())
+        numbers[list(operands)] = np.array(list(operands.values()))
         inside = code.compute(FLAG, "icmp ult i64 {}, {}", index, len(numbers))
         address = code.shifted(code.module.table(numbers), code.choose(WHOLE, inside, index, 0))
         found = code.load(REAL, address)

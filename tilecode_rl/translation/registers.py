@@ -7,12 +7,12 @@ from tilecode_rl.translation.values import KINDS, Number, Value, kinds_of
 
 def is_real(number: Value) -> bool:
     """Is the number held as a float64? An int is, where it might have been a float."""
-    code = number.code if isinstance(number, Number) else number
+    code: Value = number.code if isinstance(number, Number) else number
     return code.type == REAL if isinstance(code, Register) else isinstance(code, float)
 
 
 def real(t: Trace, number: Value) -> Operand:
-    code = number.code if isinstance(number, Number) else number
+    code: Value = number.code if isinstance(number, Number) else number
     if not isinstance(code, Register):
         return float(code)
     return code if code.type == REAL else t.code.compute(REAL, "sitofp i64 {} to double", code)
@@ -20,7 +20,7 @@ def real(t: Trace, number: Value) -> Operand:
 
 def whole(t: Trace, number: Value) -> Operand:
     """Truncate, with no check of the range."""
-    code = number.code if isinstance(number, Number) else number
+    code: Value = number.code if isinstance(number, Number) else number
     if not isinstance(code, Register):
         return int(code)
     if code.type == WHOLE:

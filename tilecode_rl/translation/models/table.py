@@ -91,7 +91,7 @@ def model(*reals: Any, **traits: bool) -> Callable[[Any], Any]:
     def register(function: Any) -> Any:
         entry = Model(function, **traits)
         for real in (*reals, function):
-            (by_name if isinstance(real, str) else MODELS)[real] = entry  # type: ignore[index]
+            (by_name if isinstance(real, str) else MODELS)[real] = entry
         return function
 
     return register
