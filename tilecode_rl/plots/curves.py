@@ -119,6 +119,7 @@ def _read_group(group: Any) -> list[_Run]:
 
 
 def _read_run(run: Any) -> _Run:
+    lengths: Any
     if isinstance(run, Trained):
         returns, lengths = run.episode_returns, run.episode_lengths
     else:

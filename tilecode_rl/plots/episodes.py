@@ -54,7 +54,7 @@ def episode(
     real = make_env(env)
     with contextlib.nullcontext() if real is env else contextlib.closing(real):
         width = FlatSpace(real.observation_space).width
-        meaning = meaning_of(real.spec and real.spec.id, width)
+        meaning = meaning_of(real.spec.id if real.spec else None, width)
         names = read_names(names, meaning.positions, width)
         shown = range(min(width, _MOST_OBSERVATIONS)) if dims is None else np.ravel(dims).tolist()
         shown = [whole_number("Each of dims", dim, 0, width - 1) for dim in shown]

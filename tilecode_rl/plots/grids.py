@@ -66,7 +66,7 @@ def _world(model: Any) -> Any:
 
 
 def _shapes(world: Any) -> list[tuple[int, ...]]:
-    found = [tuple(getattr(world, name, None) for name in names) for names in _SIDES]
+    found: list[Any] = [tuple(getattr(world, name, None) for name in names) for names in _SIDES]
     found += [getattr(world, "shape", None), (getattr(world, "size", None),) * 2]
     return [
         shape

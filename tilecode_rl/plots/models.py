@@ -35,9 +35,13 @@ class Fitted(Protocol):
 
     n_features_in_: int
 
+    def predict(self, X: Any) -> Any: ...
+
 
 @runtime_checkable
 class Classifier(Protocol):
     """A fitted scikit-learn classifier."""
 
     classes_: Any
+
+    def predict(self, X: Any) -> Any: ...

@@ -137,8 +137,8 @@ def _first_stall(agent: Any, limit: int | None) -> int | None:
 def _scores(agent: Any, job: Job) -> dict[str, float]:
     n_episodes, check = job.budget.n_eval_episodes, functools.partial(_check_wanted, job)
     scores = {}
+    real = is_translation(agent.env)
     if n_episodes and isinstance(agent, Policy):
-        real = is_translation(agent.env)
         scores["mean_return"] = mean_return(agent, n_episodes, job.seed, check, real)
     elif n_episodes and not job.score and job.options.get("target_policy") is None:
         policy = job.options.get("policy")

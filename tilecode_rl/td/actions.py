@@ -65,7 +65,7 @@ class Actions:
             raise ValueError("There must be one action mask, or one for each observation.")
         if not allowed.any(axis=-1).all():
             raise ValueError(NOTHING_ALLOWED)
-        return allowed
+        return np.asarray(allowed)
 
     def to_env(self, number: int) -> Any:
         """An environment may edit an array that it is given, so it gets a new one."""

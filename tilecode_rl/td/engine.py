@@ -150,7 +150,7 @@ class Engine:
         tables = self._table_fields()
 
         def moved(old: Learner) -> Learner:
-            kept = {"episode": old.episode, "mask": old.mask}
+            kept: dict[str, Any] = {"episode": old.episode, "mask": old.mask}
             new = old._replace(**tables, **self.new_episode() | kept)
             new.tiles[:] = tiles * self.tables.n_outputs
             return new
@@ -199,7 +199,10 @@ class Engine:
         """Answer NEEDS_ROOM."""
         learner = self.learner
         if (count := self.n_episodes) == len(learner.returns):
-            returns, lengths = (np.resize(a, 2 * count) for a in (self.returns, self.lengths))
+            returns, lengths = (
+                np.resize(self.returns, 2 * count),
+                np.resize(self.lengths, 2 * count),
+            )
             self.adopt(learner._replace(returns=returns, lengths=lengths))
         else:
             self.adopt(self.rule.make_room(self, learner))

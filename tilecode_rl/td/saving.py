@@ -107,7 +107,7 @@ class Reader:
             readers = (
                 (Reader(self._saved, f"{self._section}_{n}", self._tables), v) for n, v in named
             )
-            return type(value)(*(reader.part(each) for reader, each in readers))  # type: ignore[arg-type]
+            return type(value)(*(reader.part(each) for reader, each in readers))
         if isinstance(value, np.ndarray) and value.dtype.names:
             self.record(value)
         elif isinstance(value, np.ndarray) and value.dtype.kind == "f" and self.has("floats"):

@@ -93,7 +93,7 @@ class Settings(dict[str, Any]):
             "change the agent, or dict(agent.settings) for a copy to edit."
         )
 
-    update = __ior__ = __setitem__  # type: ignore[assignment]
+    update = __ior__ = __setitem__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return dict, (dict(self),)

@@ -54,7 +54,8 @@ def load(path: PathLike, env: Any = None, *, rule: Any = None) -> Any:
 def load_policy(path: PathLike, env: Any = None) -> Any:
     """Like `load`, for a model that must choose actions."""
     model = load(path)
-    if not isinstance(model, Policy):
+    acts = isinstance(model, Policy)
+    if not acts:
         raise ValueError(
             f"{path} holds a {type(model).__name__}, which chooses no actions. "
             "Pass a control agent or a clone."
@@ -92,7 +93,7 @@ def model_file(path: PathLike) -> Path:
 
 def _model_class(kind: str) -> Any:
     """A file chooses among the package's public classes, and so never names what is imported."""
-    found = getattr(tilecode_rl, kind) if kind in tilecode_rl.__all__ else None
+    found = getattr(tilecode_rl, kind) if kind in dir(tilecode_rl) else None
     return found if isinstance(found, type) and hasattr(found, "_restore") else None
 
 

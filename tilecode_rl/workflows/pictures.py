@@ -4,7 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from matplotlib.figure import Figure
 
@@ -88,7 +88,7 @@ def _of_model(model: Any, view: Mapping[str, Any], x: str | None) -> Drawings:
     if isinstance(model, Classifier):
         return {"regions": lambda: plots.decision_regions(model, **view)}
     if is_agent := isinstance(model, Trained):
-        title = f"{type(model).__name__} on {model.env_id or 'its environment'}"
+        title = f"{type(model).__name__} on {cast(Any, model).env_id or 'its environment'}"
         drawings["curve"] = lambda: plots.learning_curves(model, x=x, title=title)
     if is_agent or not isinstance(model, Policy):
         drawings["value"] = lambda: plots.value_map(model, **view)
@@ -170,7 +170,8 @@ def _compare(sources: Sequence[Path], x: str | None) -> Figure:
             groups |= {f"{source} {label}".strip(): runs for label, runs in lines.items()}
             continue
         agent = load(source)
-        if not isinstance(agent, Trained):
+        has_curve = isinstance(agent, Trained)
+        if not has_curve:
             raise ValueError(f"{source} holds a {type(agent).__name__}, which has no curve.")
         named = {"env": agent.env_id, "agent": type(agent).__name__, **agent.settings}
         named["tiling"] = agent.coder.to_dict()

@@ -74,7 +74,7 @@ class RunFolder:
         try:
             data = RunPlan._field_defaults | json.loads(file.read_bytes())
             fields = ((name, data[name]) for name in RunPlan._fields)
-            return RunPlan(*(None if n is None else whole_number(name, n, 0) for name, n in fields))
+            return RunPlan._make(None if n is None else whole_number(k, n, 0) for k, n in fields)
         except (ValueError, LookupError, TypeError, RecursionError):
             raise ValueError(
                 f"{file} is damaged, or another program's. Delete it, or pass another --out."

@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -96,11 +96,11 @@ def _names(code: CodeType) -> Iterator[str]:
             yield from _names(constant)
 
 
-def _refuse_array_indices(calls: dict[Any, Callable[..., Any]]) -> None:
+def _refuse_array_indices(calls: dict[Any, Any]) -> None:
     for node, signature in calls.items():
         reads = isinstance(node, ir.Expr) and node.op in ("getitem", "static_getitem")
         if signature and (reads or isinstance(node, ir.SetItem | ir.StaticSetItem)):
-            index = signature.args[1]  # type: ignore[attr-defined]
+            index = signature.args[1]
             parts = index if isinstance(index, types.BaseTuple) else [index]
             if any(isinstance(part, types.Array | types.List) for part in parts):
                 raise ValueError(

@@ -125,9 +125,8 @@ def _hooks(target: Any) -> Hooks:
         ring.n_pending += 1
         if ring.n_pending < pending.n_steps or step.terminated or step.truncated:
             return OK
-        return apply_n_step(
-            learner, np.int64(1), step.terminated, learner.next_tiles, step.choice.output
-        )
+        one: Any = np.int64(1)  # A literal would compile the function a second time.
+        return apply_n_step(learner, one, step.terminated, learner.next_tiles, step.choice.output)
 
     @inline
     def end(learner: Learner, terminated: bool) -> int:

@@ -75,7 +75,7 @@ class UpdateRule:
         _names("arrays and scalars", self.arrays + self.scalars, {"weights"})
         _names("options", list(options or {}), _TAKEN)
         self.options = {key: real_number(key, value) for key, value in (options or {}).items()}
-        given = {"update": update, "begin": begin, "end": end}
+        given: dict[str, Any] = {"update": update, "begin": begin, "end": end}
         self._given = {role: f for role, f in given.items() if f is not None or role == "update"}
         self.functions = {role: CheckedFunction(role, f) for role, f in self._given.items()}
         self.name = str(name or update.__name__)
@@ -86,7 +86,11 @@ class UpdateRule:
         return f"<UpdateRule {self.name} {hashlib.sha256(repr(code).encode()).hexdigest()[:8]}>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        parts = {"arrays": self.arrays, "scalars": self.scalars, "options": self.options}
+        parts: dict[str, Any] = {
+            "arrays": self.arrays,
+            "scalars": self.scalars,
+            "options": self.options,
+        }
         return functools.partial(UpdateRule, **self._given, **parts, name=self.name), ()
 
     def __deepcopy__(self, memo: Any) -> "UpdateRule":

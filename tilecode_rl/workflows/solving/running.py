@@ -65,12 +65,12 @@ def run_search(
     task, budget = job.task, job.budget
     seed = secrets.randbits(31) if job.seed is None else job.seed
     state = job.earlier.state if job.earlier else State(seed, job.max_episode_steps)
-    folder = run and SearchFolder(run, task.name, state, budget)
+    folder = SearchFolder(run, task.name, state, budget) if run else None
 
     def report(note: str) -> None:
         update(budget.share_spent, f"{budget.steps_spent:,} steps{note}")
 
-    search = Search(task, state, job.n_jobs, say, report, folder and folder.save)
+    search = Search(task, state, job.n_jobs, say, report, folder.save if folder else None)
     score = None
     try:
         update(0, "a first run compiles its learners")

@@ -87,7 +87,9 @@ class Search:
             recent = trial.agent.episode_returns[-20:] if trial is self.best else ()
             score = np.mean(recent) if len(recent) else getattr(self.best, "score", np.nan)
             with self._lock:
-                self._update(f", return {significant(score, 1)}" if np.isfinite(score) else "")
+                self._update(
+                    f", return {significant(float(score), 1)}" if np.isfinite(score) else ""
+                )
 
         trial.train(budget, watch)
 

@@ -42,7 +42,7 @@ class Task:
         self.name = env if isinstance(env, str) else None
         self.playable, self.demonstrations = env is not None, _read_demonstrations(demonstrations)
         self.real: Any = make_env(env) if self.playable else None
-        if self.playable:
+        if self.real is not None:
             FlatSpace(self.real.observation_space)  # A refusal comes before any file is touched.
         elif demonstrations is None:
             raise ValueError("There is nothing to learn from. Give env, or demonstrations.")
