@@ -51,7 +51,9 @@ class Saved:
     arrays: Mapping[str, NDArray[Any]]
     path: Path | None = None  # The file that it was read from.
 
-    def array(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
+    def array(
+        self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...], *, finite: bool = True
+    ) -> NDArray[Any]:
         """Return a finite, C-ordered array of this type and shape; `None` is any length."""
         array = self.arrays[name]
         fits = array.ndim == len(shape) and all(
@@ -61,7 +63,7 @@ class Saved:
             raise ValueError(
                 f"array {name!r} is {array.dtype} {array.shape}, not {np.dtype(dtype)} {shape}"
             )
-        if array.dtype.kind == "f" and not np.isfinite(array).all():
+        if finite and array.dtype.kind == "f" and not np.isfinite(array).all():
             raise ValueError(f"array {name!r} holds NaN or infinity")
         return np.asarray(array, order="C")
 

@@ -164,3 +164,19 @@ def test_a_subclass_keeps_attributes_of_its_own():
     assert Timed(CAR).learn(5).lam is None
     with pytest.raises(ValueError, match="n_tilings is fixed"):
         Sarsa(CAR).n_tilings = 2
+
+
+def test_a_translated_run_resumes_exactly_though_its_state_is_infinite(tmp_path):
+    class Record(Corridor):
+        best = -np.inf
+
+        def step(self, action):
+            if self.place[0] > 99:
+                self.best = max(self.best, float(self.place[0]))
+            observation, reward, *rest = super().step(action)
+            return observation, reward + action + (self.best > 0), *rest
+
+    agent = Sarsa(Record(), backend="compiled", seed=0).learn(25)
+    agent.save(tmp_path / "a.npz")
+    resumed = load(tmp_path / "a.npz", Record()).learn(20)
+    np.testing.assert_array_equal(resumed.weights, agent.learn(20).weights)

@@ -4,6 +4,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from tilecode_rl.simulators.simulator import SimulatedEnv
 from tilecode_rl.td.schedule import Schedule
 
 # For an environment with no preset.
@@ -106,6 +107,7 @@ PRESETS: dict[str, dict[str, Any]] = {
 def preset_for(env: gym.Env[Any, Any]) -> str | None:
     """The preset of the task under the wrappers, unless they changed what is seen or done."""
     inner = env.unwrapped
+    inner = inner.original.unwrapped if isinstance(inner, SimulatedEnv) else inner
     if env.observation_space != inner.observation_space or env.action_space != inner.action_space:
         return None
     entry_point = f"{type(inner).__module__}:{type(inner).__qualname__}"

@@ -207,7 +207,8 @@ def restore_backend(saved: Saved, backend: Backend) -> None:
     data: Mapping[str, Any] = saved.header["environment"]
     backend.reason = None if data["backend_reason"] is None else str(data["backend_reason"])
     if data["generator"] is not None:
-        backend.pause_at(saved.array("simulator_state", np.float64, (None,)), data["generator"])
+        state = saved.array("simulator_state", np.float64, (None,), finite=False)  # It may be -inf.
+        backend.pause_at(state, data["generator"])
 
 
 def read_coder(saved: Saved, key: str = "coder", weights: str = "weights") -> TileCoder:
