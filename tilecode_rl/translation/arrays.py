@@ -1,5 +1,6 @@
 """Make, combine and index arrays. NumPy itself works out views, on the elements' positions."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -105,13 +106,15 @@ def _stacked(t: Trace, value: Value, kind: Any) -> Value:
         return t.unknown(f"an array of {type_name(value)} is not modelled")
     is_scalar = not isinstance(parts, tuple)
     parts = [value] if is_scalar else [x if kinds_of(x) else as_array(t, x, kind) for x in parts]
+
+    def with_option(k: int, option: Value) -> Value:
+        return _stacked(t, (*parts[:k], option, *parts[k + 1 :]), kind)
+
     for k, part in enumerate(parts):
         if isinstance(part, Unknown):
             return part
         if isinstance(part, Choice):
-            return split(
-                t, part, lambda x, k=k: _stacked(t, (*parts[:k], x, *parts[k + 1 :]), kind)
-            )  # type: ignore[misc]
+            return split(t, part, functools.partial(with_option, k))
     shapes = {part.shape if isinstance(part, Array) else () for part in parts}
     if len(shapes) > 1:
         raise throw(t, ValueError("setting an array element with a sequence"))

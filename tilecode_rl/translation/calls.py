@@ -38,7 +38,7 @@ Keywords = dict[str, Value]
 
 
 class Interpreter(Trace):
-    def call(self, function: Value, /, *arguments: Value, **keywords: Value) -> Value:  # type: ignore[override]
+    def call(self, function: Value, /, *arguments: Value, **keywords: Value) -> Value:
         return _call(self, function, arguments, keywords)
 
 
@@ -66,12 +66,8 @@ def _call(t: Trace, function: Value, arguments: Arguments, keywords: Keywords) -
             t, lift(t, function.func), (*lift(t, function.args), *arguments), more | keywords
         )
     if isinstance(function, FunctionType) and {"dispatch", "registry"} <= vars(function).keys():
-        chosen = t.call(
-            function.dispatch(known(t, t.call(type, arguments[0]), "this type")),
-            *arguments,
-            **keywords,
-        )  # type: ignore[attr-defined]
-        return chosen
+        chosen = vars(function)["dispatch"](known(t, t.call(type, arguments[0]), "this type"))
+        return t.call(chosen, *arguments, **keywords)
     if isinstance(function, type):
         return _construct(t, table.STAND_INS.get(function, function), arguments, keywords)
     if isinstance(function, FunctionType) and not table.is_opaque(function):

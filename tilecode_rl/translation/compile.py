@@ -103,8 +103,8 @@ def verified(env: gym.Env[Any, Any]) -> tuple[Program, Verifier]:
         copier = Copier(streams.instead_of)
         twin = copier(inner)
         for layer in layers_of(twin)[-2::-1]:
-            if type(layer.env) is PassiveEnvChecker:  # It only looks, and only once.
-                layer.env = layer.env.env
+            if isinstance(layer, gym.Wrapper) and type(layer.env) is PassiveEnvChecker:
+                layer.env = layer.env.env  # The checker only looks, and only once.
         private = {id(new): key for key, (old, new) in copier.copies.items() if new is not old}
         hints = wanted | {("live", key) for key in private if private[key] in wanted}
         program = translate(twin, set(private), hints)

@@ -47,7 +47,7 @@ def iterate(
 
 def each_option(t: Trace, iterable: Value, function: Callable[[Value], Value]) -> Value:
     """Like `split`, but a choice among many lists, as from a table, has an arm for each length."""
-    options = getattr(iterable, "options", ())
+    options = iterable.options if isinstance(iterable, Choice) else ()
     if len(options) > 4 and getattr(options[0], "cls", None) is list:
         iterable = contents_of(t, iterable) or iterable
     return split(t, iterable, function)

@@ -87,7 +87,7 @@ class LiveBox(Box):
         self.site, self._t = ("live", id(thing)), t
 
     @functools.cached_property
-    def initial(self) -> Value:  # type: ignore[override]
+    def initial(self) -> Value:
         if self.cls in SEQUENCES:
             return tuple(lift(self._t, item) for item in self.live)
         fields = self.live if self.cls in MAPPINGS else plain_fields(self.live)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tilecode_rl.translation.emitting import REAL, WHOLE, Operand, Register
+from tilecode_rl.translation.emitting import REAL, WHOLE, Operand
 from tilecode_rl.translation.merging import pick
 from tilecode_rl.translation.registers import whole
 from tilecode_rl.translation.scalars import loaded, storable
@@ -87,7 +87,7 @@ def known_array(t: Trace, numbers: Any) -> Value:
 def known_contents(t: Trace, array: Array) -> Any:
     """The real ndarray, or None if it is not known."""
     contents = t.read(array.buffer)
-    if isinstance(contents, np.ndarray) and not isinstance(array.offset, Register):
+    if isinstance(contents, np.ndarray) and isinstance(array.offset, int):
         return np.asarray(contents[array.positions + array.offset])
     return None
 
@@ -109,8 +109,9 @@ def set_element(t: Trace, array: Array, index: Value, value: Value) -> None:
     if not may_overwrite(t, buffer, value):
         return
     t.code.store(REAL, storable(t, value), t.code.shifted(address(t, buffer), position))
-    known = isinstance(position, int) and not isinstance(value, Number)
-    if known and isinstance(contents, np.ndarray) and buffer.born and buffer.size <= _FOLLOWED:
+    if not isinstance(position, int) or isinstance(value, Number):
+        return
+    if isinstance(contents, np.ndarray) and buffer.born and buffer.size <= _FOLLOWED:
         t.store[buffer] = changed = contents.copy()
         changed[position] = value
 

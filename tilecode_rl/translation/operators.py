@@ -56,7 +56,8 @@ def truth(t: Trace, value: Value) -> Value:
             raise throw(t, ValueError("the truth value of this array is ambiguous"))
         return truth(t, element(t, value, 0))
     if isinstance(value, Box | Indexed):
-        if hasattr(cls := getattr(value, "cls", list), "__bool__"):
+        cls: Any = getattr(value, "cls", list)
+        if hasattr(cls, "__bool__"):
             return truth(t, t.call(lift(t, cls.__bool__), value))
         return truth(t, t.call(len, value)) if hasattr(cls, "__len__") else True
     return attempt(t, bool, value)

@@ -168,15 +168,17 @@ def _action(t: Trace, space: Any) -> Value:
         return Number(whole(t, t.code.load(REAL, row)), (int,))
     if not isinstance(space, _LEAVES):
         raise t.refusal(f"an action space of type {type(space).__name__} is not modelled")
-    buffer = Buffer(np.float64, IN_MEMORY, t.code.block, size=math.prod(space.shape), address=row)
-    return converted(t, Array(buffer, positions(space.shape)), np.dtype(space.dtype.name).type)
+    shape = space.shape or ()
+    buffer = Buffer(np.float64, IN_MEMORY, t.code.block, size=math.prod(shape), address=row)
+    return converted(t, Array(buffer, positions(shape)), np.dtype(space.dtype.name).type)
 
 
 def _write_result(t: Trace, program: Program, method: str, result: Value) -> None:
     wanted = "(observation, info)"
     if method == "step":
         wanted = "(observation, reward, terminated, truncated, info)"
-    parts = _needed(t, unpack(t, result)) if isinstance(result, tuple | Box | Unknown) else ()
+    is_sequence = isinstance(result, tuple | Box | Unknown)
+    parts: tuple[Value, ...] = _needed(t, unpack(t, result)) if is_sequence else ()
     if len(parts) != wanted.count(",") + 1:
         raise throw(t, ValueError(f"{method} must return {wanted}"))
     at = 0

@@ -140,7 +140,7 @@ def cast(t: Trace, number: Value, kind: Any, strict: bool = True) -> Value:
 
 def storable(t: Trace, number: Value) -> Operand:
     """A number as the float64 that memory holds."""
-    code = number.code if isinstance(number, Number) else number
+    code: Value = number.code if isinstance(number, Number) else number
     if not is_real(number) and {int, np.int64} & set(kinds_of(number)):
         if isinstance(code, Register):
             moved = t.code.compute(WHOLE, "add i64 {}, {}", code, EXACT)

@@ -83,9 +83,9 @@ class Slot:
         if self.unknown or (isinstance(value, Number) and memory.last_read.get(self) is value):
             return
         options = value.options if isinstance(value, Choice) else (value,)
-        keys = [_form_key(memory, option) for option in options]
+        keys = [_form_key(memory, option) or () for option in options]
         self.growth += any(key not in self.forms for key in keys)
-        if None in keys or self.growth > _MOST_GROWTH:
+        if not all(keys) or self.growth > _MOST_GROWTH:
             cause = t.unknown("it keeps a value that is not a number, array, list, dict or object")
             self.unknown = (
                 value if isinstance(value, Unknown) else replace(cause, may_be_shared=True)
@@ -264,7 +264,7 @@ class Block(Copy):
         start = None if isinstance(self.contents, Unknown) else memory.cell(self, size)
         buffer = replace(old, initial=self.contents, born=t.code.block, size=size, is_home=True)
         buffer.address, buffer.frozen, buffer.live = start or t.room(1), self.shared, None
-        value = Array(buffer, positions(model.shape)) if isinstance(model, Array) else buffer
+        value: Value = Array(buffer, positions(model.shape)) if isinstance(model, Array) else buffer
         if self.moves and start:
             self._copy(t, value, room := t.room(size))
             buffer.address = room

@@ -140,6 +140,7 @@ class Verifier:
             raise self._mismatch(
                 is_reset, before if restore else None, f"the real one raises {error!r}"
             ) from error
+        difference: str | None
         if status:
             difference = f"the compiled one stops at {self.machine.explain(status)}"
         else:
@@ -194,7 +195,7 @@ class Verifier:
         return self._action.astype(space.dtype).reshape(space.shape)
 
     def _difference(self, is_reset: bool, real: Any, reader: Reader) -> str | None:
-        pairs = [("the observation", real[0], self._seen)]
+        pairs: list[tuple[str, Any, Any]] = [("the observation", real[0], self._seen)]
         if not is_reset:
             pairs += zip(
                 ("the reward", "terminated", "truncated"),
@@ -246,8 +247,8 @@ class Verifier:
         if isinstance(ours, dict) or has_plain_fields(ours):
             if not (isinstance(theirs, dict) or type(theirs) is type(ours)):
                 return False
-            a, b = fields_of(theirs), fields_of(ours)
-            return a.keys() == b.keys() and all(self._agree(a[key], b[key]) for key in a)
+            real, kept = fields_of(theirs), fields_of(ours)
+            return real.keys() == kept.keys() and all(self._agree(real[k], kept[k]) for k in real)
         return bool(np.all(theirs == ours))
 
     def _mismatch(self, is_reset: bool, before: Floats | None, difference: str) -> MismatchError:

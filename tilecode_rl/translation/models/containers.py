@@ -24,7 +24,7 @@ def _empty(t: Trace, cls: type, maxlen: Value = None) -> Value:
     return sequences.new_sequence(t, cls, (), known(t, maxlen, "maxlen"))
 
 
-native(list.append, deque.append, pure=False, splits=False)(sequences.append)
+_append = native(list.append, deque.append, pure=False, splits=False)(sequences.append)
 
 
 @native(list.clear, deque.clear, set.clear, pure=False)
@@ -43,7 +43,7 @@ def _is_untracked(t: Trace, items: Box) -> bool:
 @mutator(list.extend, deque.extend, list.__iadd__)
 def _extend(items: Any, more: Any) -> Any:
     for item in tuple(more) if more is items else more:
-        sequences.append(items, item)
+        _append(items, item)
     return items
 
 
@@ -175,7 +175,7 @@ def _contains(container: Any, wanted: Any) -> Any:
 @mutator(set.add)
 def _add(items: Any, item: Any) -> None:
     if not _is_untracked(items) and item not in items:
-        sequences.append(items, item)
+        _append(items, item)
 
 
 @mutator(set.update, set.__ior__)
@@ -216,5 +216,6 @@ model(set.issubset)(lambda a, b: all(item in b for item in unordered(a)))
 def _set_operator(name: str, a: Any, b: Any) -> Any:
     if name == "eq":
         return len(a) == len(b) and set.issubset(a, b)
+    methods: dict[str, Any]
     methods = {"or": set.union, "and": set.intersection, "sub": set.difference, "le": set.issubset}
     return methods[name](a, b) if name in methods else unknown("this use of sets is not modelled")

@@ -118,7 +118,7 @@ class Rect:
 @stands_in(pygame.Vector2)
 class Vector2:
     def __init__(self, *arguments: Any) -> None:
-        numbers = _numbers(arguments) or (0,)
+        numbers: tuple[Any, ...] = _numbers(arguments) or (0,)
         self.x, self.y = numbers * 2 if len(numbers) == 1 else numbers
 
     update = __init__

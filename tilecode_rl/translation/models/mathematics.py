@@ -162,11 +162,11 @@ def _c(t: Trace, name: str, *numbers: Value) -> Value:
     return Number(c_function(t, name, *(real(t, x) for x in numbers)), (float,))
 
 
-_natural_log = MODELS[math.log].function
+_natural_log: Any = MODELS[math.log].function
 model(math.log)(
     lambda x, base=None: _natural_log(x) if base is None else math.log(x) / math.log(base)
 )
-_planar_hypot = MODELS[math.hypot].function
+_planar_hypot: Any = MODELS[math.hypot].function
 model(math.hypot)(lambda x, *rest: _planar_hypot(x, math.hypot(*rest)) if rest else abs(float(x)))
 model(math.floor)(lambda x: int(x) if isinstance(x, int) else int(_c("floor", float(x))))
 model(math.ceil)(lambda x: int(x) if isinstance(x, int) else int(_c("ceil", float(x))))

@@ -121,12 +121,14 @@ native(operator.not_)(operators.negate)
 native(typing.cast, pure=False, splits=False)(lambda t, cls, value: value)
 native(object.__init__, pure=False)(lambda t, made: None)
 native(object.__setattr__, pure=False, splits=False)(attributes.set_field)
-native(operator.itemgetter, pure=False)(lambda t, key: Method(_item_of, key))
 
 
 @native(pure=False)
 def _item_of(t: Trace, key: Value, owner: Value) -> Value:
     return get_item(t, owner, key)
+
+
+native(operator.itemgetter, pure=False)(lambda t, key: Method(_item_of, key))
 
 
 @native(len, fresh=False)

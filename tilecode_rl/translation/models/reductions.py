@@ -4,7 +4,7 @@ import bisect
 import math
 import statistics
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -76,7 +76,7 @@ reduction(np.prod, ARRAY.prod)(lambda x: math.prod(_widened(each) for each in x)
 reduction(np.any, ARRAY.any)(lambda x: np.bool_(sum(bool(each) for each in x) > 0))
 reduction(np.all, ARRAY.all)(lambda x: np.bool_(sum(not each for each in x) == 0))
 reduction(np.count_nonzero)(lambda x: np.intp(sum(bool(each) for each in x)))
-reduction(np.ptp)(lambda x: _max(x) - _min(x))
+reduction(np.ptp)(lambda x: np.max(x) - np.min(x))
 model(statistics.mean, statistics.fmean)(lambda data: sum(data) / len(data))
 
 
@@ -207,7 +207,8 @@ def _searchsorted(a: Any, v: Any, side: Any = "left") -> Any:
 
 @model(np.digitize)
 def _digitize(x: Any, bins: Any, right: Any = False) -> Any:
-    bins, side = np.asarray(bins), "left" if right else "right"
+    bins = np.asarray(bins)
+    side: Literal["left", "right"] = "left" if right else "right"
     if bins[0] > bins[-1]:
         return len(bins) - np.searchsorted(bins[::-1], x, side)
     return np.searchsorted(bins, x, side)

@@ -102,8 +102,8 @@ for _name in ("reshape", "ravel", "squeeze", "transpose", "swapaxes", "repeat", 
     _register_view(getattr(np, _name))
 for _real in (np.expand_dims, np.atleast_1d, np.atleast_2d, np.broadcast_to, np.moveaxis, np.tile):
     _register_view(_real)
-for _real in (np.flip, np.fliplr, np.flipud, np.split, np.array_split, np.delete):
-    _register_view(_real)
+for _mover in (np.flip, np.fliplr, np.flipud, np.split, np.array_split, np.delete):
+    _register_view(_mover)
 _rolled, _turned = _register_view(np.roll), _register_view(np.rot90)
 
 
