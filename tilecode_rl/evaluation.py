@@ -72,7 +72,7 @@ def rollout(
     limit = MAX_EPISODE_STEPS if max_steps is None else whole_number("max_steps", max_steps)
     if not isinstance(options, Mapping | None):
         raise ValueError(f"options must be a dict for reset, not {options!r:.80}.")
-    player, real = _Player(policy), make_env(env)
+    player, real = Player(policy), make_env(env)
     with contextlib.nullcontext() if real is env else contextlib.closing(real):
         _check_fit(policy, real)
         for episode in range(n_episodes):
@@ -97,10 +97,10 @@ def rollout(
 
 def as_function(policy: Any) -> Callable[[Any], Any]:
     """A function from one observation to the policy's greedy action."""
-    return _Player(policy).act
+    return Player(policy).act
 
 
-class _Player:
+class Player:
     """Calls a policy with those of Stable-Baselines3's keywords that it takes."""
 
     def __init__(self, policy: Any) -> None:

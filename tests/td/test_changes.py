@@ -180,3 +180,16 @@ def test_a_translated_run_resumes_exactly_though_its_state_is_infinite(tmp_path)
     agent.save(tmp_path / "a.npz")
     resumed = load(tmp_path / "a.npz", Record()).learn(20)
     np.testing.assert_array_equal(resumed.weights, agent.learn(20).weights)
+
+
+def test_a_predictor_starts_a_recurrent_policy_afresh_and_spares_its_arrays():
+    class Counting:
+        def predict(self, obs, state=None, episode_start=None, deterministic=True):
+            states.append(state)
+            return action, (state or 0) + 1
+
+    env, states, action = Corridor(), [], np.ones(1, np.float32)
+    env.action_space, step = gym.spaces.Box(-1, 1), env.step
+    env.step = lambda given: (given.fill(0), step(given))[1]
+    TDPrediction(env, Counting()).learn(20)
+    assert (states, action[0]) == ([None, *range(1, 10)] * 2, 1)

@@ -123,3 +123,15 @@ def test_older_files_open_after_a_rule_gains_an_option_and_an_array(monkeypatch)
     assert (agent.kappa, Sarsa("MountainCar-v0").kappa) == (0.0, 0.5)
     np.testing.assert_allclose(agent.learn(200).q_values([-0.5, 0.01]), pinned["Sarsa"]["resumed"])
     assert "table_momentum" in copy.deepcopy(agent)._capture().arrays
+
+
+def test_a_file_of_format_2_opens_whole_and_resumes():
+    agent = load(DATA.with_name("format_2") / "Sarsa.npz")
+    np.testing.assert_allclose(
+        agent.q_values([-0.5, 0.01]), [-17.470071211, -17.2167528, -17.118376458]
+    )
+    agent.learn(200)
+    np.testing.assert_allclose(
+        agent.q_values([-0.5, 0.01]), [-20.973419219, -20.868253446, -20.344795317]
+    )
+    assert agent.episode_lengths.tolist() == [150] * 4

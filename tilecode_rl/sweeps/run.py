@@ -140,9 +140,8 @@ def _scores(agent: Any, job: Job) -> dict[str, float]:
     real = is_translation(agent.env)
     if n_episodes and isinstance(agent, Policy):
         scores["mean_return"] = mean_return(agent, n_episodes, job.seed, check, real)
-    elif n_episodes and not job.score and job.options.get("target_policy") is None:
-        policy = job.options.get("policy")
-        scores["score"] = -value_error(agent, policy, n_episodes, job.seed, check)
+    elif n_episodes and not job.score:
+        scores["score"] = -value_error(agent, n_episodes, job.seed, check)
     return scores | ({"score": float(job.score(agent))} if job.score else {})
 
 

@@ -1,6 +1,5 @@
 """The scores of a sweep's trained agents."""
 
-import copy
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,14 +22,12 @@ def mean_return(
     return float(returns.mean())
 
 
-def value_error(
-    agent: Any, policy: Any, n_episodes: int, seed: int, check: Callable[[], None]
-) -> float:
+def value_error(agent: Any, n_episodes: int, seed: int, check: Callable[[], None]) -> float:
     """The root mean square of a predictor's values less the returns that followed.
 
     A truncated episode's returns end with the value of its last step's observation.
     """
-    steps = _play(agent, policy or _random_policy(agent, seed), n_episodes, seed, check)
+    steps = _play(agent, agent.valued_policy(seed), n_episodes, seed, check)
     gamma, errors = agent.settings["gamma"], []
     for _, episode in itertools.groupby(steps, lambda step: step.episode):
         following = 0.0
@@ -51,12 +48,3 @@ def _play(
     for step in rollout(policy, agent.env, n_episodes=n_episodes, seed=seed, max_steps=limit):
         check()
         yield step
-
-
-def _random_policy(agent: Any, seed: int) -> Callable[[Any], Any]:
-    """Uniform over the predictor's own actions."""
-    space, listed = copy.deepcopy(agent.action_space), agent.settings.get("actions")
-    space.seed(seed)
-    if listed is None:
-        return lambda _: space.sample()
-    return lambda _: space.np_random.choice(np.array(listed, space.dtype))

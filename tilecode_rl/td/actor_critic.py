@@ -25,7 +25,7 @@ from tilecode_rl.td.rules.actor_critic import CRITIC, ActorCriticRule
 from tilecode_rl.td.rules.rule import Rule
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.td.settings import CoderOptions, agent_class
-from tilecode_rl.tiling.coder import TileCoder
+from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 
 _SOFTMAX_ALPHA = 0.5
 _TABLE_ALPHA = 0.1  # A table's states have no neighbours with which to average their luck.
@@ -167,7 +167,8 @@ class ActorCritic(ActingAgent):
         else:
             chances = softmax.probabilities(self._actor_outputs(obs, action_masks))
             totals = None, parts.sum(axis=0), chances
-        return ActorExplanation(action, float(self.value(obs)), *totals, indices, *corners, parts)
+        fields = action, float(self.value(obs)), *totals, indices, *corners, parts
+        return ActorExplanation._make(fields)
 
     def tile_table(self) -> TileTable:
         """The deterministic policy, as data."""
@@ -179,7 +180,9 @@ class ActorCritic(ActingAgent):
         else:
             heads = [Choice(0, engine.actions.values.reshape(len(engine.actions.rows), -1))]
         weights = tables.matrix()
-        return TileTable(tables.coder, weights[:, :CRITIC], tuple(heads), weights.any(axis=1))
+        return TileTable(
+            tables.coder, weights[:, :CRITIC], tuple(heads), np.asarray(weights.any(axis=1))
+        )
 
     @property
     def _is_gaussian(self) -> bool:
@@ -224,4 +227,5 @@ class ActorCritic(ActingAgent):
 
 def _is_fitted(coder: TileCoder | None, tiling: Mapping[str, Any]) -> bool:
     given = {name for name, value in tiling.items() if value is not None}
+    given &= set(CODER_OPTIONS)  # The others are agents' options that ask for nothing.
     return coder is None and given <= {"n_tilings", "hash_size"}

@@ -17,7 +17,9 @@ def divergence(settings: Mapping[str, Any], steps: int) -> DivergenceError:
 
     cures = [f"Lower {peak('alpha')}"]
     cures += [f"or {peak(name)}" for name in ("lam", "beta") if settings.get(name)]
-    if settings.get("trace") == "accumulating" and settings.get("lam"):
+    if correction := settings.get("correction"):
+        cures.append("or regularisation" if correction == "tdrc" else "or use correction='tdrc'")
+    elif settings.get("trace") == "accumulating" and settings.get("lam"):
         cures.append("or use trace='replacing'")
     return DivergenceError(
         f"The weights diverged after {steps:,} steps. {', '.join(cures)}, and train a new agent."

@@ -182,6 +182,8 @@ class TDPrediction(Predictor):
         rng = np.random.default_rng(self._seed(PREDICTIONS, self._engine.steps))
 
         def act(_: int, obs: Any) -> Any:
+            for policy in () if self.episode_steps else filter(None, (target, followed)):
+                policy.begin()
             chances = self._chances(followed, obs, mask := self._mask())
             wanted = target.probabilities(obs, mask, may_be_certain=True)
             number = given.draw(chances, rng)

@@ -85,7 +85,13 @@ class Predictor(Agent):
         if (policy := self._followed()) is None:
             return None
         rng = np.random.default_rng(self._seed(PREDICTIONS, self._engine.steps))
-        return lambda _, obs: policy.action(obs, self._mask(), rng)
+
+        def act(_: int, obs: Any) -> Any:
+            if not self.episode_steps:
+                policy.begin()
+            return policy.action(obs, self._mask(), rng)
+
+        return act
 
     def _mask(self) -> Floats | None:
         """The environment's, for the state to act in."""

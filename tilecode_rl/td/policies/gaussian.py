@@ -39,7 +39,7 @@ def read_box(space: Box) -> Floats:
 def deviation(options: Any, steps: int) -> float:
     """σ after this many steps."""
     falling = (1.0 - _FINAL_SHARE) / (1.0 + steps / options["decay_steps"])
-    return options["sigma"] * (_FINAL_SHARE + falling)  # type: ignore[no-any-return]
+    return options["sigma"] * (_FINAL_SHARE + falling)
 
 
 _deviation = inline(deviation)
@@ -89,10 +89,10 @@ def smooth(learner: Learner, step: int, j: int, mean: float) -> float:
     means, pull = rollout.values, 0.0
     if step > 0:
         pull += min(max(means[step - 1, j] - means[step, j], -_JUMP), _JUMP)
-    if step + 1 < rollout.visits.count[0].n_steps:
+    if step + 1 < rollout.visits.filled[0].n_steps:
         pull += min(max(means[step + 1, j] - means[step, j], -_JUMP), _JUMP)
     inside = min(max(mean, box[LEAST, j]), box[MOST, j])
-    return learner.options[0].smoothness * pull + inside - mean  # type: ignore[no-any-return]
+    return learner.options[0].smoothness * pull + inside - mean
 
 
 GAUSSIAN = Policy(_choose, _greedy, ("sigma", "smoothness"), writes_action=True)

@@ -1,11 +1,12 @@
 """A policy that a user hands to a predictor. It answers with an action, or with probabilities."""
 
+import copy
 from typing import Any
 
 import numpy as np
 
 from tilecode_rl._jit import Floats
-from tilecode_rl.evaluation import as_function
+from tilecode_rl.evaluation import Player
 from tilecode_rl.td.actions import Actions
 from tilecode_rl.tiling.axes import read_numbers
 
@@ -15,14 +16,15 @@ class GivenPolicy:
 
     def __init__(self, name: str, policy: Any, actions: Actions) -> None:
         self._name, self._actions = name, actions
-        self._act: Any = as_function(policy)
+        player = Player(policy)
+        self._act, self.begin = player.act, player.begin
         self._takes_masks = bool(getattr(policy, "uses_action_masks", False))
 
     def action(self, obs: Any, mask: Any, rng: np.random.Generator) -> Any:
         """What the environment is to be given."""
         answer = self._answer(obs, mask)
         if not self._is_probabilities(answer):
-            return answer
+            return copy.deepcopy(answer)  # An environment may edit what it is given.
         return self._actions.to_env(draw(self._checked(answer, mask), rng))
 
     def probabilities(self, obs: Any, mask: Any, *, may_be_certain: bool) -> Floats:
@@ -59,13 +61,13 @@ class GivenPolicy:
             chances = chances * self._actions.allowed(mask, ())
             if not chances.any():
                 raise ValueError(f"{self._name} would take only masked actions. Obey the mask.")
-        return chances / chances.sum()  # type: ignore[no-any-return]
+        return chances / chances.sum()
 
 
 def uniform(actions: Actions, mask: Any) -> Floats:
     """The probabilities of acting at random."""
     allowed = np.ones(len(actions.rows)) if mask is None else actions.allowed(mask, ())
-    return allowed / allowed.sum()  # type: ignore[no-any-return]
+    return allowed / allowed.sum()
 
 
 def draw(probabilities: Floats, rng: np.random.Generator) -> int:

@@ -21,7 +21,7 @@ _SHRINKAGE = 0.005
 def probabilities(preferences: Floats) -> Floats:
     """Each action's chance. A forbidden one has the preference −∞."""
     shares = np.exp(preferences - preferences.max(axis=-1, keepdims=True))
-    return shares / shares.sum(axis=-1, keepdims=True)  # type: ignore[no-any-return]
+    return shares / shares.sum(axis=-1, keepdims=True)
 
 
 @inline

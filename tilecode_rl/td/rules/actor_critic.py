@@ -45,16 +45,16 @@ _AVERAGE = np.dtype([("advantage", "f8"), ("n_steps", "i8")])
 class Visits(NamedTuple):
     """The tiles of a rollout's steps."""
 
-    count: NDArray[Any]  # one _COUNT record
+    filled: NDArray[Any]  # one _COUNT record
     tiles: Ints  # (step, tiling)
 
     def store(self, out: "Writer") -> None:
-        out.record(self.count)
-        out.tiles("tiles", self.tiles[: self.count[0]["n_steps"]])
+        out.record(self.filled)
+        out.tiles("tiles", self.tiles[: self.filled[0]["n_steps"]])
 
     def restored(self, saved: "Reader") -> "Visits":
-        saved.record(self.count)
-        count = whole_number("n_steps", self.count[0]["n_steps"], 0, ROLLOUT - 1)
+        saved.record(self.filled)
+        count = whole_number("n_steps", self.filled[0]["n_steps"], 0, ROLLOUT - 1)
         self.tiles[:count] = saved.tiles("tiles", (count, self.tiles.shape[1]))
         return self
 
@@ -135,7 +135,7 @@ class ActorCriticRule(Rule):
 
 def critic_slowing(options: Any, steps: int) -> float:
     """The share of its first step size that the critic has left. The actor has its square."""
-    return (1.0 + steps / options["decay_steps"]) ** -0.25  # type: ignore[no-any-return]
+    return (1.0 + steps / options["decay_steps"]) ** -0.25
 
 
 _critic_slowing = inline(critic_slowing)
@@ -176,7 +176,7 @@ def _hooks(pull: Any) -> Hooks:
         actor_alpha = options.actor_alpha * slowing**2
         last_value = 0.0 if terminated else _squared(learner.values[CRITIC])
         goal = next_value = old_goal = old_next_value = last_value
-        for step in range(rollout.visits.count[0].n_steps - 1, -1, -1):
+        for step in range(rollout.visits.filled[0].n_steps - 1, -1, -1):
             tiles, reward = rollout.visits.tiles[step], rollout.rewards[step]
             values_of(learner.weights, tiles, row)
 
@@ -201,12 +201,12 @@ def _hooks(pull: Any) -> Hooks:
                 gradient = advantage * rollout.scores[step, j] + pull(learner, step, j, row[j])
                 row[j] = actor_alpha * gradient
             refitting.share_row(learner.weights, tiles, row, 1.0)
-        rollout.visits.count[0].n_steps = 0
+        rollout.visits.filled[0].n_steps = 0
         return OK
 
     @inline
     def update(learner: Learner, step: Transition) -> int:
-        rollout, count = learner.memory, learner.memory.visits.count[0]
+        rollout, count = learner.memory, learner.memory.visits.filled[0]
         value = _squared(rollout.values[count.n_steps, CRITIC])
         next_value = 0.0 if step.terminated else _squared(learner.values[CRITIC])
         learner.episode[0].error = step.reward + learner.options[0].gamma * next_value - value
@@ -225,7 +225,7 @@ def _begin(learner: Learner, point: Floats) -> None:
 @inline
 def _observe(learner: Learner, terminated: bool) -> None:
     """Write down S, before the policy's choice in S′ replaces what it left."""
-    rollout, step = learner.memory, learner.memory.visits.count[0].n_steps
+    rollout, step = learner.memory, learner.memory.visits.filled[0].n_steps
     for t in range(len(learner.tiles)):
         rollout.visits.tiles[step, t] = learner.tiles[t]
     for j in range(len(learner.values)):
