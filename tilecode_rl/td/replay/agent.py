@@ -1,7 +1,6 @@
 """The agent for a task with no settings."""
 
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -9,7 +8,6 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
 from tilecode_rl.demonstrations.pairing import Demonstrations
 from tilecode_rl.demonstrations.spaces import fit_to_spaces, infer_spaces
@@ -22,9 +20,8 @@ from tilecode_rl.storage import PathLike, Saved
 from tilecode_rl.td.acting import ActingAgent
 from tilecode_rl.td.actions import Actions
 from tilecode_rl.td.agent import FITTING
-from tilecode_rl.td.options import OPTIONS, Option, optional, rate, share
 from tilecode_rl.td.policies.policy import Policy
-from tilecode_rl.td.replay import logs, saving, transitions
+from tilecode_rl.td.replay import logs, options, saving, transitions
 from tilecode_rl.td.replay.exploration import EXPLORER
 from tilecode_rl.td.replay.greedy import Explanation, Greedy
 from tilecode_rl.td.replay.heads import Heads
@@ -37,38 +34,9 @@ from tilecode_rl.td.saving import Reader
 from tilecode_rl.td.schedule import Schedule
 from tilecode_rl.td.settings import agent_class
 from tilecode_rl.tiling.coder import TileCoder, coder_for
-from tilecode_rl.tiling.defaults import FITTED_TILINGS
-
-HORIZON = 100  # Steps, where the time limit is long or there is none.
-DEFAULTS = {"alpha": 0.3, "lam": 0.5, "epsilon": 0.06}
-CONTINUOUS_LAM = 0.7  # With no maximum over actions, values spread more slowly.
-GENTLE = {"epsilon": 0.005, "noise": 0.15}  # In place of the defaults, after `learn_from`.
-ROWS = {
-    "alpha": OPTIONS["alpha"]._replace(
-        check=partial(rate, high=1.0),
-        help="The share of an error that an update removes. A plain number falls as 1/sqrt(steps).",
-    ),
-    "epsilon": OPTIONS["epsilon"]._replace(
-        help="The chance of starting a held random action. It falls as alpha does."
-    ),
-    "gamma": OPTIONS["gamma"]._replace(help="The discount: 0.99, or less for a short time limit."),
-    "lam": OPTIONS["lam"]._replace(help="The weight of longer returns: 0.5, or 0.7 for a Box."),
-    "noise": Option(
-        0.3, share, "X", "The noise on a Box action, as a share of half its range.", changeable=True
-    ),
-    "replay_ratio": Option(
-        32, partial(whole_number, low=0, high=1024), "N", "Replays a step.", changeable=True
-    ),
-    "buffer_size": Option(
-        500_000, partial(whole_number, low=1024, high=10**7), "N", "The most observations kept."
-    ),
-    "n_tilings": Option(
-        FITTED_TILINGS, optional(partial(whole_number, high=1024)), "N", "The tilings to fit."
-    ),
-}
 
 
-@agent_class(defaults=DEFAULTS, rows=ROWS)
+@agent_class(defaults=options.DEFAULTS, rows=options.ROWS)
 class ReplayQLearning(ActingAgent):
     """Q(λ) replayed from a buffer, on tiles that are fitted to it. It needs no bounds or options.
 
@@ -125,8 +93,7 @@ class ReplayQLearning(ActingAgent):
             learned = logs.learn_log(rule, state, first)
             engine.episode["running"] = False
             rule.adopt(engine, *learned)
-            usual = DEFAULTS | {"noise": ROWS["noise"].default}
-            engine.set_options({n: x for n, x in GENTLE.items() if engine.settings[n] == usual[n]})
+            engine.set_options(options.gentler(engine.settings))
         return self
 
     def predict(
@@ -247,15 +214,8 @@ class ReplayQLearning(ActingAgent):
             return Greedy(self._state, self._rule.tilings, self._rule.heads)
 
     def _set_up_for(self, env: Any, limit: int | None) -> None:
-        """Choose the defaults that depend on the task's time limit and its kind of action."""
         given = {name: value for name, value in self._arguments.items() if value is not None}
-        own = OPTIONS["max_episode_steps"].check(
-            "max_episode_steps", given.get("max_episode_steps")
-        )
-        horizon = np.clip(min(limit or np.inf, own or np.inf) / 2, 10, HORIZON)
-        chosen = {"gamma": round(1 - 1 / horizon, 3)}
-        if Heads(env.action_space).continuous:
-            chosen["lam"] = CONTINUOUS_LAM
+        chosen = options.for_task(Heads(env.action_space).continuous, limit, given)
         self._setup(chosen | given | {"env": env})
         del self._arguments
 

@@ -68,11 +68,10 @@ class ReplayRule(Rule):
         tilings = self.fitted(state, first)
         state = refitting.retiled(state, tilings)
         refitting.change_unit(state, self.heads, sums, first)
-        refitting.fit_sums(
-            state, sums, np.arange(len(sums)), 2, np.random.default_rng(counters["random"])
-        )
+        rng = np.random.default_rng(counters["random"])
+        refitting.fit_sums(state, sums, np.arange(len(sums)), 2, rng)
         refitting.relearn(state, RELEARNING * len(sums))
-        state.counters["fit_at"] = 2 * counters["seen"]
+        state.counters["fit_at"] = max(2 * counters["seen"], FIRST_FIT)
         self.adopt(engine, state, tilings)
         return engine.learner
 

@@ -104,11 +104,11 @@ HOOKS = Hooks(_update, _begin, _observe, room=_room)
 
 
 @kernel
-def append_point(state: Replay, point: Floats, terminal: bool) -> int:
-    append(state, point, terminal)
+def append_point(learner: Learner, point: Floats, terminal: bool) -> int:
+    append(state_of(learner), point, terminal)
     return 0
 
 
 @kernel
-def complete_row(state: Replay, row: int, reward: float, terminated: bool) -> float:
-    return complete(state, row, reward, terminated)
+def complete_row(learner: Learner, row: int, reward: float, terminated: bool) -> float:
+    return complete(state_of(learner), row, reward, terminated)

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._jit import Floats
-from tilecode_rl._packed import Packed
 from tilecode_rl.td.engine import Engine
 from tilecode_rl.td.learner import BAD_REWARD
 from tilecode_rl.td.replay.buffer import LAST
@@ -23,9 +22,10 @@ def add(
     """Keep a transition whose points have tiles. `following` is None if it was terminal."""
     if not abs(reward) < MAX_REWARD:
         engine.check(BAD_REWARD)
-    engine.adopt(engine.rule.make_room(engine, engine.learner))
-    state = engine.learner.state
-    packed: Any = Packed(state)
+    if (learner := engine.rule.make_room(engine, engine.learner)).state is not engine.learner.state:
+        engine.adopt(learner)
+    state = learner.state
+    packed: Any = engine.packed
     buffer, counters, running = state.buffer, state.counters[0], engine.episode["running"]
     row = last = int(counters["rows"]) - 1
     goes_on = row >= 0 and buffer.kinds[row] == LAST and np.array_equal(buffer.points[row], point)

@@ -1,0 +1,68 @@
+"""The time of one replayed update, beside the same reads and writes in plain compiled loops.
+
+Both replay the buffer and the 128 tilings of an agent that has learned Acrobot. Each figure is the
+best of nine rounds of processor time.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import njit
+from report import Report
+
+from tilecode_rl import ReplayQLearning
+from tilecode_rl._packed import Packed
+from tilecode_rl.td.replay.buffer import STEP
+from tilecode_rl.td.replay.update import STRETCH, replay_rows
+
+
+@njit(fastmath=True)
+def plain_replay(table: Any, tiles: Any, steps: Any, lasts: Any) -> None:
+    """Peng's Q(λ) on a value and an advantage for each action."""
+    actions, rewards, is_step = steps
+    sums = np.zeros(table.shape[1], np.float32)
+    for last in lasts:
+        following = 0.0
+        for row in range(last, last - STRETCH, -1):
+            sums[:] = 0
+            for tile in tiles[row]:
+                for column in range(len(sums)):
+                    sums[column] += table[tile, column]
+            value = target = sums[0] + sums[1:].max()
+            if row < last and is_step[row]:
+                target, column = rewards[row] + 0.99 * following, 1 + actions[row]
+                change = 0.05 * (target - sums[0] - sums[column]) / tiles.shape[1]
+                for tile in tiles[row]:
+                    table[tile, 0] += change
+                    table[tile, column] += change
+            following = 0.5 * (value + target)
+
+
+def seconds(run: Callable[[], object]) -> float:
+    start = time.process_time()
+    run()
+    return time.process_time() - start
+
+
+def main() -> None:
+    report = Report(__doc__)
+    steps, updates, rounds = (500, 2048, 2) if report.quick else (30_000, 2**17, 9)
+    agent = ReplayQLearning("Acrobot-v1", seed=0).learn(steps)
+    state, (n_features, width) = agent._state, agent.weights.shape
+    packed: Any = Packed(state)
+    buffer, rows = state.buffer, slice(state.counters[0]["rows"])
+    table, tiles = np.zeros((n_features, 4), np.float32), buffer.starts[rows] // width
+    kept = buffer.actions[rows, 0].astype(int), buffer.rewards[rows], buffer.kinds[rows] == STEP
+    ages = np.random.default_rng(0).random(updates // STRETCH) ** 2 * (len(tiles) - STRETCH)
+    lasts = len(tiles) - 1 - ages.astype(int)
+    runs = (lambda: replay_rows(packed, updates), lambda: plain_replay(table, tiles, kept, lasts))
+    times = [[seconds(run) for run in runs] for _ in range(rounds)]
+    ours, plain = 1e6 * np.min(times, axis=0) / updates
+    header = ["One update of 128 tilings, µs", "In plain loops, µs", "Share"]
+    report.table("replay-speed", header, [[f"{x:.2f}" for x in (ours, plain, ours / plain)]])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from tilecode_rl import Demonstrations, ReplayQLearning, evaluate, load
+from tilecode_rl.environments.registry import make_env
+
+TANK = "two_tank:TwoTank-v0"
+
+
+@pytest.fixture
+def pid(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "envs")
+    from two_tank import tank_pid
+
+    return tank_pid
+
+
+def logged(task, behaviour, steps):
+    env, rng, rows = make_env(task), np.random.default_rng(0), []
+    obs, _ = env.reset(seed=1)
+    for _ in range(steps):
+        following, reward, *ending, _ = env.step(action := behaviour(obs, rng))
+        rows.append((obs, action, reward, following, *ending))
+        obs = env.reset()[0] if any(ending) else following
+    seen, done, *outcomes = map(np.array, zip(*rows, strict=True))
+    names = "rewards", "next_observations", "terminated", "truncated"
+    return Demonstrations(seen, done, **dict(zip(names, outcomes, strict=True)))
+
+
+def balance(obs, _=None):
+    return int(obs[2] + 0.3 * obs[3] + 0.03 * obs[1] > 0)
+
+
+def cost(policy, pid):
+    return evaluate(policy, TANK, n_episodes=10).mean() / evaluate(pid, TANK, n_episodes=10).mean()
+
+
+def test_random_play_teaches_a_far_better_policy_with_no_environment(tmp_path):
+    demos = logged("CartPole-v1", lambda _, rng: rng.integers(2), 10_000)
+    ReplayQLearning(None, seed=0).learn_from(demos).save(tmp_path / "a.npz")
+    agent = load(tmp_path / "a.npz", env="CartPole-v1")
+    assert agent.num_timesteps == 0
+    assert evaluate(agent, "CartPole-v1", n_episodes=5).mean() > 200
+    usual, strange = agent.explain([0, 0, 0, 0]), agent.explain([2, -3, 0.2, 3])
+    assert np.median(usual.visits) > np.median(usual.support) > 10 * np.median(strange.visits)
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_a_narrow_log_is_stayed_with_and_then_explored_gently(pid, noise):
+    demos = logged(TANK, lambda obs, rng: np.clip(pid(obs) + noise * rng.normal(), 0, 12), 10_000)
+    agent = ReplayQLearning(TANK, seed=0).learn_from(demos)
+    assert cost(agent, pid) < 1.3
+    assert agent.learn(2000).episode_returns.min() > -0.3
+    assert cost(agent, pid) < 1.3
+
+
+def test_a_log_with_no_rewards_is_imitated_and_not_forgotten():
+    demos = replace(logged("CartPole-v1", balance, 3000), rewards=None)
+    agent = ReplayQLearning("CartPole-v1", seed=0).learn_from(demos)
+    assert np.mean(agent.predict(demos.observations)[0] == demos.actions) > 0.97
+    assert agent.learn(3000).episode_lengths.mean() > 300
+
+
+def test_a_controller_function_is_imitated(pid):
+    agent = ReplayQLearning(TANK, seed=0).learn_from(pid)
+    assert cost(agent, pid) < 1.3
+    assert agent.learn(2000).episode_returns.min() > -0.3
+    assert cost(agent, pid) < 1.3
+
+
+def test_shuffled_and_incomplete_transitions_keep_their_own_outcomes():
+    # State 0 leads to state 1, which pays 4 and ends. The last pair's outcome is unknown.
+    demos = Demonstrations(
+        np.array([[1.0], [0.0], [0.0], [1.0], [0.0]]),
+        np.zeros(5, int),
+        rewards=np.array([4.0, 0, 0, 4, 99]),
+        next_observations=np.array([[np.nan], [1], [1], [np.nan], [np.nan]]),
+        terminated=np.array([True, False, False, True, False]),
+    )
+    agent = ReplayQLearning(gamma=0.5, seed=0).learn_from(demos)
+    np.testing.assert_allclose(agent.value([0, 1]), [2, 4], rtol=0.01)
+
+
+def test_a_log_longer_than_the_buffer_is_cut_with_a_warning():
+    with pytest.warns(UserWarning, match="buffer_size"):
+        agent = ReplayQLearning("CartPole-v1", buffer_size=1024, n_tilings=8, seed=0)
+        agent.learn_from(logged("CartPole-v1", balance, 1100))
+    assert agent.learn(100).num_timesteps == 100
+
+
+def test_an_agent_with_no_spaces_says_what_to_do():
+    with pytest.raises(ValueError, match="learn_from"):
+        ReplayQLearning(None).predict([0.0])
+    with pytest.raises(ValueError, match="load_demonstrations"):
+        ReplayQLearning(None).learn_from(balance)

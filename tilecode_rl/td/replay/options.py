@@ -1,0 +1,51 @@
+"""`ReplayQLearning`'s own options, and its defaults."""
+
+from functools import partial
+from typing import Any
+
+from tilecode_rl._checks import whole_number
+from tilecode_rl.td.options import OPTIONS, Option, optional, rate, share
+from tilecode_rl.tiling.defaults import FITTED_TILINGS
+
+HORIZON = 100  # Steps, where the time limit is long or there is none.
+SHORTEST_HORIZON = 10
+DEFAULTS = {"alpha": 0.3, "lam": 0.5, "epsilon": 0.06}
+CONTINUOUS_LAM = 0.7  # With no maximum over actions, values spread more slowly.
+GENTLE = {"epsilon": 0.005, "noise": 0.15}  # In place of the defaults, after `learn_from`.
+ROWS = {
+    "alpha": OPTIONS["alpha"]._replace(
+        check=partial(rate, high=1.0),
+        help="The share of an error that an update removes. A plain number falls as 1/sqrt(steps).",
+    ),
+    "epsilon": OPTIONS["epsilon"]._replace(
+        help="The chance of starting a held random action. It falls as alpha does."
+    ),
+    "gamma": OPTIONS["gamma"]._replace(help="The discount: 0.99, or less for a short time limit."),
+    "lam": OPTIONS["lam"]._replace(help="The weight of longer returns: 0.5, or 0.7 for a Box."),
+    "noise": Option(
+        0.3, share, "X", "The noise on a Box action, as a share of half its range.", changeable=True
+    ),
+    "replay_ratio": Option(
+        32, partial(whole_number, low=0, high=1024), "N", "Replays a step.", changeable=True
+    ),
+    "buffer_size": Option(
+        500_000, partial(whole_number, low=1024, high=10**7), "N", "The most observations kept."
+    ),
+    "n_tilings": Option(
+        FITTED_TILINGS, optional(partial(whole_number, high=1024)), "N", "The tilings to fit."
+    ),
+}
+
+
+def for_task(continuous: bool, limit: int | None, given: dict[str, Any]) -> dict[str, Any]:
+    """The defaults that depend on the kind of action, and on the time limit."""
+    own = OPTIONS["max_episode_steps"].check("max_episode_steps", given.get("max_episode_steps"))
+    limits = [steps for steps in (limit, own, 2 * HORIZON) if steps]
+    gamma = round(1 - 1 / max(min(limits) / 2, SHORTEST_HORIZON), 3)
+    return {"gamma": gamma} | ({"lam": CONTINUOUS_LAM} if continuous else {})
+
+
+def gentler(settings: dict[str, Any]) -> dict[str, Any]:
+    """The changes that make exploration gentle, where the user left it at its default."""
+    usual = DEFAULTS | {"noise": ROWS["noise"].default}
+    return {name: value for name, value in GENTLE.items() if settings[name] == usual[name]}
