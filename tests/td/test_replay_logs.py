@@ -53,7 +53,7 @@ def test_a_narrow_log_is_stayed_with_and_then_explored_gently(pid, noise):
     demos = logged(TANK, lambda obs, rng: np.clip(pid(obs) + noise * rng.normal(), 0, 12), 10_000)
     agent = ReplayQLearning(TANK, seed=0).learn_from(demos)
     assert cost(agent, pid) < 1.3
-    assert agent.learn(2000).episode_returns.min() > -0.3
+    assert np.median(agent.learn(2000).episode_returns) > -0.03
     assert cost(agent, pid) < 1.3
 
 
@@ -67,7 +67,7 @@ def test_a_log_with_no_rewards_is_imitated_and_not_forgotten():
 def test_a_controller_function_is_imitated(pid):
     agent = ReplayQLearning(TANK, seed=0).learn_from(pid)
     assert cost(agent, pid) < 1.3
-    assert agent.learn(2000).episode_returns.min() > -0.3
+    assert np.median(agent.learn(2000).episode_returns) > -0.03
     assert cost(agent, pid) < 1.3
 
 

@@ -94,20 +94,19 @@ class Greedy(NamedTuple):
         indices, corners = tilings.indices(point), tilings.coder.tile_bounds(tilings.inputs(point))
         lower, upper = (corner[:, : len(point)] for corner in corners)
         rows = state.average.reshape(-1, heads.width)[indices].astype(np.float64)
-        shares = heads.q_values(rows, heads.greedy(rows.sum(axis=0))[None])
-        held, q_values = shares.sum(axis=0), self.q_values(point)
+        action = heads.greedy(self._masked(point, mask))
+        shares = heads.q_values(rows, action[None])
+        q_values = self._returns(held := shares.sum(axis=0))
         # The table holds costs as logarithms, so each action's shares are scaled to its value.
         shares *= np.divide(q_values, held, out=np.zeros_like(held), where=held != 0)
-        action, (visits, support) = (
-            heads.greedy(self._masked(point, mask)),
-            np.zeros((2, len(rows))),
-        )
+        visits, support = np.zeros((2, len(rows)), np.int64)
         for part in chunks(state, int(state.counters[0]["rows"])):
             same = state.buffer.starts[part] == indices * heads.width
             same &= state.buffer.kinds[part, None] < LAST
             near = np.abs(state.buffer.actions[part] - action).max(axis=1) < 1 / SHARPNESS
-            visits, support = visits + same.sum(axis=0), support + same[near].sum(axis=0)
-        counts = visits.astype(np.int64), support.astype(np.int64)
+            visits += same.sum(axis=0)
+            support += same[near].sum(axis=0)
+        counts = visits, support
         return Explanation(heads.to_env(action), q_values, indices, lower, upper, shares, *counts)
 
     def _masked(self, points: Floats, mask: Any) -> Floats:
