@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import enum
+import functools
+import itertools
 import time
 from collections import defaultdict, deque, namedtuple
 
@@ -105,6 +107,37 @@ def rejection_sampling(s, a, x):
     return places
 
 
+def any_order_of_a_set(s, a, x):
+    s.visited.add(7 * a - 9)
+    total, least, found = 0, 99, False
+    for cell in s.visited:
+        gap = abs(cell - s.t)
+        total += gap
+        least = min(least, gap)
+    for cell in s.visited:
+        if cell > s.t:
+            found = True
+            break
+    return [total, least, found, max(cell % 5 for cell in s.visited)]
+
+
+def order_of_a_dict(s, a, x):
+    if a:
+        s.stock["a"] = s.stock.pop("a") + 1
+    else:
+        s.stock["b"] = s.stock.pop("b") + 1
+    return list(s.stock.values())
+
+
+@functools.cache
+def ramp(n):
+    return np.arange(3.0) * n
+
+
+def cached_table(s, a, x):
+    return ramp(a) + x[:3]
+
+
 @pytest.mark.parametrize(
     "step",
     [
@@ -115,6 +148,9 @@ def rejection_sampling(s, a, x):
         lists_that_vary,
         history_is_dropped,
         rejection_sampling,
+        any_order_of_a_set,
+        order_of_a_dict,
+        cached_table,
     ],
 )
 def test_meaning_is_kept(step, env_of, play_both):
@@ -175,6 +211,55 @@ def opens_a_context(s, a, x):
         return x
 
 
+def needs_the_order_of_a_set(s, a, x):
+    s.visited.add(7 * a - 9)
+    for cell in s.visited:
+        x[0] = x[0] * 2 + cell
+    return x
+
+
+def draws_in_the_order_of_a_set(s, a, x):
+    s.visited.add(7 * a - 9)
+    return [sum(cell * s.np_random.random() for cell in s.visited)]
+
+
+def changes_a_cached_array(s, a, x):
+    ramp(2)[a % 3] += 0.0
+    return x
+
+
+@functools.cache
+def first_draw(rng):
+    return rng.random()
+
+
+def caches_a_draw(s, a, x):
+    return [first_draw(s.np_random)]
+
+
+def reads_a_zip_twice(s, a, x):
+    pairs = zip(x, x, strict=True)
+    return [sum(p for p, _ in pairs), sum(q for _, q in pairs)]
+
+
+def steps_through_combinations(s, a, x):
+    pairs = itertools.combinations(range(4), 2)
+    return [*next(pairs), *next(pairs)]
+
+
+def catches_what_is_not_modelled(s, a, x):
+    try:
+        np.linalg.cholesky(np.diag(x))
+    except np.linalg.LinAlgError:
+        return -x
+    return x
+
+
+def changes_an_argument(s, a, x):
+    np.nan_to_num(x, copy=False)
+    return x
+
+
 @pytest.mark.parametrize(
     ("step", "line", "words"),
     [
@@ -186,6 +271,14 @@ def opens_a_context(s, a, x):
         (seeds_every_step, 1, "seeds a generator"),
         (changes_one_of_two_names, 1, "also kept under another name"),
         (opens_a_context, 1, "ExitStack"),
+        (needs_the_order_of_a_set, 2, "order of a set"),
+        (draws_in_the_order_of_a_set, 2, "order of a set"),
+        (changes_a_cached_array, 1, "also kept under another name"),
+        (caches_a_draw, -3, "remove the cache"),
+        (reads_a_zip_twice, 2, "read a second time"),
+        (steps_through_combinations, 2, "make it a list"),
+        (catches_what_is_not_modelled, 2, "is not modelled"),
+        (changes_an_argument, 1, "changing an argument"),
     ],
 )
 def test_a_refusal_names_the_file_the_line_and_the_construct(step, line, words, env_of, play_both):

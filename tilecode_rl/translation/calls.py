@@ -8,6 +8,8 @@ from enum import EnumMeta
 from types import FunctionType, SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from tilecode_rl.translation.attributes import get_attribute, set_field
 from tilecode_rl.translation.copying import is_plain_class
 from tilecode_rl.translation.flow import follow, join, or_unknown, split, throw
@@ -72,12 +74,44 @@ def _call(t: Trace, function: Value, arguments: Arguments, keywords: Keywords) -
         return _construct(t, table.STAND_INS.get(function, function), arguments, keywords)
     if isinstance(function, FunctionType) and not table.is_opaque(function):
         return _read(t, function, arguments, keywords)
-    # What numba has compiled, or functools has cached, means what the plain function does.
-    if inner := getattr(function, "py_func", None) or (
-        hasattr(function, "cache_info") and function.__wrapped__
-    ):
+    if inner := getattr(function, "py_func", None):  # Numba has compiled it.
         return _call(t, inner, arguments, keywords)
+    if hasattr(function, "cache_info"):
+        return _cached(t, function.__wrapped__, arguments, keywords)
     raise _not_modelled(t, function)
+
+
+def _cached(t: Trace, function: Any, arguments: Arguments, keywords: Keywords) -> Value:
+    """A cache makes no difference only to a function of plain values, with no effects."""
+    reason = "this cached function could give a stale result; remove the cache"
+    if any(isinstance(x, Box) for x in (*arguments, *keywords.values())):
+        raise t.refusal(reason)
+    with t.without_effects(reason):
+        result = _call(t, function, arguments, keywords)
+    for part in result if isinstance(result, tuple) else (result,):
+        if isinstance(box := getattr(part, "buffer", part), Box) and box.born:
+            box.frozen = True  # Every caller gets this same one.
+    return result
+
+
+def _writes_in_place(real: Any, arguments: Arguments, keywords: Keywords) -> bool:
+    """Is a library function told to change an argument, other than by `out=`?"""
+    if len(arguments) > getattr(real, "nin", len(arguments)) or "where" in keywords:
+        return True
+    if len(arguments) < 2 and not keywords:
+        return False
+    given = dict(zip(_parameters(real), arguments, strict=False))
+    if given.get("out") is not None or (given | keywords).get("overwrite_input"):
+        return True
+    return real is np.nan_to_num and (given | keywords).get("copy", True) is not True
+
+
+@functools.lru_cache(1024)
+def _parameters(real: Any) -> tuple[str, ...]:
+    try:
+        return tuple(inspect.signature(real).parameters)
+    except (TypeError, ValueError):
+        return ()
 
 
 def _not_modelled(t: Trace, function: Any) -> Exception:
@@ -90,8 +124,8 @@ def _apply(
 ) -> Value:
     values = (*arguments, *keywords.values())
     if model.pure:
-        if len(arguments) > getattr(real, "nin", len(arguments)) or "where" in keywords:
-            raise t.refusal("`where`, and `out` with no name, are not modelled")
+        if _writes_in_place(real, arguments, keywords):
+            raise t.refusal("`where`, and changing an argument but by `out=`, are not modelled")
         if "out" in keywords:
             out, rest = keywords["out"], {k: v for k, v in keywords.items() if k != "out"}
             result = _apply(t, model, real, arguments, rest)

@@ -6,11 +6,19 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from tilecode_rl.translation import operators, scopes, sequences
+from tilecode_rl.translation import operators, scopes, sequences, set_order
 from tilecode_rl.translation.attributes import Super, get_attribute, set_attribute
-from tilecode_rl.translation.flow import branch, cover, fail_if, split, throw
+from tilecode_rl.translation.flow import branch, cover, fail_if, may_raise, split, throw
 from tilecode_rl.translation.indexing import get_item, set_item
-from tilecode_rl.translation.iteration import each_option, indexed, iterate, unpack
+from tilecode_rl.translation.iteration import (
+    SET_ORDER,
+    each_option,
+    indexed,
+    is_varying_set,
+    iterate,
+    iterate_set,
+    unpack,
+)
 from tilecode_rl.translation.mappings import new_mapping
 from tilecode_rl.translation.operators import truth
 from tilecode_rl.translation.registers import test, whole
@@ -71,6 +79,8 @@ class Expressions:
         if method is None:
             raise t.refusal(f"{type(node).__name__} is not modelled")
         result = method(node)
+        if isinstance(result, Unknown) and isinstance(node, ast.Call | ast.Subscript | ast.BinOp):
+            may_raise(t, result)
         t.node, t.place = outer
         return result
 
@@ -247,6 +257,7 @@ class Expressions:
         return each_option(self.t, self.visit(node.generators[0].iter), build)
 
     def SetComp(self, node: ast.SetComp) -> Value:
+        self.t.any_order.add(node)
         return self.t.call(set, self.GeneratorExp(node))
 
     def DictComp(self, node: ast.DictComp) -> Value:
@@ -283,7 +294,10 @@ class Expressions:
                     branch(t, wanted, lambda: clause(k + 1))
 
                 t.node = this
-                return iterate(t, inner.visit(this.iter) if k else outermost, body)
+                items = inner.visit(this.iter) if k else outermost
+                if node in t.any_order and is_varying_set(t, items):
+                    return iterate_set(t, items, body)
+                return iterate(t, items, body)
 
             clause(0)
             t.node = node
@@ -308,6 +322,8 @@ class Expressions:
 
     def Call(self, node: ast.Call) -> Value:
         t, function = self.t, self.visit(node.func)
+        if set_order.reduces(function, node):
+            t.any_order.add(node.args[0])
         arguments, keywords = self._items(node.args), {}
         for keyword in node.keywords:
             value = self.visit(keyword.value)
@@ -322,4 +338,7 @@ class Expressions:
         if function is super:
             own = arguments or (scopes.load(t, self.scope, "__class__"), self.scope.first_argument)
             return Super(*own)
+        if t.set_loops and not self.scope.is_ours:
+            with t.without_effects(SET_ORDER):
+                return t.call(function, *arguments, **keywords)
         return t.call(function, *arguments, **keywords)

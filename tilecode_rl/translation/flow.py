@@ -22,10 +22,12 @@ from tilecode_rl.translation.values import (
     Number,
     Unknown,
     Value,
+    in_one_order,
     same,
 )
 
 Arm = Callable[[], Value]
+_ORDINARY = (LookupError, ArithmeticError, ValueError, StopIteration)
 
 
 def pause(t: Trace, value: Value = None) -> Path:
@@ -152,6 +154,22 @@ def fail_if(t: Trace, flag: Operand, error: BaseException) -> None:
     t.code.block, t.store, t.last_error = passed, store, last
 
 
+def may_raise(t: Trace, result: Unknown) -> None:
+    """What is not modelled might have raised, so it is unknown whether a handler runs."""
+    for caught, exits in t.handlers:
+        if _catches_ordinary(caught):
+
+            def jump(exits: list[Path] = exits) -> None:
+                raise leave(t, exits, result)
+
+            branch(t, result, jump)
+
+
+def _catches_ordinary(caught: Any) -> bool:
+    classes = caught if isinstance(caught, tuple) else (caught,)
+    return issubclass(Exception, caught) or any(issubclass(each, _ORDINARY) for each in classes)
+
+
 def present(
     t: Trace, value: Value, otherwise: Arm, use: Callable[[Value], Value] = lambda x: x
 ) -> Value:
@@ -241,6 +259,8 @@ def _merge_contents(t: Trace, box: Box, which: Any, held: list[Value], lone: set
         if isinstance(which, Unknown):
             return which
         return t.unknown("the length of this list varies", [box.site] if box.site else [])
+    if issubclass(box.cls, dict) and not in_one_order([c for c in held if c is not None]):
+        return t.unknown("the order of this dict's keys varies", [box.site])
     return select(t, which, held, lone, gaps=True)
 
 

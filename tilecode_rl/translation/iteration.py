@@ -15,7 +15,7 @@ from tilecode_rl.translation.mappings import keys_of
 from tilecode_rl.translation.memory import add
 from tilecode_rl.translation.registers import integer, whole
 from tilecode_rl.translation.sequences import contents_of, pick_item
-from tilecode_rl.translation.trace import SET_ORDER, Trace
+from tilecode_rl.translation.trace import Trace
 from tilecode_rl.translation.values import (
     Array,
     Box,
@@ -30,19 +30,51 @@ from tilecode_rl.translation.values import (
     type_name,
 )
 
+SET_ORDER = "the order of a set is not modelled; sort it, or keep a list"
+
 
 def iterate(
     t: Trace, iterable: Value, body: Callable[[Value], None], jumps: Callable[[], int] = lambda: 0
 ) -> None:
     if isinstance(iterable, Lazy):
-        if t.read(iterable.used) != {"used": False}:
-            raise t.refusal("a generator is read a second time; make it a list")
-        t.store[iterable.used] = {"used": True}
+        _use_up(t, iterable.used)
         iterable.run(body)
     elif isinstance(iterable, Choice):
         each_option(t, iterable, lambda option: iterate(t, option, body, jumps))
     else:
         for_each(t, indexed(t, iterable), body, jumps)
+
+
+def _use_up(t: Trace, used: Box) -> None:
+    if t.read(used) != {"used": False}:
+        raise t.refusal("an iterator is read a second time; make it a list")
+    t.store[used] = {"used": True}
+
+
+def is_varying_set(t: Trace, value: Value) -> bool:
+    if not isinstance(value, Box) or value.cls not in (set, frozenset):
+        return False
+    return not (isinstance(items := t.read(value), tuple) and is_known(items))
+
+
+def iterate_set(
+    t: Trace, items: Box, body: Callable[[Value], None], jumps: Callable[[], int] = lambda: 0
+) -> None:
+    """For a body to which the order cannot matter, so long as its calls have no effects."""
+    t.set_loops += 1
+    try:
+        for_each(t, as_stored(t, items), body, jumps)
+    finally:
+        t.set_loops -= 1
+
+
+def as_stored(t: Trace, box: Box) -> Indexed:
+    """The items of a list or deque, or those of a set in the order that they were added."""
+    return Indexed(
+        lambda: sequences.length(t, box),
+        lambda k: sequences.item_at(t, box, whole(t, k)),
+        not isinstance(box, Rows) and not _are_numbers(t.read(box)),
+    )
 
 
 def each_option(t: Trace, iterable: Value, function: Callable[[Value], Value]) -> Value:
@@ -56,6 +88,8 @@ def each_option(t: Trace, iterable: Value, function: Callable[[Value], Value]) -
 def indexed(t: Trace, value: Value) -> Indexed:
     """A sequence's length and items. A list's are looked up anew each time, as Python does."""
     if isinstance(value, Indexed):
+        if value.used:
+            _use_up(t, value.used)
         return value
     if isinstance(value, Unknown):
         return Indexed(lambda: value, lambda _: replace(value, may_be_shared=True))
@@ -67,17 +101,13 @@ def indexed(t: Trace, value: Value) -> Indexed:
         return Indexed(lambda: value.shape[0], lambda k: get_item(t, value, k))
     if isinstance(value, Box) and value.cls in MAPPINGS:
         return indexed(t, keys_of(t, value))
+    if is_varying_set(t, value):
+        return replace(as_stored(t, value), item=lambda _: t.unknown(SET_ORDER))
     if isinstance(value, Box) and value.cls in (set, frozenset):
-        if isinstance(items := t.read(value), tuple) and is_known(items):
-            return indexed(t, items if value.live and value not in t.store else tuple(set(items)))
-        t.findings.dropped.add(SET_ORDER)  # Python promises none. Checks catch what depends on it.
+        items = t.read(value)
+        return indexed(t, items if value.live and value not in t.store else tuple(set(items)))
     if isinstance(value, Box) and value.cls in SEQUENCES:
-        unlike = not isinstance(value, Rows) and not _are_numbers(t.read(value))
-        return Indexed(
-            lambda: sequences.length(t, value),
-            lambda k: sequences.item_at(t, value, whole(t, k)),
-            unlike,
-        )
+        return as_stored(t, value)
     if isinstance(value, Box) and hasattr(value.cls, "__iter__"):
         return indexed(t, t.call(lift(t, value.cls.__iter__), value))
     if isinstance(value, str | EnumMeta | np.ndarray):

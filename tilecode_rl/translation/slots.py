@@ -30,6 +30,7 @@ from tilecode_rl.translation.values import (
     Stream,
     Unknown,
     Value,
+    in_one_order,
     in_order,
     is_known,
     kinds_of,
@@ -300,6 +301,9 @@ class Contents:
         t, contents = memory.t, memory.t.read(box)
         if isinstance(contents, tuple) and self.length not in (None, len(contents)):
             contents = t.unknown("the length of this list varies", [box.site] if box.site else [])
+        is_mapping = isinstance(contents, dict) and issubclass(box.cls, dict)
+        if is_mapping and not in_one_order([{**self.base, **self.slots}, contents]):
+            contents = t.unknown("the order of this dict's keys varies", [box.site])
         if isinstance(contents, Unknown) and not self.unknown:
             self.unknown, memory.changed = contents, True
         if self.unknown:

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from tilecode_rl.translation import operators, scopes
+from tilecode_rl.translation import operators, scopes, set_order
 from tilecode_rl.translation.attributes import get_attribute, set_attribute
 from tilecode_rl.translation.expressions import OPERATORS, Expressions
 from tilecode_rl.translation.flow import branch, follow, join, leave, split, throw
 from tilecode_rl.translation.indexing import get_item, set_item
-from tilecode_rl.translation.iteration import iterate
+from tilecode_rl.translation.iteration import SET_ORDER, is_varying_set, iterate, iterate_set
 from tilecode_rl.translation.lifting import known
 from tilecode_rl.translation.loops import repeat
 from tilecode_rl.translation.models import load_models, table
@@ -86,16 +86,24 @@ class Statements(Expressions):
         self._loop(node, loop)
 
     def For(self, node: ast.For) -> None:
-        iterable = self.visit(node.iter)
+        t, iterable = self.t, self.visit(node.iter)
+        last_set = set_order.temporaries(node) if is_varying_set(t, iterable) else None
+
+        def forget() -> None:
+            for name in sorted(last_set or ()):
+                scopes.store(t, self.scope, name, t.unknown(SET_ORDER, shared=True))
 
         def loop(body: Callable[[], None], jumps: Callable[[], int]) -> None:
             def turn(item: Value) -> None:
+                forget()
                 self.bind(node.target, item)
                 body()
 
-            iterate(self.t, iterable, turn, jumps)
+            (iterate if last_set is None else iterate_set)(t, iterable, turn, jumps)
+            forget()
 
         self._loop(node, loop)
+        forget()
 
     def _loop(self, node: Any, loop: Callable[..., None]) -> None:
         t, loops = self.t, self.scope.loops

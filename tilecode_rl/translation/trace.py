@@ -1,7 +1,8 @@
 """The state of the interpreter, and what it has learned about the environment."""
 
 import ast
-from collections.abc import Callable, Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,7 +12,7 @@ from tilecode_rl.translation.values import MISSING, Box, Place, Unknown, Value
 MAX_INSTRUCTIONS = 60_000
 MAX_NUMBERS = 2_000_000  # In the state, and again in temporary arrays.
 MAX_WORK = 150_000  # Statements interpreted, over all attempts.
-SET_ORDER, UNREAD = "the order of sets", "history that nothing reads"  # Things that are dropped.
+UNREAD = "history that nothing reads"  # Something that is dropped.
 _ON_STACK = 64
 
 
@@ -109,12 +110,27 @@ class Trace:
         self.node: Any = None  # What is being evaluated, be it in one of our own models.
         self.facts: dict[Operand, int] = {}  # What tags must be, in the arms being followed.
         self.being_copied: set[Box] = set()
+        self.any_order: set[Any] = set()  # Comprehensions whose order cannot matter.
+        self.set_loops = 0  # How many loops over a set are being followed.
+        self.ban: tuple[int, str] | None = None  # No effects from this block on, and why.
         self.last_error: tuple[BaseException, Place] | None = None
 
     def read(self, box: Box) -> Value:
         return self.store.get(box, box.initial)
 
+    @contextlib.contextmanager
+    def without_effects(self, reason: str) -> Iterator[None]:
+        """Refuse random draws, and changes to whatever exists already."""
+        self.code.block = self.code.successor([self.code.block])
+        outer, self.ban = self.ban, (self.code.block.number, reason)
+        try:
+            yield
+        finally:
+            self.ban = outer
+
     def write(self, box: Box, contents: Value) -> None:
+        if self.ban and (box.born is None or box.born.number < self.ban[0]):
+            raise self.refusal(self.ban[1])
         if box.frozen:
             raise self.refusal(
                 "it changes in place an array, list or object that is also kept under another "

@@ -170,6 +170,7 @@ class Indexed:
     length: Callable[[], Value]
     item: Callable[[Value], Value]
     unlike: bool = False  # Its items are objects or strings, best visited one by one.
+    used: Box | None = None  # An iterator, such as a zip, can be read only once.
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,6 +234,13 @@ def same(a: Value, b: Value) -> bool:
     if isinstance(a, float | np.floating):
         return repr(a) == repr(b)
     return isinstance(a, int | str | np.generic | range | Method | Stream) and bool(a == b)
+
+
+def in_one_order(dicts: list[dict[Any, Value]]) -> bool:
+    """Would each of these keep the order of its keys, if they were merged?"""
+    places = {key: k for k, key in enumerate({key: None for each in dicts for key in each})}
+    orders = ([places[k] for k, v in each.items() if v is not MISSING] for each in dicts)
+    return all(order == sorted(order) for order in orders)
 
 
 def retuple(model: Any, items: Any) -> Value:

@@ -20,7 +20,7 @@ from tilecode_rl.translation.machine import Machine
 from tilecode_rl.translation.program import Program, leaves
 from tilecode_rl.translation.restoring import Reader, fields_of, put
 from tilecode_rl.translation.sandbox import LOCK, Streams, sandbox
-from tilecode_rl.translation.trace import SET_ORDER, UNREAD, Limit
+from tilecode_rl.translation.trace import UNREAD, Limit
 from tilecode_rl.translation.values import MISSING
 
 SHARE_OF_TIME = 0.02  # For checks of ordinary transitions. One through a new branch is always made.
@@ -264,8 +264,6 @@ class Verifier:
             f"The compiled {type(self.program.env.unwrapped).__name__} differs from the real one. "
             f"On {call} from {start!s:.600}, {difference}. If the environment's class or globals "
             "have changed, compile it again; otherwise train with backend='auto'."
-            + " Sort any set whose order matters."
-            * (SET_ORDER in self.program.findings.dropped)
         )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl.translation import sequences
+from tilecode_rl.translation.iteration import SET_ORDER
 from tilecode_rl.translation.lifting import known
 from tilecode_rl.translation.models.iterables import unordered
 from tilecode_rl.translation.models.python import unknown
@@ -50,7 +51,7 @@ def _extend(items: Any, more: Any) -> Any:
 @model(list, list.copy)
 def _list(items: Any = ()) -> Any:
     if isinstance(items, set | frozenset):
-        return unknown("the order of a set is not modelled; sort it, or keep a list")
+        return unknown(SET_ORDER)
     return _extend(_empty(list), items)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from tilecode_rl.translation import sequences
 from tilecode_rl.translation.iteration import indexed, unpack
 from tilecode_rl.translation.merging import select
-from tilecode_rl.translation.models.python import either
+from tilecode_rl.translation.models.python import either, refuse
 from tilecode_rl.translation.models.table import model, native, pure
 from tilecode_rl.translation.trace import Trace
 from tilecode_rl.translation.values import Box, Indexed, Number, Value
@@ -56,6 +56,7 @@ def _zip(t: Trace, *iterables: Value, strict: Value = False) -> Value:
         lambda: t.call(min, tuple(part.length() for part in parts), default=0),
         lambda k: tuple(part.item(k) for part in parts),
         any(part.unlike for part in parts),
+        t.new(dict, {"used": False}),
     )
 
 
@@ -90,6 +91,8 @@ def _iter(iterable: Any) -> Any:
 
 @model(next, fresh=False)
 def _next(iterator: Any, *default: Any) -> Any:
+    if isinstance(iterator, tuple):  # What one of itertools' has been worked out to be.
+        refuse("`next` of this iterator is not modelled; make it a list")
     for item in iterator:
         return item
     if default:

@@ -26,6 +26,8 @@ def drawing(*reals: Any) -> Any:
 def _draw(t: Trace, name: str, signature: str, *numbers: Value) -> Value:
     """Call NumPy's `random_<name>`. The signature has a letter for the result and each argument."""
     t.require_certainty()
+    if t.ban:
+        raise t.refusal(t.ban[1])
     arguments: list[Any] = [(POINTER, t.code.arguments["generator"])]
     for letter, x in zip(signature[1:], numbers, strict=True):
         if letter == "p":  # Room in which a binomial keeps what it has worked out.
