@@ -113,6 +113,15 @@ def test_the_original_is_left_alone_and_python_steps_a_real_copy(capsys):
     assert fast.dropped == ("info", "history that nothing reads", "prints")
 
 
+def test_what_is_dropped_is_said_once(caplog):
+    cls = type("Chatty", (Corridor,), {})
+    Sarsa(cls(), backend="compiled")
+    compile_env(cls())
+    assert caplog.messages == [
+        "Compiling Chatty drops these from training: info, history that nothing reads, prints."
+    ]
+
+
 def test_global_draws_follow_the_agents_seed_and_leave_the_global_streams():
     before = random.getstate(), np.random.get_state()[1].tolist()  # noqa: NPY002
     fast = compile_env(Noisy())

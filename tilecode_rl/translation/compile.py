@@ -1,6 +1,8 @@
 """`compile_env`, and the environment that it returns."""
 
 import copy
+import functools
+import logging
 from typing import Any
 
 import gymnasium as gym
@@ -26,7 +28,8 @@ def compile_env(env: gym.Env[Any, Any] | str) -> gym.Env[Any, Any]:
 
     The result is a snapshot: later changes to `env` do not reach it, and `env` is left as it was.
     Stepped from Python, it runs a private copy of the real environment. Its `dropped` names what
-    the compiled loop leaves out. What already runs on that loop is returned as it is.
+    the compiled loop leaves out, and the logger "tilecode_rl" says so once. What already runs on
+    that loop is returned as it is.
 
     Raises:
         ValueError: naming the file, the line and the construct that cannot be translated.
@@ -34,7 +37,16 @@ def compile_env(env: gym.Env[Any, Any] | str) -> gym.Env[Any, Any]:
     env = make_env(env)
     if why_not_compiled(env) is None:
         return env
-    return TranslatedEnv(env)
+    fast = TranslatedEnv(env)
+    _say_once(type(env.unwrapped).__name__, fast.dropped)
+    return fast
+
+
+@functools.cache
+def _say_once(name: str, dropped: tuple[str, ...]) -> None:
+    logging.getLogger("tilecode_rl").warning(
+        "Compiling %s drops these from training: %s.", name, ", ".join(dropped)
+    )
 
 
 class TranslatedEnv(SimulatedEnv):
