@@ -93,6 +93,12 @@ def test_acrobot_matches_at_its_speed_limits():
     assert fastest.tolist() == [4 * np.pi, 9 * np.pi]
 
 
+def test_acrobot_does_not_wrap_a_damaged_angle_for_ever():
+    simulator, state = find_simulator(gym.make("Acrobot-v1")), np.r_[1e17, np.zeros(7)]
+    simulator.step(state, np.array([1.0]), np.random.default_rng(0), np.zeros(6))
+    assert state[0] == 1e17
+
+
 def test_pendulum_matches_at_its_speed_limit():
     seen, _ = run_beside_gymnasium("Pendulum-v1", torque(2), 40)
     assert np.abs(seen[:, 2]).max() == 8

@@ -1,5 +1,6 @@
 """`compile_env` as agents use it."""
 
+import contextlib
 import copy
 import pickle
 import random
@@ -14,6 +15,7 @@ from gymnasium.envs.classic_control import MountainCarEnv
 from tilecode_rl import Sarsa, compile_env, evaluate, load
 from tilecode_rl.environments.recognition import find_simulator
 from tilecode_rl.simulators.simulator import MismatchError
+from tilecode_rl.translation import loops
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi"))
 PRIZE = 1.0
@@ -55,6 +57,23 @@ class Noisy(Corridor):
 class Breaks(Corridor):
     def prize(self):
         return 1 / (self.x - 40)
+
+
+class Dial(Corridor):
+    """It keeps an index, a mode and a list, and loops for as long as its angle says."""
+
+    def reset(self, *, seed=None, options=None):
+        self.angle, self.mode, self.marks = 0.0, None, [1]
+        return super().reset(seed=seed)
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        self.angle += self.marks[self.x % len(self.marks)] + (self.mode == "fast")
+        while abs(self.angle) > 3:
+            self.angle -= 6 * np.sign(self.angle)
+        self.mode = ("fast", "slow", None, 2)[action]
+        self.marks.append(action)
+        return observation, reward + self.angle, *rest
 
 
 def heavier_car():
@@ -158,6 +177,21 @@ def test_a_saved_agent_resumes_mid_episode(tmp_path):
     agent.save(tmp_path / "agent.npz")
     resumed = load(tmp_path / "agent.npz", env=compile_env(Noisy())).learn(1000)
     assert np.array_equal(resumed.weights, agent.learn(1000).weights)
+
+
+@pytest.mark.parametrize("number", [np.nan, -np.inf, 1e300, -1.0, 5000.0])
+def test_a_damaged_state_runs_or_is_a_value_error(number, tmp_path, monkeypatch):
+    monkeypatch.setattr(loops, "MOST_TURNS", 10_000)
+    fast, file = compile_env(Dial()), tmp_path / "agent.npz"
+    Sarsa(fast, seed=0).learn(15).save(file)
+    with np.load(file) as opened:
+        arrays = dict(opened)
+    state = arrays["simulator_state"]
+    for first in (1, 3, find_simulator(fast).check.machine.journal.state_size):
+        damaged = np.where(np.arange(len(state)) < first, state, number)
+        np.savez(file, **arrays | {"simulator_state": damaged})
+        with contextlib.suppress(ValueError):
+            assert load(file, env=fast).learn(50).num_timesteps == 65
 
 
 def test_masks_follow_the_observation():

@@ -1,6 +1,7 @@
 """Python's own meaning is kept: aliases, exceptions, overflow, objects, and state of any form."""
 
 import contextlib
+import copy
 import dataclasses
 import enum
 import functools
@@ -10,6 +11,8 @@ from collections import defaultdict, deque, namedtuple
 
 import numpy as np
 import pytest
+
+from tilecode_rl.translation import trace
 
 Point = namedtuple("Point", "x y")
 CALLS = []
@@ -129,6 +132,21 @@ def order_of_a_dict(s, a, x):
     return list(s.stock.values())
 
 
+def values_changed_while_looping(s, a, x):
+    total = 0
+    for name, amount in s.stock.items():
+        s.stock["b"] = a + len(name)
+        total += amount
+    return [total, {(0, 0): 1, (1, 1): 2, (2,): 3, 3: 4}.get((a, s.t % 2), 0)]
+
+
+def history_that_only_changes(s, a, x):
+    s.queue.append(s.t)
+    if s.t == 20:
+        s.queue.remove(17)
+    return x
+
+
 @functools.cache
 def ramp(n):
     return np.arange(3.0) * n
@@ -151,6 +169,8 @@ def cached_table(s, a, x):
         any_order_of_a_set,
         order_of_a_dict,
         cached_table,
+        values_changed_while_looping,
+        history_that_only_changes,
     ],
 )
 def test_meaning_is_kept(step, env_of, play_both):
@@ -255,6 +275,14 @@ def catches_what_is_not_modelled(s, a, x):
     return x
 
 
+def sorts_ties(s, a, x):
+    return np.argsort(x > 0)
+
+
+def copies_a_shared_part(s, a, x):
+    return copy.deepcopy([x, x])
+
+
 def changes_an_argument(s, a, x):
     np.nan_to_num(x, copy=False)
     return x
@@ -279,6 +307,8 @@ def changes_an_argument(s, a, x):
         (steps_through_combinations, 2, "make it a list"),
         (catches_what_is_not_modelled, 2, "is not modelled"),
         (changes_an_argument, 1, "changing an argument"),
+        (sorts_ties, 1, "kind='stable'"),
+        (copies_a_shared_part, 1, "shared part"),
     ],
 )
 def test_a_refusal_names_the_file_the_line_and_the_construct(step, line, words, env_of, play_both):
@@ -293,6 +323,15 @@ def test_a_program_past_the_limit_is_refused(env_of, play_both):
 
     with pytest.raises(ValueError, match="limit of 60,000 instructions"):
         play_both(env_of(lambda s, a, x: grow(x, 13)))
+
+
+def test_endless_work_is_refused_though_it_makes_no_code(env_of, play_both, monkeypatch):
+    def count(depth):
+        return count(depth - 1) + count(depth - 1) if depth else 1
+
+    monkeypatch.setattr(trace, "MAX_WORK", 20_000)
+    with pytest.raises(ValueError, match="too much work"):
+        play_both(env_of(lambda s, a, x: [count(12)]))
 
 
 def test_rounding_that_is_magnified_is_no_mismatch(env_of, play_both):

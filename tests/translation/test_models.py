@@ -2,9 +2,11 @@
 
 import bisect
 import copy
+import heapq
 import math
 import random
 import statistics
+from collections import deque
 
 import numpy as np
 import pandas as pd
@@ -16,6 +18,8 @@ M = np.array(
     [[2.0, 1.0, 0.0, 0.5], [0.0, 3.0, 1.0, 0.0], [1.0, 0.0, 2.0, 1.0], [0.0, 1.0, 0.0, 4.0]]
 )
 FRAME = pd.DataFrame({"hour": range(50), "price": np.sin(np.arange(50.0))})
+DAYS = pd.DataFrame({"end": pd.date_range("2020-02-20", periods=30, freq="31h")})
+DAYS.index = DAYS["end"] - pd.Timedelta(minutes=50)
 KNOTS = [-1.0, 0.0, 0.5, 1.0]
 
 
@@ -55,6 +59,14 @@ def python_sequences(s, a, x):
     return [*items, best, ord(pairs[0][1]), first, *twin["rows"][0], *summary, *reversed(items)]
 
 
+def heaps_and_rings(s, a, x):
+    heap, ring = [], deque(x.tolist(), maxlen=4)
+    for k in range(a + 3):
+        heapq.heappush(heap, (round(x[k % 4]), k))
+    ring.rotate(a - 2)
+    return [*heapq.heappop(heap), *heap[0], *heap[-1], *ring]
+
+
 def elementwise(s, a, x):
     y = x.astype(np.float32)
     parts = [np.sign(x), np.round(y, 1), np.floor(y), y % 0.7, y // 0.3, np.fmax(x, np.nan), y**2]
@@ -90,6 +102,7 @@ def reductions(s, a, x):
     sums = [big.sum(), big.mean(), big.std(), np.median(x), np.ptp(x), np.prod(x), big.argmax()]
     searches = [np.digitize(x[0], KNOTS), np.interp(x[1], KNOTS, M[0]), np.count_nonzero(x > 0)]
     parts = [np.cumsum(x), np.diff(x), np.sort(x), np.argsort(x), (M * x).max(axis=1)]
+    parts += [np.cumprod(M + x, axis=1)[a], np.argsort(x > 0, kind="stable"), [np.size(M, 0)]]
     return np.concatenate([sums, searches, *parts, np.polyval([1, 2, 3], x), np.isin([0, 1], [a])])
 
 
@@ -155,7 +168,9 @@ def integration(s, a, x):
 def tables(s, a, x):
     row, column = FRAME.iloc[s.t], FRAME["price"]
     window = column.values[s.t : s.t + 12]
-    return [row["price"], row.hour, FRAME.loc[a, "hour"], column.iloc[-a], len(FRAME), window.max()]
+    s.row, s.now, end = row, DAYS.index[s.t], DAYS.iloc[a]["end"]
+    times = [s.now.hour, s.now.minute, s.now.weekday(), end.day, len(FRAME)]
+    return [row["price"], row.hour, FRAME.loc[a, "hour"], column.iloc[-a], window.max(), *times]
 
 
 def pygame_shapes(s, a, x):
@@ -171,7 +186,16 @@ def pygame_shapes(s, a, x):
 
 @pytest.mark.parametrize(
     "step",
-    [python_numbers, python_sequences, elementwise, shapes, reductions, varying_lengths, draws],
+    [
+        python_numbers,
+        python_sequences,
+        heaps_and_rings,
+        elementwise,
+        shapes,
+        reductions,
+        varying_lengths,
+        draws,
+    ],
 )
 def test_models_are_exact(step, env_of, play_both):
     assert play_both(env_of(step)) == 150

@@ -87,6 +87,6 @@ def _moved(x: tuple[float, ...], dx: Motion, time: float) -> Motion:
 
 @inline
 def _wrapped(angle: float) -> float:
-    while abs(angle) > math.pi:
+    while math.pi < abs(angle) < 1e6:  # A damaged saved state could keep this turning for ever.
         angle -= math.copysign(2 * math.pi, angle)
     return angle

@@ -45,6 +45,7 @@ class Interpreter(Trace):
 
 
 def _call(t: Trace, function: Value, arguments: Arguments, keywords: Keywords) -> Value:
+    t.check_size(3)
     if isinstance(function, Unknown):
         raise t.refusal(function)
     if isinstance(function, Choice):

@@ -73,6 +73,7 @@ class Expressions:
         t = self.t
         outer = t.node, t.place
         t.node = node
+        t.findings.work += 1
         if not self.scope.is_ours:
             t.place = Place(self.scope.function.__code__.co_filename, node.lineno, node)
         method = getattr(self, type(node).__name__, None)

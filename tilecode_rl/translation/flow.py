@@ -227,6 +227,7 @@ def join(t: Trace, exits: Sequence[Path]) -> Value:
 def _merge(t: Trace, paths: list[Path], which: Operand | Unknown) -> Value:
     first, here = paths[0].store, t.code.block
     t.store, differing = dict(first), {}
+    t.findings.work += len(paths) * (2 + len(first) // 32)
     changed = [
         box for path in paths[1:] for box, x in path.store.items() if first.get(box) is not x
     ]

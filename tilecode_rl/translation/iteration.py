@@ -17,6 +17,7 @@ from tilecode_rl.translation.registers import integer, whole
 from tilecode_rl.translation.sequences import contents_of, pick_item
 from tilecode_rl.translation.trace import Trace
 from tilecode_rl.translation.values import (
+    MISSING,
     Array,
     Box,
     Choice,
@@ -75,6 +76,28 @@ def as_stored(t: Trace, box: Box) -> Indexed:
         lambda k: sequences.item_at(t, box, whole(t, k)),
         not isinstance(box, Rows) and not _are_numbers(t.read(box)),
     )
+
+
+def entries(t: Trace, owner: Value, name: str) -> Value:
+    """`owner.items()` or `owner.values()`, for a loop whose body may change the values to come."""
+
+    def now() -> Value:
+        return t.call(t.call(getattr, owner, name))
+
+    first = now()
+    if not (isinstance(first, tuple) and getattr(owner, "cls", None) in MAPPINGS):
+        return first
+    contents = t.read(owner)
+
+    def item(k: Value) -> Value:
+        if t.read(owner) is contents:
+            return pick_item(t, first, whole(t, k))
+        if not isinstance(k, int):
+            return get_item(t, now(), k)
+        value = get_item(t, owner, key := [x for x in contents if contents[x] is not MISSING][k])
+        return value if name == "values" else (key, value)
+
+    return replace(indexed(t, first), item=item)
 
 
 def each_option(t: Trace, iterable: Value, function: Callable[[Value], Value]) -> Value:

@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from tilecode_rl.translation.emitting import REAL
-from tilecode_rl.translation.flow import branch, join, leave, pause
+from tilecode_rl.translation.emitting import REAL, WHOLE
+from tilecode_rl.translation.flow import branch, fail_if, join, leave, pause
 from tilecode_rl.translation.memory import add
 from tilecode_rl.translation.registers import boolean, integer, test, whole
 from tilecode_rl.translation.slots import Contents, Memory, Slot
-from tilecode_rl.translation.trace import Dead, Layout, Path, Trace
+from tilecode_rl.translation.trace import Dead, Layout, Limit, Path, Trace
 from tilecode_rl.translation.values import (
     IN_MEMORY,
     MISSING,
@@ -24,6 +24,7 @@ from tilecode_rl.translation.values import (
 _UNROLLED_SIZE = 600  # Instructions that a loop may take, written out.
 _UNROLLED_TURNS = 1024
 _MOST_ATTEMPTS = 40
+MOST_TURNS = 10**9  # In one step. Nothing could interrupt machine code that never ends.
 
 
 def repeat(
@@ -136,6 +137,7 @@ def _real_loop(t: Trace, turn: Callable[[], None], before: dict[Box, Value], nod
         t.store |= forgotten | {box: contents.read(memory) for box, contents in carried.items()}
         at_head, memory.copied = dict(t.store), {}
         try:
+            _count_turn(t)
             turn()
         except Dead:
             pass
@@ -164,6 +166,14 @@ def _real_loop(t: Trace, turn: Callable[[], None], before: dict[Box, Value], nod
         code.discard_from(first)
         code.resize(room, 1)
     raise t.refusal("what this loop changes never settles into one form")
+
+
+def _count_turn(t: Trace) -> None:
+    turns = add(t, t.code.load(WHOLE, t.turns), 1)
+    t.code.store(WHOLE, turns, t.turns)
+    if not t.doubts:
+        endless = Limit(f"loops have turned {MOST_TURNS:,} times in one step")
+        fail_if(t, test(t, "ugt", turns, MOST_TURNS), endless)
 
 
 def _forget_new_variables(t: Trace, contents: Contents, now: Any, before: Any, node: Any) -> None:

@@ -15,7 +15,7 @@ from tilecode_rl.translation.copying import has_plain_fields
 from tilecode_rl.translation.emitting import WHOLE, Operand
 from tilecode_rl.translation.flow import branch, exists, fail_if, throw
 from tilecode_rl.translation.merging import select
-from tilecode_rl.translation.registers import test, whole
+from tilecode_rl.translation.registers import both, test, whole
 from tilecode_rl.translation.trace import Limit, Trace
 from tilecode_rl.translation.values import (
     MISSING,
@@ -127,8 +127,17 @@ def _find(t: Trace, keys: list[Any], key: Value) -> Operand:
     index: Operand = len(keys)
     for k, candidate in enumerate(keys):
         t.check_size()
-        if isinstance(candidate, tuple) == isinstance(key, tuple) or isinstance(key, Choice):
-            equal = t.call(bool, t.call(operator.eq, key, candidate))
-            flag = equal if isinstance(equal, bool) else test(t, "ne", whole(t, equal), 0)
-            index = t.code.choose(WHOLE, flag, k, index)
+        index = t.code.choose(WHOLE, _matches(t, key, candidate), k, index)
     return index
+
+
+def _matches(t: Trace, key: Value, candidate: Any) -> Operand:
+    if isinstance(key, tuple) and isinstance(candidate, tuple) and len(key) == len(candidate):
+        flag: Operand = True
+        for pair in zip(key, candidate, strict=True):
+            flag = both(t, flag, _matches(t, *pair))
+        return flag
+    if not isinstance(key, Choice) and (isinstance(key, tuple) or isinstance(candidate, tuple)):
+        return False
+    equal = t.call(bool, t.call(operator.eq, key, candidate))
+    return equal if isinstance(equal, bool) else test(t, "ne", whole(t, equal), 0)

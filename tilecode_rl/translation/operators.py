@@ -37,6 +37,7 @@ from tilecode_rl.translation.values import (
 _EQUALITY = (operator.eq, operator.ne)
 _COPYABLE = (int, float, np.generic, str, tuple)  # Equal ones may or may not be one object.
 _SETS = (set, frozenset)
+_MIRRORED = {"eq": "eq", "ne": "ne", "lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 
 
 def truth(t: Trace, value: Value) -> Value:
@@ -202,7 +203,8 @@ def _is_numeric(array: Value, other: Value) -> bool:
 
 def _on_objects(t: Trace, op: Any, a: Value, b: Value) -> Value:
     name = op.__name__.strip("_")
-    for owner, other, method in ((a, b, f"__{name}__"), (b, a, f"__r{name}__")):
+    reflected = _MIRRORED.get(name, f"r{name}")
+    for owner, other, method in ((a, b, f"__{name}__"), (b, a, f"__{reflected}__")):
         if isinstance(owner, Box) and owner.cls not in (*SEQUENCES, *MAPPINGS):
             function = getattr(owner.cls, method, None)
             if function is not None and function is not getattr(object, method, None):
@@ -237,7 +239,7 @@ def _on_objects(t: Trace, op: Any, a: Value, b: Value) -> Value:
             return t.unknown("this comparison is not modelled")
         if isinstance(a, Indexed) or isinstance(b, Indexed):
             return t.unknown("this comparison is not modelled")
-        return a is b
+        return identical(t, a, b) if first is second and isinstance(a, Box) else a is b
     if isinstance(a, str) or first or second or isinstance(a, Indexed) or isinstance(b, Indexed):
         return t.unknown(f"this operation on {type_name(a)} and {type_name(b)} is not modelled")
     if a is None or b is None:

@@ -344,6 +344,8 @@ def _form_key(memory: Memory, value: Value) -> tuple[Any, ...] | None:
     if isinstance(value, Box) and not memory.is_old(value):
         if isinstance(value, Rows):
             return Block, value.site, value.extra, value.capacity
+        if getattr(value.cls, "is_fleeting", False) and not memory.private:
+            return None
         return Record, value.cls, value.extra
     if isinstance(value, Method):
         owner = _form_key(memory, value.owner)

@@ -12,7 +12,13 @@ from tilecode_rl.translation.attributes import get_attribute, set_attribute
 from tilecode_rl.translation.expressions import OPERATORS, Expressions
 from tilecode_rl.translation.flow import branch, follow, join, leave, split, throw
 from tilecode_rl.translation.indexing import get_item, set_item
-from tilecode_rl.translation.iteration import SET_ORDER, is_varying_set, iterate, iterate_set
+from tilecode_rl.translation.iteration import (
+    SET_ORDER,
+    entries,
+    is_varying_set,
+    iterate,
+    iterate_set,
+)
 from tilecode_rl.translation.lifting import known
 from tilecode_rl.translation.loops import repeat
 from tilecode_rl.translation.models import load_models, table
@@ -86,7 +92,7 @@ class Statements(Expressions):
         self._loop(node, loop)
 
     def For(self, node: ast.For) -> None:
-        t, iterable = self.t, self.visit(node.iter)
+        t, iterable = self.t, self._iterable(node.iter)
         last_set = set_order.temporaries(node) if is_varying_set(t, iterable) else None
 
         def forget() -> None:
@@ -104,6 +110,12 @@ class Statements(Expressions):
 
         self._loop(node, loop)
         forget()
+
+    def _iterable(self, node: ast.expr) -> Value:
+        match node:
+            case ast.Call(ast.Attribute(owner, "items" | "values" as name), [], []):
+                return entries(self.t, self.visit(owner), name)
+        return self.visit(node)
 
     def _loop(self, node: Any, loop: Callable[..., None]) -> None:
         t, loops = self.t, self.scope.loops

@@ -6,13 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from tilecode_rl.translation.emitting import REAL, Block, Code, Module, Operand
+from tilecode_rl.translation.emitting import REAL, WHOLE, Block, Code, Module, Operand
 from tilecode_rl.translation.values import MISSING, Box, Place, Unknown, Value
 
 MAX_INSTRUCTIONS = 60_000
 MAX_NUMBERS = 2_000_000  # In the state, and again in temporary arrays.
-MAX_WORK = 150_000  # Statements interpreted, over all attempts.
+MAX_WORK = 500_000  # Over all attempts. Evaluating a name counts as one.
 UNREAD = "history that nothing reads"  # Something that is dropped.
+_MOST_BLOCKS = 30_000  # Discarded ones too. Each new block takes longer than the last.
 _ON_STACK = 64
 
 
@@ -109,6 +110,7 @@ class Trace:
         self.stack: tuple[Any, ...] = ()  # The calls that led here.
         self.node: Any = None  # What is being evaluated, be it in one of our own models.
         self.facts: dict[Operand, int] = {}  # What tags must be, in the arms being followed.
+        self.turns = self.code.variable(WHOLE)  # Counts those of all the function's real loops.
         self.being_copied: set[Box] = set()
         self.any_order: set[Any] = set()  # Comprehensions whose order cannot matter.
         self.set_loops = 0  # How many loops over a set are being followed.
@@ -177,12 +179,14 @@ class Trace:
         for doubt in self.doubts.values():
             raise self.refusal(doubt)
 
-    def check_size(self) -> None:
+    def check_size(self, work: int = 1) -> None:
         findings = self.findings
-        findings.work += 1
-        if findings.module.size > MAX_INSTRUCTIONS or findings.work > MAX_WORK:
+        findings.work += work
+        if findings.module.size > MAX_INSTRUCTIONS:
             raise self.refusal(
                 f"the translation passes its limit of {MAX_INSTRUCTIONS:,} instructions"
             )
+        if findings.work > MAX_WORK or len(self.code.blocks) > _MOST_BLOCKS:
+            raise self.refusal("translating it takes too much work; simplify its loops and calls")
         if max(findings.state.size, findings.scratch.size) > MAX_NUMBERS:
             raise self.refusal(f"its arrays pass the limit of {MAX_NUMBERS:,} changing numbers")

@@ -63,8 +63,11 @@ class Verifier:
         if not segments and began < self._next_check:
             return
         with LOCK:
-            for segment in segments or [journal.latest(world.state)]:
-                self._replay(segment)
+            try:
+                for segment in segments or [journal.latest(world.state)]:
+                    self._replay(segment)
+            except (IndexError, OverflowError) as error:
+                raise MismatchError("The saved state does not fit this environment.") from error
         self._next_check = began + (time.perf_counter() - began) / SHARE_OF_TIME
 
     def try_out(self, limit: int | None, own_limit: int | None) -> None:
@@ -131,11 +134,7 @@ class Verifier:
             real = self._real(is_reset)
         except Exception as error:
             # What is not modelled, such as a history, is not restored either, and may be too short.
-            if status or (
-                restore
-                and UNREAD in program.findings.dropped
-                and isinstance(error, LookupError | ZeroDivisionError)
-            ):
+            if status or (restore and UNREAD in program.findings.dropped and _lacks_items(error)):
                 return not status
             raise self._mismatch(
                 is_reset, before if restore else None, f"the real one raises {error!r}"
@@ -265,6 +264,13 @@ class Verifier:
             f"On {call} from {start!s:.600}, {difference}. If the environment's class or globals "
             "have changed, compile it again; otherwise train with backend='auto'."
         )
+
+
+def _lacks_items(error: Exception) -> bool:
+    """Could this come of a list that is too short?"""
+    if isinstance(error, ValueError):
+        return any(words in str(error) for words in ("not in ", "empty", "zero-size"))
+    return isinstance(error, LookupError | ZeroDivisionError)
 
 
 def _random_actions(space: Any, rng: np.random.Generator) -> Floats:

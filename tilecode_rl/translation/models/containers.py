@@ -1,5 +1,6 @@
 """The methods of lists, tuples, sets and deques."""
 
+import heapq
 import operator
 from collections import deque
 from typing import Any
@@ -90,6 +91,12 @@ def _appendleft(items: Any, item: Any) -> None:
     _insert(items, 0, item)
 
 
+@mutator(deque.rotate)
+def _rotate(items: Any, n: Any = 1) -> None:
+    for _ in range(-n % len(items) if items else 0):
+        items.append(items.popleft())
+
+
 @model(list.index, tuple.index, deque.index)
 def _index(items: Any, wanted: Any) -> Any:
     for k, item in enumerate(items):
@@ -123,6 +130,34 @@ def _sort(items: Any, *, key: Any = None, reverse: Any = False) -> None:
             if ranks[k - 1] < ranks[k] if reverse else ranks[k] < ranks[k - 1]:
                 items[k - 1], items[k] = items[k], items[k - 1]
                 ranks[k - 1], ranks[k] = ranks[k], ranks[k - 1]
+
+
+@mutator(heapq.heappush)
+def _heappush(heap: Any, item: Any) -> None:
+    heap.append(item)
+    if not _is_untracked(heap):
+        _rise(heap, len(heap) - 1, item)
+
+
+@mutator(heapq.heappop)
+def _heappop(heap: Any) -> Any:
+    """As CPython does it, so that the list is left in the same order."""
+    last = heap.pop()
+    if not heap:
+        return last
+    least, at = heap[0], 0
+    while (child := 2 * at + 1) < len(heap):
+        if child + 1 < len(heap) and not heap[child] < heap[child + 1]:
+            child += 1
+        heap[at], at = heap[child], child
+    _rise(heap, at, last)
+    return least
+
+
+def _rise(heap: Any, at: Any, item: Any) -> None:
+    while at > 0 and item < heap[(at - 1) >> 1]:
+        heap[at], at = heap[(at - 1) >> 1], (at - 1) >> 1
+    heap[at] = item
 
 
 @model("slice bounds")

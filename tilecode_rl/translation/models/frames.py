@@ -8,6 +8,8 @@ import pandas as pd
 from tilecode_rl.translation.models.python import refuse, unknown
 from tilecode_rl.translation.models.table import READ_AS
 
+_TIME_FIELDS = ("year", "month", "day", "hour", "minute", "second", "day_of_week", "day_of_year")
+
 
 class _Indexer:
     """`iloc` or `loc`. Labels are modelled where they are the row numbers."""
@@ -27,7 +29,46 @@ class _Indexer:
         return self.table[column[0] if self.by_label else self.table.columns[column[0]]].iloc[rows]
 
 
-class _Table:
+class _Part:
+    """Stands for an object of pandas's, whose comparisons are not by identity."""
+
+    is_fleeting = True  # The real object could not be made from it, so it is not kept in the state.
+
+    def __eq__(self, other: object) -> Any:
+        return unknown("comparing this part of a table is not modelled")
+
+
+class _Times(_Part):
+    """An index or a column of times."""
+
+    def __init__(self, times: Any) -> None:
+        self.fields = {name: getattr(times, name).to_numpy(np.int64) for name in _TIME_FIELDS}
+
+    def __len__(self) -> int:
+        return len(self.fields["year"])
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int | np.integer):
+            return _Time({name: int(column[key]) for name, column in self.fields.items()})
+        return unknown("choosing several times is not modelled")
+
+    def __getattr__(self, name: str) -> Any:
+        return unknown(f"{name} of a table's times is not modelled")
+
+
+class _Time(_Part):
+    def __init__(self, fields: dict[str, int]) -> None:
+        self.fields = fields
+
+    def weekday(self) -> int:
+        return self.fields["day_of_week"]
+
+    def __getattr__(self, name: str) -> Any:
+        name = {"dayofweek": "day_of_week", "dayofyear": "day_of_year"}.get(name, name)
+        return self.fields[name] if name in self.fields else unknown(f"{name} is not modelled")
+
+
+class _Table(_Part):
     is_numbered: bool
 
     def __getattr__(self, name: str) -> Any:
@@ -63,6 +104,8 @@ class Frame(_Table):
     def __init__(self, frame: Any) -> None:
         self.columns, self.shape, self.values = tuple(frame), frame.shape, frame.to_numpy()
         self.is_numbered = _is_numbered(frame)
+        if _are_times(frame.index):
+            self.index = _Times(frame.index)
         self.series = {name: _series(frame[name]) for name in frame}
         self.row_type = self.values.dtype.type if self.values.dtype.kind in "fi" else None
 
@@ -79,7 +122,7 @@ class Frame(_Table):
         return self.series[name] if name in self.series else super().__getattr__(name)
 
 
-class _Rows:
+class _Rows(_Part):
     """One row, whose numbers share a type, or a slice of rows."""
 
     def __init__(self, frame: Frame, key: Any) -> None:
@@ -104,8 +147,13 @@ def _is_numbered(table: Any) -> bool:
     return bool(table.index.equals(pd.RangeIndex(len(table))))
 
 
+def _are_times(column: Any) -> bool:
+    return column.dtype.kind == "M" and not column.hasnans
+
+
 def _series(series: Any) -> Series:
-    return Series(series.to_numpy(copy=True), _is_numbered(series))
+    values = _Times(series.dt) if _are_times(series) else series.to_numpy(copy=True)
+    return Series(values, _is_numbered(series))
 
 
 READ_AS.update({pd.DataFrame: Frame, pd.Series: _series})

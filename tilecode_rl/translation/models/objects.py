@@ -27,18 +27,38 @@ def _copy(t: Trace, x: Value) -> Value:
 
 @model(copy.deepcopy, fresh=False)
 def _deepcopy(x: Any) -> Any:
+    _require_tree(x)
+    return _copy_tree(x)
+
+
+def _copy_tree(x: Any) -> Any:
     if isinstance(x, tuple):
-        return tuple(copy.deepcopy(item) for item in x) if type(x) is tuple else x
+        return tuple(_copy_tree(item) for item in x) if type(x) is tuple else x
     if isinstance(x, list):
-        return [copy.deepcopy(item) for item in x]
+        return [_copy_tree(item) for item in x]
     twin = copy.copy(x)
     if isinstance(x, dict):
         for key in x:
-            twin[key] = copy.deepcopy(x[key])
+            twin[key] = _copy_tree(x[key])
     elif _has_fields(x):
         for name, value in vars(x).items():
-            object.__setattr__(twin, name, copy.deepcopy(value))
+            object.__setattr__(twin, name, _copy_tree(value))
     return twin
+
+
+@native(pure=False)
+def _require_tree(t: Trace, x: Value) -> None:
+    """Python would copy a part once, however often it appears."""
+    waiting, seen = [x], set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, tuple | dict):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, Array | Box):
+            if part in seen:
+                raise t.refusal("a deep copy of something with a shared part is not modelled")
+            seen.add(part)
+            waiting += [t.read(part)] if isinstance(part, Box) else []
 
 
 @native(fresh=False)

@@ -132,11 +132,19 @@ reduction(np.argmin, ARRAY.argmin)(lambda x: _place_of(x, np.less))
 
 
 @model(np.cumsum, ARRAY.cumsum)
-def _cumsum(a: Any) -> Any:
-    x = flat(a)
-    result = x.astype(type(_widened(x[0])))
-    for k in range(1, len(x)):
-        result[k] = result[k - 1] + result[k]
+def _cumsum(a: Any, axis: Any = None) -> Any:
+    return _running(np.add, a, axis)
+
+
+model(np.cumprod, ARRAY.cumprod)(lambda a, axis=None: _running(np.multiply, a, axis))
+
+
+def _running(combine: Any, a: Any, axis: Any) -> Any:
+    x = flat(a) if axis is None else np.asarray(a)
+    result = x.astype(type(_widened(flat(x)[0])))
+    rows = np.swapaxes(result, 0, axis or 0)
+    for k in range(1, len(rows)):
+        rows[k] = combine(rows[k - 1], rows[k])
     return result
 
 
@@ -148,7 +156,17 @@ def _diff(a: Any, *, axis: Any = -1) -> Any:
 
 @model(np.argsort, ARRAY.argsort)
 def _argsort(a: Any, *, kind: Any = None) -> Any:
-    """Stable, where NumPy's default leaves the order of equal numbers open."""
+    a, order = np.asarray(a), _stable_order(a)
+    if kind not in ("stable", "mergesort"):
+        ranked = a[order]
+        if np.any(ranked[1:] == ranked[:-1]):
+            raise NotImplementedError(
+                "NumPy puts equal numbers in no set order; pass kind='stable'"
+            )
+    return order
+
+
+def _stable_order(a: Any) -> Any:
     a = np.asarray(a)
     if a.ndim != 1:
         return unknown("sorting along an axis is not modelled")
@@ -164,7 +182,7 @@ def _argsort(a: Any, *, kind: Any = None) -> Any:
     return order
 
 
-model(np.sort)(lambda a: np.asarray(a)[np.argsort(a)])
+model(np.sort)(lambda a: np.asarray(a)[_stable_order(a)])
 
 
 @model(ARRAY.sort, pure=False)

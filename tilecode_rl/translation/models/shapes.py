@@ -134,7 +134,9 @@ def _shape(t: Trace, a: Value) -> Value:
 
 
 model("array.ndim", np.ndim, fresh=False)(lambda a: len(np.shape(a)))
-model("array.size", np.size, fresh=False)(lambda a: math.prod(np.shape(a)))
+model("array.size", np.size, fresh=False)(
+    lambda a, axis=None: math.prod(np.shape(a)) if axis is None else np.shape(a)[axis]
+)
 model(np.isscalar, fresh=False)(lambda x: isinstance(x, int | float | str | np.generic))
 native("array.dtype", fresh=False)(
     lambda t, a: with_array(t, getattr(a, "array", a), lambda x: np.dtype(x.kind))
@@ -216,6 +218,8 @@ model(np.take, ARRAY.take)(lambda a, indices: flat(a)[indices])
 
 @model(np.insert)
 def _insert(arr: Any, obj: Any, values: Any) -> Any:
+    if not isinstance(obj, int | np.integer):
+        return unknown("inserting at several places is not modelled")
     arr = np.ravel(arr)
     return np.concatenate((arr[:obj], np.ravel(np.asarray(values).astype(arr.dtype)), arr[obj:]))
 
