@@ -36,6 +36,7 @@ class Generated(gym.Env):
         self.a, self.b, self.n = self.np_random.uniform(-2, 2), 0, 1
         self.v, self.items = np.zeros(4, np.float32), [1, 2.0, -3]
         self.queue, self.mode, self.last = [], "on", None
+        self.cars, self.car = [{{"x": 1}}], {{"x": 0.5}}
         return np.zeros(18), {{}}
 
     def step(self, action):
@@ -46,6 +47,7 @@ class Generated(gym.Env):
         for array in (self.v, self.w):
             array[~(np.abs(array) < 100)] = 0.25
         numbers = [self.a, self.b, self.n, x, y, k, *self.items, len(self.queue), *self.v, *self.w]
+        numbers[0] += sum(car["x"] for car in self.cars)
         return np.nan_to_num(np.array(numbers, float)), 0.0, self.count % 20 == 0, False, {{}}
 """
 LEAVES = (
@@ -80,7 +82,9 @@ STATEMENTS = (
     "self.v[I] = N|u[I] += N|u = A|u = self.v if C else self.w|self.v = A.astype(np.float32)|"
     "self.w += A|self.w[:2] = A[2:]|self.items[I % 3] = F|self.table['q'] = F|self.last = F|"
     "self.last = None|self.mode = 'off' if C else 'on'|self.queue.append(I)|"
-    "self.queue = self.queue[-2:]|if self.queue: y = self.queue.pop(0)"
+    "self.queue = self.queue[-2:]|if self.queue: y = self.queue.pop(0)|"
+    "self.cars.append({'x': F})|self.cars.append(self.car)|self.car['x'] += F|"
+    "self.car = self.cars[I % len(self.cars)]|self.cars = self.cars[-3:]"
 ).split("|")
 BLOCKS = (
     ["if C:", ...],

@@ -147,6 +147,27 @@ def history_that_only_changes(s, a, x):
     return x
 
 
+class Car:
+    def __init__(self, number, place):
+        self.name, self.place, self.waited = f"car {number}", place, {"steps": 0}
+
+
+def objects_change_in_lists(s, a, x):
+    if a:
+        s.queue.append(Car(s.t, [x[0], 5.0]))
+    for car in list(s.queue):
+        car.place[1] -= a
+        car.waited["steps"] += 1
+        if car.place[1] < 0:
+            s.queue.remove(car)
+    if a == 2:
+        s.body = min(s.queue, key=lambda car: car.place[0], default=None)
+    if isinstance(s.body, Car):
+        s.body.waited["steps"] += 10
+    others = sum(car.waited["steps"] for car in s.queue if car != s.body)
+    return [len(s.queue), others, bool(s.queue) and s.queue[0] is s.body]
+
+
 @functools.cache
 def ramp(n):
     return np.arange(3.0) * n
@@ -169,6 +190,7 @@ def cached_table(s, a, x):
         any_order_of_a_set,
         order_of_a_dict,
         cached_table,
+        objects_change_in_lists,
         values_changed_while_looping,
         history_that_only_changes,
     ],
@@ -283,6 +305,14 @@ def copies_a_shared_part(s, a, x):
     return copy.deepcopy([x, x])
 
 
+def outlives_its_pool(s, a, x):
+    for k in range(300):
+        s.window.append([k])
+    s.window[0][0] += 1
+    s.where = s.window[0] if s.t == 1 else s.where
+    return [s.where[0]]
+
+
 def changes_an_argument(s, a, x):
     np.nan_to_num(x, copy=False)
     return x
@@ -309,6 +339,7 @@ def changes_an_argument(s, a, x):
         (changes_an_argument, 1, "changing an argument"),
         (sorts_ties, 1, "kind='stable'"),
         (copies_a_shared_part, 1, "shared part"),
+        (outlives_its_pool, 5, "outlived 4,096 newer"),
     ],
 )
 def test_a_refusal_names_the_file_the_line_and_the_construct(step, line, words, env_of, play_both):

@@ -11,7 +11,7 @@ From the bottom up:
     Values         values, trace (the interpreter's state), registers, scalars, arithmetic, memory
     Emitting       emitting (LLVM text), journal (entry points), machine, sockets (for numba)
     Control flow   flow (branches, exceptions), merging, slots (what outlives a step), loops
-    Data           arrays, sequences, mappings, indexing, iteration, operators, attributes
+    Data           arrays, sequences, pools, mappings, indexing, iteration, operators, attributes
     Syntax         scopes, expressions, statements, calls
     Libraries      models/: a new function is a few lines in one of its files; see models/table
     The whole      program (repeats until the state's layout settles), compile

@@ -17,6 +17,7 @@ from tilecode_rl.translation.values import (
     Array,
     Box,
     Choice,
+    Handle,
     Method,
     Number,
     Partial,
@@ -176,7 +177,7 @@ def global_value(t: Trace, namespace: dict[str, Any], name: str, thing: Any) -> 
 def _is_plain_field(t: Trace, owner: Value, name: str) -> bool:
     if not isinstance(owner, Box) or hasattr(owner.cls, name) or owner.cls in MAPPINGS:
         return False
-    fields = t.read(owner)
+    fields = None if isinstance(owner, Handle) else t.read(owner)
     value = fields.get(name, MISSING) if isinstance(fields, dict) else MISSING
     return value is not MISSING and not isinstance(value, Choice)
 

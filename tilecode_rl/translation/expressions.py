@@ -21,10 +21,12 @@ from tilecode_rl.translation.iteration import (
 )
 from tilecode_rl.translation.mappings import new_mapping
 from tilecode_rl.translation.operators import truth
+from tilecode_rl.translation.pools import made_by
 from tilecode_rl.translation.registers import test, whole
 from tilecode_rl.translation.scopes import Scope
 from tilecode_rl.translation.trace import Trace
 from tilecode_rl.translation.values import (
+    Box,
     Choice,
     Closure,
     Lazy,
@@ -61,6 +63,7 @@ OPERATORS: dict[type, Any] = {
     ast.UAdd: operator.pos,
     ast.Invert: operator.invert,
 }
+_MAKERS = (ast.Call, ast.BinOp, ast.List, ast.Dict, ast.ListComp, ast.DictComp)
 
 
 class Expressions:
@@ -82,6 +85,8 @@ class Expressions:
         result = method(node)
         if isinstance(result, Unknown) and isinstance(node, ast.Call | ast.Subscript | ast.BinOp):
             may_raise(t, result)
+        if isinstance(result, Box) and isinstance(node, _MAKERS) and not self.scope.is_ours:
+            result = made_by(t, node, result)
         t.node, t.place = outer
         return result
 

@@ -16,6 +16,7 @@ from tilecode_rl.translation.values import (
     Buffer,
     Choice,
     Closure,
+    Handle,
     Indexed,
     Lazy,
     Method,
@@ -274,7 +275,7 @@ def _lone_boxes(t: Trace, here: Block, waiting: list[Value]) -> set[Box]:
     counts: Counter[Box] = Counter()
     while waiting:
         value = waiting.pop()
-        if isinstance(value, Number):
+        if isinstance(value, Number | Handle):
             continue
         if isinstance(value, tuple | dict | Choice):
             parts: Any = (

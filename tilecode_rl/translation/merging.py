@@ -21,6 +21,7 @@ from tilecode_rl.translation.values import (
     Box,
     Buffer,
     Choice,
+    Handle,
     Method,
     Number,
     Stream,
@@ -110,6 +111,8 @@ def _family(t: Trace, value: Value, lone: Collection[Box]) -> Any:
         return type(value), len(value)
     if isinstance(value, dict):
         return dict
+    if isinstance(value, Handle):
+        return value.pool, value.frozen
     if isinstance(value, Array) and value.buffer in lone and value.is_whole:
         if not value.buffer.is_home and not isinstance(t.read(value.buffer), Unknown):
             return Array, value.kind, value.shape
@@ -141,9 +144,12 @@ def _unite(t: Trace, index: Any, cases: dict[int, Value], lone: Collection[Box])
             first.kind, IN_MEMORY, t.code.block, size=first.buffer.size, address=address
         )
         return Array(buffer, first.positions)
+    if isinstance(first, Handle):
+        serials = {k: handle.serial for k, handle in cases.items()}
+        return replace(first, born=t.code.block, serial=pick(t, WHOLE, index, serials))
     if isinstance(first, Box):
         contents = _select(t, index, {k: t.read(box) for k, box in cases.items()}, lone)
-        return Box(first.cls, contents, t.code.block, site=first.site)
+        return Box(first.cls, contents, t.code.block, site=first.site, maker=first.maker)
     kinds = in_order(kind for value in cases.values() for kind in kinds_of(value))
     type, convert = (REAL, real) if any(kind in REALS for kind in kinds) else (WHOLE, whole)
     code = pick(t, type, index, {k: convert(t, value) for k, value in cases.items()})

@@ -22,6 +22,7 @@ from tilecode_rl.translation.values import (
     Array,
     Box,
     Choice,
+    Handle,
     Indexed,
     Number,
     Partial,
@@ -167,13 +168,16 @@ def identical(t: Trace, a: Value, b: Value) -> Value:
         return False
     if bool(kinds_of(a)) != bool(kinds_of(b)) or isinstance(a, Enum) or isinstance(b, Enum):
         return a is b
+    if isinstance(a, Handle) and isinstance(b, Handle):
+        return a.pool is b.pool and boolean(t, test(t, "eq", a.serial, b.serial))
     boxes = [x.buffer if isinstance(x, Array) else x for x in (a, b)]
     if all(isinstance(x, Box) and not x.frozen for x in boxes):
         if isinstance(a, Box) or a is b or boxes[0] is not boxes[1]:
             return a is b
     elif is_known(a) and is_known(b) and (a is b or not same(a, b)):
         return a is b
-    return t.unknown("whether these are one object is not modelled; compare with ==")
+    makers = (x.maker for x in boxes if isinstance(x, Box) and x.frozen)
+    return t.unknown("whether these are one object is not modelled", makers)
 
 
 def contains(t: Trace, container: Value, item: Value) -> Value:

@@ -4,7 +4,7 @@ Each function also takes the `old` real object, from which it borrows whatever i
 """
 
 from collections import defaultdict, deque
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from types import MethodType
 from typing import Any
 
@@ -19,16 +19,20 @@ from tilecode_rl.translation.models.table import real_class
 from tilecode_rl.translation.program import Program
 from tilecode_rl.translation.trace import Layout
 from tilecode_rl.translation.values import (
+    IN_MEMORY,
     KINDS,
     MISSING,
     Array,
     Box,
+    Buffer,
     Method,
     Rows,
     Stream,
     Unknown,
     retuple,
 )
+
+ANYTHING = type("Anything", (int,), {})()
 
 
 @dataclass
@@ -37,22 +41,21 @@ class Reader:
     stream: Any  # From a class of generator to the one that checks draw from.
     row: Floats
     layout: Layout
+    to_compare: bool = False  # Then what a list's items do not model is ANYTHING.
+    is_item: bool = False
+    homes: dict[Any, Floats] = field(default_factory=dict)
+    pooled: dict[Any, Any] = field(default_factory=dict)  # Each object is made once.
 
     def roots(self) -> list[tuple[Any, Any]]:
         """Each real object that changes, with the fields, items or elements that it should hold."""
-        found = []
-        for buffer in self.program.findings.homes:
-            if not isinstance(buffer.initial, Unknown):
-                cells = self._cells(buffer, buffer.size)
-                is_list = isinstance(buffer, Rows)
-                found.append(
-                    (
-                        buffer.live,
-                        self._rows(buffer, cells)
-                        if is_list
-                        else cells.astype(buffer.cls).reshape(buffer.live.shape),
-                    )
-                )
+        found: list[tuple[Any, Any]] = []
+        homes = (home for home in self.program.findings.homes if home.initial is IN_MEMORY)
+        self.homes, self.pooled = {home: self._cells(home, home.size) for home in homes}, {}
+        for home, cells in self.homes.items():
+            if type(home) is Rows:
+                found.append((home.live, self._rows(home, cells)))
+            elif type(home) is Buffer:
+                found.append((home.live, cells.astype(home.cls).reshape(home.live.shape)))
         for box, contents in self.program.roots.items():
             if not contents.unknown:
                 found.append((box.live, self._contents(contents, box.live)))
@@ -63,7 +66,7 @@ class Reader:
 
     def _slot(self, slot: slots.Slot, old: Any) -> Any:
         if slot.unknown:
-            return old
+            return self._unmodelled(old)
         forms = list(slot.forms.values())
         form = forms[int(self._cells(slot)[0]) if len(forms) > 1 else 0]
         match form:
@@ -87,26 +90,38 @@ class Reader:
                 return retuple(form.model, map(self._slot, form.slots, olds))
             case slots.View():
                 return _view(form.array, self._slot(form.offset, 0))
+            case slots.Reference():
+                pool = form.model.pool
+                if pool not in self.homes:
+                    return self._unmodelled(old)
+                key = pool, int(self._cells(form)[0]) % pool.capacity
+                if key not in self.pooled:
+                    self.pooled[key] = self._item(pool, self.homes[pool], key[1])
+                return self.pooled[key]
             case slots.Record():
                 made = _empty(form.model)
                 if form.contents.unknown:
-                    return old if type(old) is type(made) else made
+                    return self._unmodelled(old if type(old) is type(made) else made)
                 contents = self._contents(
                     form.contents, *((old,) if type(old) is type(made) else (made, 0))
                 )
                 return frozenset(contents) if isinstance(made, frozenset) else put(made, contents)
             case slots.Block(model=Array() as model):
                 if isinstance(form.contents, Unknown):
-                    return old if isinstance(old, np.ndarray) else np.zeros(model.shape, model.kind)
+                    is_array = isinstance(old, np.ndarray)
+                    return self._unmodelled(old if is_array else np.zeros(model.shape, model.kind))
                 return (
                     self._cells(form, model.positions.size).astype(model.kind).reshape(model.shape)
                 )
         assert isinstance(form, slots.Block) and isinstance(form.model, Rows)
         if isinstance(form.contents, Unknown):
-            return old
+            return self._unmodelled(old)
         return put(
             _empty(form.model), self._rows(form.model, self.row[self.layout.offsets[form] :])
         )
+
+    def _unmodelled(self, old: Any) -> Any:
+        return ANYTHING if self.to_compare and self.is_item else old
 
     def _contents(self, contents: slots.Contents, old: Any, absent: Any = MISSING) -> Any:
         olds = fields_of(old)
@@ -116,13 +131,12 @@ class Reader:
         return fields if contents.length is None else list(fields.values())
 
     def _rows(self, rows: Rows, cells: Floats) -> list[Any]:
+        return [self._item(rows, cells, k) for k in range(min(int(cells[0]), rows.capacity))]
+
+    def _item(self, rows: Rows, cells: Floats, k: int) -> Any:
         items = self.program.findings.items[rows.site]
-        return [
-            Reader(self.program, self.stream, cells[1 + k * items.width :], items.layout)._slot(
-                items.slot, 0
-            )
-            for k in range(min(int(cells[0]), rows.capacity))
-        ]
+        row = cells[1 + k * items.width :]
+        return replace(self, row=row, layout=items.layout, is_item=True)._slot(items.slot, 0)
 
     def _fixed(self, value: Any) -> Any:
         if isinstance(value, Method):

@@ -23,6 +23,7 @@ from tilecode_rl.translation.values import (
     REALS,
     Box,
     Choice,
+    Handle,
     Rows,
     Unknown,
     Value,
@@ -89,7 +90,7 @@ def contents_of(t: Trace, value: Value) -> Value:
     """What a box holds. For a Choice between boxes of one class, what the chosen one holds."""
     if isinstance(value, Choice):
         classes = {getattr(option, "cls", None) for option in value.options}
-        plain = all(isinstance(x, Box) and not isinstance(x, Rows) for x in value.options)
+        plain = all(isinstance(x, Box) and not isinstance(x, Rows | Handle) for x in value.options)
         if not plain or len(classes) > 1:
             return None
         return select(t, value.tag, [t.read(option) for option in value.options])

@@ -4,6 +4,7 @@ A slot learns the forms that its value takes by being written. Each new form mar
 `changed`, and the code is then translated again, until a pass teaches nothing new.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,6 +24,7 @@ from tilecode_rl.translation.values import (
     Box,
     Buffer,
     Choice,
+    Handle,
     Marker,
     Method,
     Number,
@@ -196,6 +198,22 @@ class View(Form):
         return replace(array, offset=offset)
 
 
+class Reference(Form):
+    """An object in a pool. Only its serial number is kept."""
+
+    def __init__(self, value: Handle) -> None:
+        self.model = value
+
+    def write(self, memory: Memory, value: Handle) -> None:
+        holders = (getattr(box, "number", math.inf) for box in memory.t.being_copied)
+        if value.pool.number >= min(holders, default=math.inf):
+            raise memory.t.refusal("objects that refer to their like in a list are not modelled")
+        memory.put(self, Number(value.serial, (bool,)))  # As a bool, its size is not checked.
+
+    def read(self, memory: Memory) -> Value:
+        return replace(self.model, born=memory.t.code.block, serial=memory.get(self))
+
+
 class Copy(Form):
     """Something that can change, copied into the slot.
 
@@ -341,6 +359,8 @@ def _form_key(memory: Memory, value: Value) -> tuple[Any, ...] | None:
         if memory.is_old(value.buffer):
             return View, value.buffer, value.shape, value.positions.tobytes()
         return Block, value.kind, value.shape
+    if isinstance(value, Handle):
+        return Reference, value.pool
     if isinstance(value, Box) and not memory.is_old(value):
         if isinstance(value, Rows):
             return Block, value.site, value.extra, value.capacity

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tilecode_rl.translation.emitting import REAL, WHOLE, Block, Code, Module, Operand
-from tilecode_rl.translation.values import MISSING, Box, Place, Unknown, Value
+from tilecode_rl.translation.values import MISSING, Box, Handle, Place, Unknown, Value
 
 MAX_INSTRUCTIONS = 60_000
 MAX_NUMBERS = 2_000_000  # In the state, and again in temporary arrays.
@@ -73,6 +73,7 @@ class Findings:
     lifted: dict[int, tuple[Any, Value]] = field(default_factory=dict)
     homes: dict[Any, Value] = field(default_factory=dict)  # Buffers in the state, as they began.
     items: dict[Any, Any] = field(default_factory=dict)  # How each varying list holds its items.
+    pools: dict[Any, Any] = field(default_factory=dict)
     random_names: dict[tuple[int, str], tuple[dict[str, Any], str]] = field(default_factory=dict)
     dropped: set[str] = field(default_factory=set)
     rounds_to_float32: bool = False
@@ -118,6 +119,8 @@ class Trace:
         self.last_error: tuple[BaseException, Place] | None = None
 
     def read(self, box: Box) -> Value:
+        if type(box) is Handle:
+            return box.pool.read(self, box)
         return self.store.get(box, box.initial)
 
     @contextlib.contextmanager
@@ -134,11 +137,15 @@ class Trace:
         if self.ban and (box.born is None or box.born.number < self.ban[0]):
             raise self.refusal(self.ban[1])
         if box.frozen:
-            raise self.refusal(
+            reason = (
                 "it changes in place an array, list or object that is also kept under another "
                 "name or in a list; copy it where it is stored"
             )
-        if box.born is None and id(box.live) not in self.findings.private:
+            raise self.refusal(self.unknown(reason, [box.maker]))
+        if type(box) is Handle:
+            box.pool.write(self, box, contents)
+            return
+        if box.born is None and box.live is not None and id(box.live) not in self.findings.private:
             raise self.refusal(
                 "it changes something outside the environment, such as a global or a class "
                 "attribute; keep that in an attribute of the environment"

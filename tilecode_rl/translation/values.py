@@ -93,6 +93,15 @@ class Box:
     site: Any = None  # What names it from one attempt to the next.
     extra: Any = None  # A deque's maxlen, or a defaultdict's factory.
     frozen: bool = False  # It has been copied, so changing it would miss the copy.
+    maker: Any = None  # The hint that would put it in a pool, where it is never copied.
+
+
+@dataclass(eq=False, repr=False)
+class Handle(Box):
+    """An object in a pool, whose contents are read and written in memory."""
+
+    pool: Any = None
+    serial: Operand = 0
 
 
 @dataclass(eq=False, repr=False)

@@ -7,6 +7,7 @@ part from its twin over a last bit.
 import copy
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from tilecode_rl.translation.copying import has_plain_fields
 from tilecode_rl.translation.journal import Segment
 from tilecode_rl.translation.machine import Machine
 from tilecode_rl.translation.program import Program, leaves
-from tilecode_rl.translation.restoring import Reader, fields_of, put
+from tilecode_rl.translation.restoring import ANYTHING, Reader, fields_of, put
 from tilecode_rl.translation.sandbox import LOCK, Streams, sandbox
 from tilecode_rl.translation.trace import UNREAD, Limit
 from tilecode_rl.translation.values import MISSING
@@ -202,7 +203,7 @@ class Verifier:
                 self._outcome.tolist(),
                 strict=True,
             )
-        for thing, contents in reader.roots():
+        for thing, contents in replace(reader, to_compare=True).roots():
             if isinstance(contents, dict):
                 fields = fields_of(thing)
                 pairs += [(repr(key), fields.get(key, MISSING), x) for key, x in contents.items()]
@@ -222,7 +223,7 @@ class Verifier:
         return None
 
     def _agree(self, theirs: Any, ours: Any) -> bool:
-        if theirs is ours:
+        if theirs is ours or ours is ANYTHING:
             return True
         if isinstance(ours, np.ndarray):
             if np.shape(theirs) != ours.shape:
