@@ -54,9 +54,9 @@ def temporaries(loop: ast.For) -> set[str] | None:
         return None
     calls = [part for part in parts if isinstance(part, ast.Call)]
     lent = {ast.unparse(x) for c in calls for x in (getattr(c.func, "value", c.func), *c.args)}
-    for target, ways in updates.items():
-        is_read = target in reached or any(target.startswith(f"{owner}.") for owner in lent)
-        if target not in names and (len(ways) > 1 or is_read):
+    for total, ways in updates.items():
+        is_read = total in reached or any(total.startswith(f"{owner}.") for owner in lent)
+        if total not in names and (len(ways) > 1 or is_read):
             return None
     return names if _leaves_alike(blocks) else None
 

@@ -60,15 +60,15 @@ class Verifier:
     def __call__(self, world: World) -> None:
         """Check what training has just done."""
         journal, began = self.machine.journal, time.perf_counter()
-        segments = list(journal.take_closed(world.state))
-        if not segments and began < self._next_check:
-            return
-        with LOCK:
-            try:
+        try:
+            segments = list(journal.take_closed(world.state))
+            if not segments and began < self._next_check:
+                return
+            with LOCK:
                 for segment in segments or [journal.latest(world.state)]:
                     self._replay(segment)
-            except (IndexError, OverflowError) as error:
-                raise MismatchError("The saved state does not fit this environment.") from error
+        except (IndexError, OverflowError) as error:
+            raise MismatchError("The saved state does not fit this environment.") from error
         self._next_check = began + (time.perf_counter() - began) / SHARE_OF_TIME
 
     def try_out(self, limit: int | None, own_limit: int | None) -> None:

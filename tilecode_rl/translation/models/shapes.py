@@ -148,6 +148,9 @@ def _empty(t: Trace, shape: Value, dtype: Value = float) -> Value:
     return t.call(np.zeros, known(t, shape, "the array's shape"), dtype)
 
 
+model(np.zeros, np.ones)(lambda shape, dtype=None: unknown("the size of this array varies"))
+
+
 @model(np.full)
 def _full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
     result = np.zeros(shape, np.asarray(fill_value).dtype if dtype is None else dtype)
