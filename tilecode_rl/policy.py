@@ -47,13 +47,24 @@ class Choice(NamedTuple):
 
 
 class Linear(NamedTuple):
-    """A head that gives one number: `clip(offset + scale * column, low, high)`."""
+    """A head that gives one number: `clip(offset + scale * column, low, high)`.
+
+    If `gated`, the next two columns are what `low` and `high` would gain over that number. The one
+    that gains more, and more than 0, is given in its place. Of equals, that is `low`.
+    """
 
     column: int
     scale: float = 1.0
     offset: float = 0.0
     low: float = -np.inf
     high: float = np.inf
+    gated: bool = False
+
+
+def gate(number: Any, gains: Any, low: Any, high: Any) -> Floats:
+    """Choose between a number and its limits, by the limits' gains (..., 2)."""
+    limit = np.where(gains[..., 0] >= gains[..., 1], low, high)
+    return np.where(gains.max(axis=-1) > 0, limit, number)
 
 
 class TileTable(NamedTuple):
@@ -86,4 +97,7 @@ def _read_head(head: Choice | Linear, sums: Floats) -> Floats:
     if isinstance(head, Choice):
         best = sums[..., head.first : head.first + len(head.values)].argmax(axis=-1)
         return head.values[best].astype(np.float64)
-    return np.clip(head.offset + head.scale * sums[..., head.column, None], head.low, head.high)
+    number = np.clip(head.offset + head.scale * sums[..., head.column], head.low, head.high)
+    if head.gated:
+        number = gate(number, sums[..., head.column + 1 : head.column + 3], head.low, head.high)
+    return number[..., None]

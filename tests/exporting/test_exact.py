@@ -42,17 +42,18 @@ class ManyHeads(Spaces):
     env_id = None
 
     def __init__(self, rng):
-        super().__init__(2, gym.spaces.Box(-9, 9, (2, 2)))
+        super().__init__(2, gym.spaces.Box(-9, 9, (5, 1)))
         coder = TileCoder([0, 0], [1, 1])
-        weights = rng.normal(size=(coder.n_features, 7)).astype(np.float32)
+        weights = rng.normal(size=(coder.n_features, 10)).astype(np.float32)
         heads = Choice(4, rng.random((3, 2))), Linear(1, 2.0, 0.5, -3, 4), Choice(2, np.eye(2, 1))
+        heads += (Linear(7, 0.5, 1.0, -2, 3, gated=True),)
         self.table = TileTable(coder, weights, heads, weights.any(axis=1))
 
     def tile_table(self):
         return self.table
 
     def predict(self, points):
-        return self.table.outputs(points).reshape(-1, 2, 2), None
+        return self.table.outputs(points).reshape(-1, 5, 1), None
 
 
 def random_coder(rng):

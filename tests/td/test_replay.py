@@ -11,7 +11,7 @@ from gymnasium.wrappers import TransformObservation, TransformReward
 from tilecode_rl import ReplayQLearning, Schedule, TileCoder, evaluate, load
 from tilecode_rl.storage import Saved, read_model, write_model
 
-DATA = Path(__file__).parent.parent / "data" / "replay"
+DATA = Path(__file__).parent.parent / "data" / "format_2"
 
 
 class Match(gym.Env):
@@ -210,7 +210,8 @@ def test_an_action_space_that_cannot_be_searched_is_refused(space, message):
 
 
 def test_a_saved_file_answers_as_it_did_and_learns_on():
-    agent, known = load(DATA / "pendulum.npz"), json.loads((DATA / "pendulum.json").read_text())
+    agent = load(DATA / "ReplayQLearning.npz")
+    known = json.loads((DATA / "ReplayQLearning.json").read_text())
     np.testing.assert_allclose(agent.predict(known["points"])[0], known["actions"], atol=1e-5)
     assert agent.learn(100).num_timesteps == 400
 
@@ -226,7 +227,7 @@ def test_a_saved_file_answers_as_it_did_and_learns_on():
     ],
 )
 def test_a_damaged_file_is_refused(name, spoil, tmp_path):
-    saved = read_model(DATA / "pendulum.npz")
+    saved = read_model(DATA / "ReplayQLearning.npz")
     arrays = {**saved.arrays, name: spoil(saved.arrays[name])}
     write_model(tmp_path / "a.npz", Saved(saved.kind, saved.header, arrays))
     with pytest.raises(ValueError, match="not a valid ReplayQLearning"):

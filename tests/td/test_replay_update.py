@@ -8,7 +8,7 @@ from tilecode_rl import ReplayQLearning
 from tilecode_rl._jit import jit
 from tilecode_rl._packed import Packed
 from tilecode_rl.td.replay.buffer import LAST, TERMINAL
-from tilecode_rl.td.replay.update import ACTOR_STEP, GAP, sweep
+from tilecode_rl.td.replay.update import ACTOR_STEP, GAP, current_gamma, sweep
 
 run_sweep = jit(lambda state, first, last: sweep(state, first, last))
 
@@ -29,16 +29,21 @@ def slow_sweep(state, heads, alpha, gamma, lam):
             continue
         target = buffer.rewards[row] / unit + gamma * following
         held = target if target > 0 else -np.log(1 - target)
-        error = held - taken - (0 if heads.continuous else GAP * (best - taken))
+        within = heads.continuous and abs(action[0]) < 1
+        error = held - taken - GAP * (best - (sums[0] if within else taken))
         size += 1e-3 * (abs(error) - size)
         table[active, 0] += (share := step * error / 2)
         if heads.continuous:
             slope, curve, mean = sums[1:4]
             inside = np.clip(mean, -1, 1)
-            w = np.sin(np.arctan(3 * (action[0] - inside)))
+            w = np.sin(np.arctan(3 * (action[0] - inside))) * within
             climb = np.clip(slope / (0.7 * size + 2 * abs(curve)), -1, 1) - 2 * (mean - inside)
-            move = step * ACTOR_STEP * (climb + (held > best) * 3 * (action[0] - mean))
+            move = step * ACTOR_STEP * (climb + (held > best and within) * 1.5 * (action[0] - mean))
             table[active, 1:4] += share * w / 2 + 6 * min(curve, 0) * move, share * w**2 / 2, move
+            if within:
+                table[active[:, None], [0, 4, 5]] += share, -share, -share
+            else:
+                table[active, 4 if action[0] < 0 else 5] += share
         else:
             table[active, 1 + int(action[0])] += share
         following = value + lam * (target - value)
@@ -55,3 +60,16 @@ def test_a_sweep_follows_its_equations(task, n_tilings):
     before, expected = state.table.copy(), slow_sweep(state, agent._rule.heads, **options)
     run_sweep(Packed(state), 0, int(state.counters[0]["rows"]) - 1)
     assert np.abs(state.table - expected).max() < 1e-2 * np.abs(expected - before).max()
+
+
+def test_the_horizon_grows_with_experience_unless_gamma_is_given():
+    def discounts(agent):
+        found = []
+        for seen in (0, 33_000, 66_000, 10**6):
+            agent._state.counters["seen"] = seen
+            found.append(current_gamma(agent._state))
+        return found
+
+    assert discounts(ReplayQLearning("CartPole-v1")) == pytest.approx([0.99, 0.99, 0.995, 0.996])
+    assert discounts(ReplayQLearning("CartPole-v1", gamma=0.999)) == [0.999] * 4
+    assert discounts(ReplayQLearning("CartPole-v1", max_episode_steps=40)) == [0.95] * 4

@@ -59,8 +59,10 @@ def _agent(agent: Tabulated) -> Lookup:
             heads.append(Head(ARGMAX, len(head.values), head.values.astype(np.float64)))
             columns += [(head.first + k, 1.0, 0.0) for k in range(len(head.values))]
         else:
-            heads.append(Head(LINEAR, 1, np.array([[head.low], [head.high]], np.float64)))
-            columns.append((head.column, head.scale, head.offset))
+            gains = [(head.column + k, 1.0, 0.0) for k in (1, 2) if head.gated]
+            limits = np.array([[head.low], [head.high]], np.float64)
+            heads.append(Head(LINEAR, 1 + len(gains), limits))
+            columns += [(head.column, head.scale, head.offset), *gains]
     coder, (numbers, scale, baseline) = described.coder, np.array(columns).T
     weights = np.ascontiguousarray(described.weights[:, numbers.astype(int)], np.float64)
     table = Table(coder, *_tilings(coder), None, weights, scale, baseline)

@@ -38,6 +38,7 @@ class Teacher:
             decided = head.decide(sums[:, columns])
             kept = np.arange(0) if head.kind == LINEAR else _usual(decided, len(head.values))
             if head.kind == LINEAR:
+                head = head._replace(n_columns=decided.shape[1])  # A student needs no gate.
                 spread = decided.std(axis=0)
                 scales.append([decided.mean(axis=0), np.where(spread > 0, spread, 1e-9)])
             else:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilecode_rl._jit import Floats, Ints
+from tilecode_rl.policy import gate
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.kernel import CLIP, RAISE
 
@@ -21,7 +22,8 @@ class Head(NamedTuple):
 
     ARGMAX gives the row of `values` whose sum is largest, the first on a tie. With a column too
     few, the first row's sum is 0. NEAREST rounds its one sum to a row's number. LINEAR gives the
-    sums themselves, clipped between the two rows of `values`.
+    sums themselves, clipped between the two rows of `values`. With one output and three columns,
+    it is gated, as a `Linear` head is.
     """
 
     kind: str
@@ -35,8 +37,15 @@ class Head(NamedTuple):
         """Whether the sums are measured from that of the first choice."""
         return self.kind == ARGMAX and self.n_columns < len(self.values)
 
+    @property
+    def gated(self) -> bool:
+        return self.kind == LINEAR and self.n_columns > self.values.shape[1]
+
     def decide(self, sums: Floats) -> Array:
         """Map this head's sums (n, n_columns) to row numbers (n,), or LINEAR's outputs."""
+        if self.gated:
+            low, high = self.values[:, 0]
+            return gate(sums[:, 0].clip(low, high), sums[:, 1:], low, high)[:, None]
         if self.kind == LINEAR:
             return np.clip(sums.round() if self.rounded else sums, *self.values)
         if self.kind == NEAREST:

@@ -111,7 +111,8 @@ def _draw_tilings(
     tiled: list[int], discrete: list[int], n_tilings: int, mix: Mix, rng: np.random.Generator
 ) -> tuple[list[list[int]], list[int]]:
     """Each tiling's dimensions, and its tiles along each. More dimensions get wider tiles."""
-    sizes = rng.integers(*np.minimum(mix.dimensions, len(tiled)), n_tilings, endpoint=True)
+    fewest, most = (min(count, len(tiled)) for count in mix.dimensions)
+    sizes = rng.integers(fewest, most, n_tilings, endpoint=True)
     groups, uses = [], np.zeros(len(tiled))
     for size in sizes:  # The least used are favoured, so that none is left out by chance.
         chosen = np.sort(np.argsort(uses + 3 * rng.random(len(tiled)))[:size])
@@ -119,7 +120,7 @@ def _draw_tilings(
         groups.append([tiled[k] for k in chosen])
     if set(tiled) <= set(discrete):  # Tilings that cannot be shifted would only repeat each other.
         groups = list(map(list, dict.fromkeys(map(tuple, [tiled, *groups[1:]]))))
-    wanted = rng.uniform(*np.log(mix.tiles), len(groups))
+    wanted = rng.uniform(np.log(mix.tiles[0]), np.log(mix.tiles[1]), len(groups))
     wanted += 0.5 * np.log([4 / len(group) for group in groups])
     nearest = np.abs(wanted[:, None] - np.log(FITTED_TILES)).argmin(axis=1)
     return groups, [FITTED_TILES[k] for k in nearest]

@@ -16,7 +16,7 @@ def write_outputs(source: Source, model: Lookup | Compact, output: str) -> str:
         target, width = f"{output}[{plus('k', written)}]", head.values.shape[1]
         if head.kind == LINEAR:
             value = _value(source, model, number, columns)
-            writing += _clipped(source, head, number, value, target)
+            writing += _clipped(source, head, number, value, target, columns.start)
         else:
             choosing += block(_choose(source, head, number, columns.start, kind), 1)
             values = source.table(f"choices_{number}", head.values.astype(np.float32))
@@ -84,7 +84,7 @@ def _value(source: Source, model: Lookup | Compact, number: int, columns: slice)
     return text
 
 
-def _clipped(source: Source, head: Head, number: int, value: str, target: str) -> str:
+def _clipped(source: Source, head: Head, number: int, value: str, target: str, first: int) -> str:
     source.code_bytes += 96
     low, high = head.values.clip(-FLOAT_MAX, FLOAT_MAX)
     kind = "float" if source.f else "double"
@@ -92,10 +92,16 @@ def _clipped(source: Source, head: Head, number: int, value: str, target: str) -
         value += f"""
             if (value > -1e9f && value < 1e9f)
                 value = ({kind})lrint{source.f}(value);"""
+    gate, (lower, higher) = "", (f"sums[{first + k}]" for k in (1, 2))
+    if head.gated:
+        source.code_bytes += 64
+        gate = f"""
+            if ({lower} > 0 || {higher} > 0)
+                value = {lower} >= {higher} ? low : high;"""
     text = f"""
-        for (int32_t k = 0; k < {head.n_columns}; k++) {{{value}
+        for (int32_t k = 0; k < {len(low)}; k++) {{{value}
             {kind} low = {source.real_entry(f"least_{number}", low, "k")};
-            {kind} high = {source.real_entry(f"most_{number}", high, "k")};
+            {kind} high = {source.real_entry(f"most_{number}", high, "k")};{gate}
             {target} = (float)(value > high ? high : value > low ? value : low);
         }}"""
     return block(text, 1)

@@ -88,6 +88,12 @@ def _compact_sums(model: Compact, points: Tensor) -> Tensor:
 
 def _decide(head: Head, sums: Tensor) -> Tensor:
     """This head's outputs, (n, output)."""
+    if head.gated:
+        number, gains = sums.take([0], 1).clip(*head.values), sums.take([1, 2], 1)
+        gains = (number * 0).apply("Concat", gains, axis=1)
+        best = gains.apply("ArgMax", gives=np.int64, axis=1, keepdims=1)
+        options = number.apply("Concat", number * 0 + head.values.T, axis=1)
+        return options.apply("GatherElements", best, axis=1)
     if head.kind == LINEAR:
         return (sums.apply("Round") if head.rounded else sums).clip(*head.values)
     if head.kind == NEAREST:

@@ -51,6 +51,7 @@ class ReplayQLearning(ActingAgent):
         coder: TileCoder | None = None,
         alpha: float | Schedule | None = None,
         gamma: float | None = None,
+        first_gamma: float | None = None,
         lam: float | None = None,
         epsilon: float | Schedule | None = None,
         noise: float | None = None,
@@ -206,7 +207,7 @@ class ReplayQLearning(ActingAgent):
 
     @property
     def _state(self) -> Replay:
-        return self._engine.learner.state  # type: ignore[no-any-return]
+        return self._engine.learner.state
 
     @property
     def _greedy(self) -> Greedy:

@@ -46,4 +46,4 @@ def resized(buffer: Buffer, kept: slice, rows: int) -> Buffer:
         result[: len(part)] = part
         return result
 
-    return Buffer(*map(moved, buffer))
+    return Buffer._make(moved(array) for array in list[Any](buffer))

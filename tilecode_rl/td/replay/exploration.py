@@ -12,7 +12,7 @@ from tilecode_rl._jit import Floats, inline, noinline
 from tilecode_rl.td.draws import random_below, uniform
 from tilecode_rl.td.learner import Choice, Learner, Mask
 from tilecode_rl.td.policies.policy import Policy
-from tilecode_rl.td.replay.heads import MEAN, best_column, clipped
+from tilecode_rl.td.replay.heads import MEAN, best_column, best_limit, clipped
 from tilecode_rl.td.replay.rows import sum_rows
 from tilecode_rl.td.replay.state import Replay, state_of
 from tilecode_rl.td.replay.tilings import find_starts
@@ -79,8 +79,9 @@ def _explore(state: Replay, written: Floats) -> None:
                 action = _draw_column(state, d, not held) - first
         elif not held:
             action = clipped(clipped(state.sums[first + MEAN]) + noise * _normal(state))
+            action = best_limit(state.sums, first) or action
         elif not repeats:
-            action = clipped(2.4 * uniform(counters) - 1.2)  # The limits are often the best.
+            action = clipped(4.0 * uniform(counters) - 2.0)  # Half of these are the limits.
         buffer.actions[row, d] = action
         _write(state, d, buffer.actions[row, d], written)
 
@@ -115,7 +116,7 @@ def _greedy(learner: Learner) -> int:
     sum_rows(state.average, state.starts, sums)
     for d in range(len(firsts) - 1):
         if state.columns.continuous:
-            action = clipped(sums[firsts[d] + MEAN])
+            action = best_limit(sums, firsts[d]) or clipped(sums[firsts[d] + MEAN])
         else:
             action = best_column(sums, state.allowed, firsts[d], firsts[d + 1]) - firsts[d]
         _write(state, d, action, learner.actions)

@@ -14,6 +14,7 @@ from tilecode_rl.td.replay.refitting import chunks, expanded
 from tilecode_rl.td.replay.rule import current
 from tilecode_rl.td.replay.state import Replay
 from tilecode_rl.td.replay.tilings import Tilings
+from tilecode_rl.td.replay.update import current_gamma
 
 _BLOCK = 1024  # points
 
@@ -42,7 +43,7 @@ class Greedy(NamedTuple):
         weights = self.state.average.reshape(-1, self.heads.width)
         if points.size <= _BLOCK * points.shape[-1]:
             rows = weights.take(self.tilings.indices(points), axis=0)
-            return rows.sum(axis=-2, dtype=np.float64)  # type: ignore[no-any-return]
+            return rows.sum(axis=-2, dtype=np.float64)
         flat = points.reshape(-1, points.shape[-1])
         blocks = [self.sums(flat[at : at + _BLOCK]) for at in range(0, len(flat), _BLOCK)]
         return np.concatenate(blocks).reshape(*points.shape[:-1], -1)
@@ -80,22 +81,22 @@ class Greedy(NamedTuple):
 
     def q_values(self, points: Floats) -> Floats:
         sums = self.sums(points)
-        return self._returns(self.heads.q_values(sums, self.heads.greedy(sums)))
+        return self._returns(self.heads.q_values(sums, sums))
 
     def td_error(
         self, point: Floats, action: Floats, reward: float, following: Floats | None, mask: Any
     ) -> float:
         taken = float(self._returns(self.heads.taken(self.sums(point), action)))
         later = 0.0 if following is None else float(self.value(following, mask))
-        return reward + float(self.state.options[0]["gamma"]) * later - taken
+        return reward + current_gamma(self.state) * later - taken
 
     def explain(self, point: Floats, mask: Any) -> Explanation:
         heads, state, tilings = self.heads, self.state, self.tilings
         indices, corners = tilings.indices(point), tilings.coder.tile_bounds(tilings.inputs(point))
         lower, upper = (corner[:, : len(point)] for corner in corners)
         rows = state.average.reshape(-1, heads.width)[indices].astype(np.float64)
-        action = heads.greedy(self._masked(point, mask))
-        shares = heads.q_values(rows, action[None])
+        action = heads.greedy(sums := self._masked(point, mask))
+        shares = heads.q_values(rows, sums[None])
         q_values = self._returns(held := shares.sum(axis=0))
         # The table holds costs as logarithms, so each action's shares are scaled to its value.
         shares *= np.divide(q_values, held, out=np.zeros_like(held), where=held != 0)

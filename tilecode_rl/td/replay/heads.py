@@ -4,9 +4,12 @@ Column 0 is the state's value, V. A dimension with a list of choices has an adva
 
     Q(s, a) = V(s) + Σ_d A_d(s, a_d)
 
-A continuous dimension, scaled to [-1, 1], has its greedy action μ, and a parabola around that:
+A continuous dimension, scaled to [-1, 1], has an action μ, and a parabola around that. Its two
+limits have advantages of their own, so that the policy can jump where μ could only creep:
 
-    Q(s, a) = V(s) + Σ_d slope_d(s) w_d + curve_d(s) w_d²,   w = squash(a - μ(s))
+    A_d(s, a) = low(s) at -1,  high(s) at 1,  else slope(s) w + curve(s) w²,   w = squash(a - μ(s))
+
+Its greedy action is the best of μ and the two limits.
 """
 
 from typing import Any, NamedTuple
@@ -16,13 +19,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilecode_rl._jit import Floats, Ints, inline
-from tilecode_rl.policy import Choice, Linear
+from tilecode_rl.policy import Choice, Linear, gate
 from tilecode_rl.td.actions import check_action_space, choices_of
 from tilecode_rl.td.replay.rows import Rows, row_width
 from tilecode_rl.tiling.axes import UNBOUNDED, read_numbers
 
 MAX_COLUMNS = 1024
-SLOPE, CURVE, MEAN = range(3)  # A continuous dimension's columns.
+SLOPE, CURVE, MEAN, LOW, HIGH, SPAN = range(6)  # A continuous dimension's columns, and their count.
 LEVELS = 9  # The actions of a continuous dimension whose values are reported.
 SHARPNESS = 3.0  # The parabola flattens out for actions farther than 1 / SHARPNESS from μ.
 
@@ -46,7 +49,7 @@ class Heads:
         self.low, self.high = _range_of(space)
         self.continuous = isinstance(space, gym.spaces.Box) and space.dtype.kind == "f"
         span = self.high - self.low
-        sizes = np.full(len(span), 3.0) if self.continuous else span + 1
+        sizes = np.full(len(span), float(SPAN)) if self.continuous else span + 1
         if not 0 < sizes.sum() < MAX_COLUMNS:
             raise ValueError(
                 f"The action space {space} needs {sizes.sum():,.0f} columns of weights, and the "
@@ -69,17 +72,20 @@ class Heads:
     def from_env(self, actions: Any, count: int) -> Floats:
         """Map the environment's actions to (count, dimensions). A Box's are clipped."""
         values = read_numbers("The action", actions)
-        fits = values.size == count * len(self) and np.isfinite(values).all()
+        fits: Any = values.size == count * len(self) and np.isfinite(values).all()
         if fits:
-            values = values.reshape(count, -1) - self.columns.offsets
+            given = values.reshape(count, -1)
+            values = given - self.columns.offsets
             fits = self.continuous or np.all(values == values.round().clip(0, self.high - self.low))
         if not fits:
             raise ValueError(
                 f"The action {actions!r:.80} is not in the action space, {self.space}. "
                 "Pass it as the environment takes it."
             )
-        scales = np.where(self.columns.scales > 0, self.columns.scales, 1.0)
-        return np.clip(values / scales, -1.0, 1.0) if self.continuous else values
+        if not self.continuous:
+            return values
+        scaled = values / np.where(self.columns.scales > 0, self.columns.scales, 1.0)
+        return np.select([given <= self.low, given >= self.high], [-1.0, 1.0], scaled)
 
     def parts(self, sums: Floats) -> list[Floats]:
         """Each dimension's columns."""
@@ -88,39 +94,40 @@ class Heads:
     def greedy(self, sums: Floats) -> Floats:
         """Map sums of rows (..., width) to the best actions (..., dimensions)."""
         if self.continuous:
-            return np.clip(sums[..., self.firsts[:-1] + MEAN], -1.0, 1.0)
+            columns = self._by_dimension(sums)
+            return gate(columns[..., MEAN].clip(-1.0, 1.0), columns[..., LOW:], -1.0, 1.0)
         return np.stack([part.argmax(axis=-1) for part in self.parts(sums)], -1).astype(np.float64)
 
-    def best(self, sums: Floats) -> Floats:
+    def best(self, sums: Rows | Floats) -> Floats:
         """The greedy action's Q, as the table holds it."""
-        advantages = [] if self.continuous else [part.max(axis=-1) for part in self.parts(sums)]
-        return sums[..., 0] + sum(advantages)
+        return sums[..., 0] + self._gains(sums).sum(axis=-1)
 
     def taken(self, sums: Floats, action: Floats) -> Floats:
         """One action's Q in one state."""
-        firsts = self.firsts[:-1]
         if not self.continuous:
-            return sums[0] + sums[firsts + action.astype(np.int64)].sum()
-        w = _squashed(action - self.greedy(sums))
-        return sums[0] + sums[firsts + SLOPE] @ w + sums[firsts + CURVE] @ w**2
+            return sums[0] + sums[self.firsts[:-1] + action.astype(np.int64)].sum()
+        columns = self._by_dimension(sums)
+        return sums[0] + (columns * _features(action, columns[:, MEAN])).sum()
 
     def choices(self) -> list[Floats]:
         """For each dimension, the actions whose values are reported."""
         spans = self.high - self.low
         return [np.linspace(-1, 1, LEVELS) if self.continuous else np.arange(n + 1) for n in spans]
 
-    def q_values(self, rows: Floats, greedy: Floats) -> Floats:
-        """The Q of each dimension's `choices` in turn, with the other dimensions greedy.
+    def q_values(self, rows: Floats, sums: Floats) -> Floats:
+        """The Q of each dimension's `choices` in turn, with the others greedy for `sums`.
 
-        Given the greedy action this is linear, so `rows` may be sums or one tile's share.
+        Given those this is linear, so `rows` may be the same sums, or one tile's share of them.
         """
-        parts, values = self.parts(rows), []
         if self.continuous:
-            for d, (part, choices) in enumerate(zip(parts, self.choices(), strict=True)):
-                w = _squashed(choices - greedy[..., d, None])
-                values.append(part[..., SLOPE, None] * w + part[..., CURVE, None] * w * w)
-            return rows[..., :1] + np.concatenate(values, axis=-1)
-        chosen = np.take_along_axis(rows, self.firsts[:-1] + greedy.astype(np.int64), axis=-1)
+            own, whole = self._by_dimension(rows), self._by_dimension(sums)
+            limit = gate(0.0, whole[..., LOW:], -1.0, 1.0)
+            chosen = own[..., LOW] * (limit < 0) + own[..., HIGH] * (limit > 0)
+            features = _features(self.choices()[0], whole[..., MEAN, None])
+            parts = list(np.moveaxis((own[..., None, :] * features).sum(axis=-1), -2, 0))
+        else:
+            greedy, parts = self.firsts[:-1] + self.greedy(sums).astype(np.int64), self.parts(rows)
+            chosen = np.take_along_axis(rows, greedy, axis=-1)
         values = [part - chosen[..., d, None] for d, part in enumerate(parts)]
         return rows[..., :1] + chosen.sum(axis=-1, keepdims=True) + np.concatenate(values, axis=-1)
 
@@ -129,11 +136,27 @@ class Heads:
         _, firsts, offsets, scales, *_ = self.columns
         each = zip(firsts[:-1].tolist(), offsets, scales, self.low, self.high, strict=True)
         return tuple(
-            Linear(first + MEAN, scale, offset, low, high)
+            Linear(first + MEAN, scale, offset, low, high, gated=True)
             if self.continuous
             else Choice(first, np.arange(low, high + 1).astype(np.int64)[:, None])
             for first, offset, scale, low, high in each
         )
+
+    def _by_dimension(self, sums: Any) -> Floats:
+        """A Box's columns, (..., dimensions, SPAN)."""
+        return np.reshape(sums[..., 1 : self.firsts[-1]], (*sums.shape[:-1], len(self), SPAN))
+
+    def _gains(self, sums: Any) -> Floats:
+        """The advantage of each dimension's greedy action."""
+        if self.continuous:
+            return self._by_dimension(sums)[..., LOW:].max(axis=-1, initial=0.0)
+        return np.stack([part.max(axis=-1) for part in self.parts(sums)], axis=-1)
+
+
+def _features(action: Floats, mean: Floats) -> Floats:
+    """What each of a continuous dimension's columns counts for in this action's advantage."""
+    w = _squashed(action - mean.clip(-1.0, 1.0)) * (np.abs(action) < 1)
+    return np.stack(np.broadcast_arrays(w, w * w, 0.0, action <= -1, action >= 1), axis=-1)
 
 
 def _squashed(distance: Any) -> Any:
@@ -148,6 +171,13 @@ squash = inline(_squashed)
 @inline
 def clipped(action: float) -> float:
     return min(max(action, -1.0), 1.0)
+
+
+@inline
+def best_limit(sums: Rows, at: int) -> float:
+    """-1 or 1 if that limit of the dimension whose columns start `at` is better than μ, else 0."""
+    low, high = sums[at + LOW], sums[at + HIGH]
+    return 0.0 if max(low, high) <= 0.0 else -1.0 if low >= high else 1.0
 
 
 @inline

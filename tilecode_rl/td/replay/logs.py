@@ -53,7 +53,7 @@ def appended(rule: ReplayRule, state: Replay, rows: Buffer, cap: int) -> tuple[R
             "is learned from. Pass a larger buffer_size.",
             stacklevel=3,
         )
-        rows, count = Buffer(*(array[-most:] for array in rows)), most
+        rows, count = Buffer._make(array[-most:] for array in rows), most
     state = rule.with_room(state, count + SPARE_ROWS + 1)
     state = state._replace(counters=state.counters.copy())
     counters = state.counters[0]

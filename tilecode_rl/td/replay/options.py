@@ -7,8 +7,8 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl.td.options import OPTIONS, Option, optional, rate, share
 from tilecode_rl.tiling.defaults import FITTED_TILINGS
 
-HORIZON = 100  # Steps, where the time limit is long or there is none.
-SHORTEST_HORIZON = 10
+HORIZON = 100  # Steps: at first, and always where there is no time limit.
+SHORTEST_HORIZON, LONGEST_HORIZON = 10, 250
 DEFAULTS = {"alpha": 0.3, "lam": 0.5, "epsilon": 0.06}
 CONTINUOUS_LAM = 0.7  # With no maximum over actions, values spread more slowly.
 GENTLE = {"epsilon": 0.005, "noise": 0.15}  # In place of the defaults, after `learn_from`.
@@ -20,10 +20,19 @@ ROWS = {
     "epsilon": OPTIONS["epsilon"]._replace(
         help="The chance of starting a held random action. It falls as alpha does."
     ),
-    "gamma": OPTIONS["gamma"]._replace(help="The discount: 0.99, or less for a short time limit."),
+    "gamma": OPTIONS["gamma"]._replace(
+        help="The discount: 1 - 2 / time limit, within 0.9 to 0.996."
+    ),
+    "first_gamma": Option(
+        1.0, share, "X", "A lower discount to start from: 0.99, unless gamma is given."
+    ),
     "lam": OPTIONS["lam"]._replace(help="The weight of longer returns: 0.5, or 0.7 for a Box."),
     "noise": Option(
-        0.3, share, "X", "The noise on a Box action, as a share of half its range.", changeable=True
+        0.35,
+        share,
+        "X",
+        "The noise on a Box action, as a share of half its range.",
+        changeable=True,
     ),
     "replay_ratio": Option(
         32, partial(whole_number, low=0, high=1024), "N", "Replays a step.", changeable=True
@@ -40,9 +49,10 @@ ROWS = {
 def for_task(continuous: bool, limit: int | None, given: dict[str, Any]) -> dict[str, Any]:
     """The defaults that depend on the kind of action, and on the time limit."""
     own = OPTIONS["max_episode_steps"].check("max_episode_steps", given.get("max_episode_steps"))
-    limits = [steps for steps in (limit, own, 2 * HORIZON) if steps]
-    gamma = round(1 - 1 / max(min(limits) / 2, SHORTEST_HORIZON), 3)
-    return {"gamma": gamma} | ({"lam": CONTINUOUS_LAM} if continuous else {})
+    limit = min((steps for steps in (limit, own) if steps), default=2 * HORIZON)
+    gamma = round(1 - 1 / min(max(limit / 2, SHORTEST_HORIZON), LONGEST_HORIZON), 3)
+    discounts = {} if "gamma" in given else {"gamma": gamma, "first_gamma": 1 - 1 / HORIZON}
+    return discounts | ({"lam": CONTINUOUS_LAM} if continuous else {})
 
 
 def gentler(settings: dict[str, Any]) -> dict[str, Any]:

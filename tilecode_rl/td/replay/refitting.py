@@ -16,10 +16,10 @@ from tilecode_rl.td.replay.rows import Rows, aligned_zeros
 from tilecode_rl.td.replay.state import Replay
 from tilecode_rl.td.replay.steps import MAX_REWARD
 from tilecode_rl.td.replay.tilings import Tilings, fill_starts
-from tilecode_rl.td.replay.update import fill_sums, regress, replay_rows
+from tilecode_rl.td.replay.update import current_gamma, fill_sums, regress, replay_rows
 
 _WORK = 2**22  # Rows times tilings in one kernel call: about 0.05 s.
-_SMALL_REWARDS = 0.1  # The quantile of the rewards' sizes that sets the unit.
+_SMALL_REWARDS = 0.15  # The quantile of the rewards' sizes that sets the unit.
 
 
 def chunks(state: Replay, count: int) -> Iterator[slice]:
@@ -71,7 +71,7 @@ def change_unit(state: Replay, heads: Heads, sums: Rows, first: int) -> None:
     if sizes.max(initial=0) <= 1 / MAX_REWARD:
         return
     small = max(np.quantile(sizes[sizes > 0], _SMALL_REWARDS), 1e-6 * sizes.mean())
-    old, counters["unit"] = counters["unit"], small / max(1 - state.options[0]["gamma"], 1e-3)
+    old, counters["unit"] = counters["unit"], small / max(1 - current_gamma(state), 1e-3)
     if not old:
         return
     ratio, best = old / counters["unit"], heads.best(sums).astype(np.float64)

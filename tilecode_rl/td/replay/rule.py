@@ -28,7 +28,7 @@ class ReplayRule(Rule):
     """Owns the fitted tilings. The engine's own coder only checks each observation."""
 
     hooks = HOOKS
-    options = ("alpha", "gamma", "lam", "replay_ratio")
+    options = ("alpha", "gamma", "first_gamma", "lam", "replay_ratio")
 
     def __init__(
         self, flat: FlatSpace, heads: Heads, tilings: Tilings, settings: Mapping[str, Any]
@@ -47,7 +47,10 @@ class ReplayRule(Rule):
             counters,
             heads.columns,
             new_buffer(_FIRST_ROWS, self.flat.width, len(heads), n_masked),
-            *[missing] * 4,
+            tiler=missing,
+            table=missing,
+            average=missing,
+            starts=missing,
             allowed=np.ones(n_masked, np.bool_),
             sums=sums,
             change=change,

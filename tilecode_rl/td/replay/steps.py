@@ -7,7 +7,7 @@ from tilecode_rl.td.learner import BAD_REWARD, NO_ACTION, OK, Learner, Transitio
 from tilecode_rl.td.replay.buffer import LAST, STEP, TERMINAL
 from tilecode_rl.td.replay.state import Replay, state_of
 from tilecode_rl.td.replay.tilings import FARTHEST, find_starts
-from tilecode_rl.td.replay.update import replay, sweep
+from tilecode_rl.td.replay.update import discount, replay, sweep
 from tilecode_rl.td.rules.rule import Hooks
 
 BATCH = 64  # New rows between two replays.
@@ -46,7 +46,7 @@ def complete(state: Replay, row: int, reward: float, terminated: bool) -> float:
         counters.least_reward = min(counters.least_reward, reward)
         counters.most_reward = max(counters.most_reward, reward)
     if not counters.unit and abs(reward) > 1 / MAX_REWARD:  # Values have been 0 in any unit.
-        counters.unit = abs(reward) / max(1.0 - state.options[0].gamma, 1e-3)
+        counters.unit = abs(reward) / max(1.0 - discount(state.options[0], counters), 1e-3)
     counters.seen += 1
     if counters.fresh >= BATCH:
         newest = counters.rows - 1
@@ -69,7 +69,7 @@ def _average(state: Replay) -> None:
 
 @inline
 def _begin(learner: Learner, point: Floats) -> None:
-    append(state_of(learner), point, np.bool_(False))
+    append(state_of(learner), point, np.bool_(False))  # type: ignore[arg-type]  # No literal.
     state_of(learner).counters[0].held = 0
 
 
@@ -97,7 +97,7 @@ def _update(learner: Learner, step: Transition) -> int:
 def _room(learner: Learner) -> int:
     counters = state_of(learner).counters[0]
     free = len(state_of(learner).buffer.kinds) - counters.rows - SPARE_ROWS
-    return max(min(free, counters.fit_at - counters.seen), 0)  # type: ignore[no-any-return]
+    return max(min(free, counters.fit_at - counters.seen), 0)
 
 
 HOOKS = Hooks(_update, _begin, _observe, room=_room)

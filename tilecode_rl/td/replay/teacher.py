@@ -31,7 +31,7 @@ def labelled(policy: Any, binding: EnvBinding, seed: int) -> Demonstrations:
     near, shape = rng.choice(starts, _QUESTIONS), (_QUESTIONS, flat.width)
     points = near + rng.random((_QUESTIONS, 1)) * (rng.uniform(low, high, shape) - near)
     whole = flat.discrete
-    points[:, whole] = rng.integers(low[whole], high[whole] + 1, (_QUESTIONS, len(whole)))
+    points[:, whole] = np.floor(rng.uniform(low[whole], high[whole] + 1, (_QUESTIONS, len(whole))))
     actions = [np.ravel(act(_observation(flat.space, iter(point)))) for point in points]
     return Demonstrations(points, np.array(actions))
 

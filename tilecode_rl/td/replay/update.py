@@ -12,7 +12,18 @@ from typing import Any
 from tilecode_rl._jit import Ints, inline, kernel, noinline
 from tilecode_rl.td.draws import scheduled, uniform
 from tilecode_rl.td.replay.buffer import IMITATED, LAST, STEP, TERMINAL
-from tilecode_rl.td.replay.heads import CURVE, MEAN, SHARPNESS, SLOPE, best_column, clipped, squash
+from tilecode_rl.td.replay.heads import (
+    CURVE,
+    HIGH,
+    LOW,
+    MEAN,
+    SHARPNESS,
+    SLOPE,
+    SPAN,
+    best_column,
+    clipped,
+    squash,
+)
 from tilecode_rl.td.replay.rows import Rows, Starts, add_to_rows, prefetch, sum_rows
 from tilecode_rl.td.replay.state import Replay
 
@@ -20,7 +31,10 @@ STRETCH = 128  # Rows replayed in one backward sweep.
 PATIENCE = 5000  # Transitions before step sizes and exploration start to fall.
 GAP = 0.4  # The share of an action's shortfall that lowers its target (Baird's advantage learning).
 LOGGED_LAM = 0.5  # A logged step's λ, as a share of lam.
+WIDE_ANCHOR = 0.1  # A log that anchors less has tried most actions in most states.
+WIDE_EDGE = 0.7  # Its actions from here on stand for a limit, which it may never hit exactly.
 ACTOR_STEP = 0.02  # μ's step size, as a share of alpha.
+STEPS_A_HORIZON = 330  # Past `first_gamma`, the horizon grows by one step for each this many.
 _LARGEST = 1e30  # In the table, so that float32 cannot overflow.
 
 
@@ -40,6 +54,19 @@ def falling(line: Any, counters: Any) -> float:
     if line.start != line.end:
         return scheduled(line, counters.steps)
     return line.end * math.sqrt(PATIENCE / max(counters.seen, PATIENCE))
+
+
+def _discount(options: Any, counters: Any) -> Any:
+    """A short horizon is learned sooner, so it grows with experience (François-Lavet, 2015)."""
+    earned = 1.0 - STEPS_A_HORIZON / max(counters["seen"], 1)
+    return min(max(earned, options["first_gamma"]), options["gamma"])
+
+
+discount = inline(_discount)
+
+
+def current_gamma(state: Replay) -> float:
+    return float(_discount(state.options[0], state.counters[0]))
 
 
 @noinline
@@ -67,7 +94,8 @@ def sweep(state: Replay, first: int, last: int) -> float:
     sums, change, continuous = state.sums, state.change, state.columns.continuous
     n_active = buffer.starts.shape[1]
     step = falling(options.alpha, counters) / n_active
-    gamma, lam, per_unit = options.gamma, options.lam, 1.0 / counters.unit if counters.unit else 0.0
+    gamma, lam = discount(options, counters), options.lam
+    per_unit = 1.0 / counters.unit if counters.unit else 0.0
     # No return lies outside these, so that the maximum's upward bias cannot feed on itself.
     horizon = 1.0 / max(1.0 - gamma, 1e-12)
     lowest = (counters.least_reward * horizon + counters.least_final) * per_unit
@@ -76,6 +104,8 @@ def sweep(state: Replay, first: int, last: int) -> float:
     actor_step = (
         step * ACTOR_STEP * (min(counters.seen / PATIENCE, 1.0) ** 2 if counters.anchor else 1.0)
     )
+    # After a narrow log the policy only creeps: no action counts as a limit, to jump to.
+    own_edge, logged_edge = (1.0, WIDE_EDGE) if counters.anchor < WIDE_ANCHOR else (2.0, 2.0)
     following, errors = 0.0, 0.0
     for row in range(last, first - 1, -1):
         kind = buffer.kinds[row]
@@ -86,7 +116,8 @@ def sweep(state: Replay, first: int, last: int) -> float:
             for t in range(0, n_active, 16):
                 prefetch(buffer.starts, (row - 2) * n_active + t)
         sum_rows(state.table, buffer.starts[row], sums)
-        best, taken = _parabolas(state, row) if continuous else _advantages(state, row)
+        edge = own_edge if kind == STEP else logged_edge
+        best, taken = _continuous(state, row, edge) if continuous else _choices(state, row)
         value = min(max(expand(best), lowest), highest)
         if kind == LAST or row == last:
             following = value
@@ -95,16 +126,14 @@ def sweep(state: Replay, first: int, last: int) -> float:
         if kind != IMITATED:
             target = buffer.rewards[row] * per_unit + gamma * following
             held = compress(target)
-            error, better = (
-                held - taken - (0.0 if continuous else GAP * (best - taken)),
-                held > best,
-            )
+            error, better = held - taken, held > best
             counters.error_size += 1e-3 * (abs(error) - counters.error_size)
             errors += abs(error) * (1.0 - min(value, 0.0))
         anchor = 0.0 if kind == STEP else counters.anchor
         share = change[0] = step * error / len(state.columns.firsts)
         if continuous:
-            _change_parabolas(state, row, share, actor_step, better, anchor)
+            _change_parabolas(state, row, edge, share, actor_step, better, anchor)
+            _change_limits(state, row, edge, share)
         else:
             _change_advantages(state, row, share, step * anchor * counters.error_size)
         add_to_rows(state.table, buffer.starts[row], change)
@@ -114,14 +143,14 @@ def sweep(state: Replay, first: int, last: int) -> float:
 
 
 @inline
-def _advantages(state: Replay, row: int) -> tuple[float, float]:
-    """Q of the best action, and of the one taken."""
+def _choices(state: Replay, row: int) -> tuple[float, float]:
+    """Q of the best action, and of the one taken as advantage learning raises it."""
     sums, firsts, buffer = state.sums, state.columns.firsts, state.buffer
     best = taken = 1.0 * sums[0]
     for d in range(len(firsts) - 1):
         best += sums[best_column(sums, buffer.allowed[row], firsts[d], firsts[d + 1])]
         taken += sums[firsts[d] + int(buffer.actions[row, d])]
-    return best, taken
+    return best, taken + GAP * (best - taken)
 
 
 @inline
@@ -137,20 +166,40 @@ def _change_advantages(state: Replay, row: int, share: float, pull: float) -> No
 
 
 @inline
-def _parabolas(state: Replay, row: int) -> tuple[float, float]:
-    """Q of μ, and of the action taken."""
+def _continuous(state: Replay, row: int, edge: float) -> tuple[float, float]:
+    """The same for a Box. Advantage learning widens the gaps between μ and the limits alone."""
     sums, actions = state.sums, state.buffer.actions
     best = taken = 1.0 * sums[0]
     for d in range(actions.shape[1]):
-        at = 1 + 3 * d
-        w = squash(actions[row, d] - clipped(sums[at + MEAN]))
-        taken += sums[at + SLOPE] * w + sums[at + CURVE] * w * w
+        at, action, own = 1 + SPAN * d, actions[row, d], 0.0
+        if abs(action) < edge:
+            w = squash(action - clipped(sums[at + MEAN]))
+            taken += sums[at + SLOPE] * w + sums[at + CURVE] * w * w
+        else:
+            own = sums[at + (LOW if action < 0.0 else HIGH)]
+        gain = max(sums[at + LOW], sums[at + HIGH], 0.0)
+        best, taken = best + gain, taken + own + GAP * (gain - own)
     return best, taken
 
 
 @inline
+def _change_limits(state: Replay, row: int, edge: float, share: float) -> None:
+    """As for a choice among μ and the limits, where μ's own advantage is kept as a part of V.
+
+    So what μ loses, the limits gain on it, until they are tried.
+    """
+    change, actions = state.change, state.buffer.actions
+    for d in range(actions.shape[1]):
+        at, action = 1 + SPAN * d, actions[row, d]
+        own = share * (abs(action) < edge <= 1.0)
+        change[0] += own
+        change[at + LOW] = share * (action <= -edge) - own
+        change[at + HIGH] = share * (action >= edge) - own
+
+
+@inline
 def _change_parabolas(
-    state: Replay, row: int, share: float, step: float, better: bool, anchor: float
+    state: Replay, row: int, edge: float, share: float, step: float, better: bool, anchor: float
 ) -> None:
     """μ climbs the parabola, and nears an action that was logged or that did better than it.
 
@@ -160,12 +209,12 @@ def _change_parabolas(
     sums, change, actions = state.sums, state.change, state.buffer.actions
     noise = 0.7 * state.counters[0].error_size + 1e-30
     for d in range(actions.shape[1]):
-        at = 1 + 3 * d
+        at, inside = 1 + SPAN * d, abs(actions[row, d]) < edge
         slope, curve, mean = sums[at + SLOPE], sums[at + CURVE], sums[at + MEAN]
-        w = squash(actions[row, d] - clipped(mean))
+        w = squash(actions[row, d] - clipped(mean)) * inside
         climb = clipped(slope / (noise + 2.0 * abs(curve))) - 2.0 * (mean - clipped(mean))
         pull = SHARPNESS * (actions[row, d] - mean)
-        move = step * ((climb + better * pull) + anchor * pull) / (1.0 + anchor)
+        move = step * ((climb + 0.5 * (better and inside) * pull) + anchor * pull) / (1.0 + anchor)
         change[at + MEAN] = move
         change[at + CURVE] = 0.5 * share * w * w
         # The slope is that at μ, so it changes as μ moves along the parabola.
