@@ -94,7 +94,7 @@ def main() -> None:
         axes.minorticks_off()
         axes.legend(loc="lower right")
     header = ["Environment (expert)", "Learner", *(f"{n} episode{'s' * (n > 1)}" for n in counts)]
-    report.table("cloning-episodes", header, rows)
+    report.show(header, rows)
     report.figure("cloning_episodes", figure)
 
 

@@ -59,7 +59,7 @@ def main() -> None:
             rows.append(run(measure, stem.with_suffix(".csv")))
         rows.append(run(measure, stem.with_suffix(".npz")))
     header = ["File", "Rows", "Load, s", "Choose, s", "Fit the winner, s", "Peak memory, MB"]
-    report.table("cloning-scale", header, rows)
+    report.show(header, rows)
 
 
 if __name__ == "__main__":

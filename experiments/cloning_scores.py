@@ -84,7 +84,7 @@ def main() -> None:
     report = Report(__doc__, parser)
     seeds = HELD_OUT_SEEDS[:1] if report.quick else HELD_OUT_SEEDS
     header = ["Seed", "Pairs", "Sarsa", "Its clone", "Difference", "Agreement"]
-    report.table("cloning-own", header, own_rows(seeds, report.quick))
+    report.show(header, own_rows(seeds, report.quick))
     if report.args.data:
         header = ["File", "Environment", "Pairs", "Demonstrations", "Clone: median (range)"]
         header += ["Goal reached, worst seed", "Agreement", "Seconds"]

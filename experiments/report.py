@@ -29,11 +29,16 @@ class Report:
         if self.quick and not self.out:
             self.out = Path(tempfile.mkdtemp(prefix="tilecode-rl-"))
 
-    def table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-        """Replace what stands between `<!-- name -->` and `<!-- /name -->` in the docs."""
+    def show(self, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+        """Print a table, and return its text."""
         lines = [header, ["---"] * len(header), *rows]
         text = "".join("| " + " | ".join(map(str, line)) + " |\n" for line in lines)
         print(text, flush=True)
+        return text
+
+    def table(self, name: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+        """Replace what stands between `<!-- name -->` and `<!-- /name -->` in the docs."""
+        text = self.show(header, rows)
         if self.out:
             self.out.mkdir(parents=True, exist_ok=True)
             (self.out / f"{name}.md").write_text(text, encoding="utf-8")

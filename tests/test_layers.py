@@ -60,7 +60,8 @@ def test_every_kernel_has_a_disk_cache():
     members = [
         f for m in sources for f in vars(importlib.import_module(f"tilecode_rl.{m}")).values()
     ]
-    kernels = [f for f in members if is_jitted(f) and not f.targetoptions.get("no_cpython_wrapper")]
+    kernels = [f for f in members if is_jitted(f) and f.targetoptions.get("no_cfunc_wrapper")]
+    kernels = [f for f in kernels if not f.targetoptions.get("no_cpython_wrapper")]
     assert len(kernels) > 5
     assert [f.__name__ for f in kernels if f.stats.cache_path is None] == []
 

@@ -46,9 +46,6 @@ def noinline(function: F) -> F:
     return cast(F, numba.njit(**_BLOCK)(_named(function)))
 
 
-outline = noinline
-
-
 def kernel(function: F) -> F:
     """Compile and cache a function that Python calls.
 

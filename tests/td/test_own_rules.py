@@ -1,6 +1,7 @@
 """A user's rule is a full agent, and its mistakes are Python's errors."""
 
 import copy
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -55,6 +56,11 @@ def test_it_resumes_with_its_tables_once_it_is_handed_the_rule(tmp_path):
     for twin in twins:
         for found, expected in zip(twin.tables, whole.learn(1000 - whole.num_timesteps).tables):  # noqa: B905
             np.testing.assert_array_equal(found, expected)
+
+
+def test_a_file_of_format_2_resumes_with_its_tables():
+    agent = load(Path(__file__).parent.parent / "data" / "format_2" / "RuleAgent.npz", rule=RULE)
+    assert (agent.learn(50).tables.visits.sum(), agent.tables.ended[0]) == (2 * 500, 2)
 
 
 def test_its_options_can_be_swept():

@@ -34,8 +34,8 @@ def test_one_wrapper_outside_equals_a_wrapper_on_each_environment(sampler, space
 
 def test_a_batch_takes_one_kernel_call(monkeypatch):
     envs = VectorTileCodeObservation(gym.make_vec("CartPole-v1", 64))
-    calls, find = [], TileCoder._find
-    monkeypatch.setattr(TileCoder, "_find", lambda *pair: calls.append(1) or find(*pair))
+    calls, find = [], TileCoder.find
+    monkeypatch.setattr(TileCoder, "find", lambda *pair: calls.append(1) or find(*pair))
     envs.reset(seed=0)
     assert envs.step(np.zeros(64, int))[0].shape == (64, envs.coder.n_features)
     assert len(calls) == 2

@@ -110,6 +110,8 @@ ARGUMENTS = {
     "env": "A Gymnasium environment, or its id.",
     "rule": "An UpdateRule.",
     "policy": "A function of the observation, or anything with predict. None acts at random.",
+    "target_policy": "The policy whose values are learned, if it is not the one that acts.",
+    "options": "The rule's own options, and any of TileCoder's.",
     "preset": '"auto", a preset\'s name, or None for the plain textbook algorithm.',
     "coder": "A TileCoder, in place of coder_options.",
     "seed": "Fixes the result, however learn is split into calls.",

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel, outline
+from tilecode_rl._jit import Floats, Ints, inline, kernel, noinline
 from tilecode_rl._lanes import LANES, load, narrow_product, rolled, store, where_at_least
 
 # Statuses. `tiling.errors` turns REFUSED into a message.
@@ -111,7 +111,7 @@ def locate(grid: Grid, j: int, point: Floats) -> tuple[int, int, int, float]:
     return status, cell, 0 if cell + 1 == axis.period else cell + 1, fraction
 
 
-@outline
+@noinline
 def _position(axis: Any, edges: Floats, x: float, sine: float) -> tuple[int, float]:
     """A status, and the distance from the lower bound in tiles, for any value on any axis."""
     if axis.sine >= 0:
