@@ -4,7 +4,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import tilecode_rl
+from tilecode_rl._jit import inline, jit, kernel, noinline
 
 PACKAGE = Path(tilecode_rl.__file__).parent
 
@@ -42,3 +45,20 @@ def test_kernels_run_where_no_cache_folder_can_be_written(tmp_path):
     package = small_package(tmp_path)
     (blocked := package / "__pycache__").touch()  # A file in the way stops root too.
     assert answer(package, 7, HOME=str(blocked), XDG_CACHE_HOME=str(blocked)) == [b"7", b"0"]
+
+
+def test_other_compiled_code_can_call_a_block_that_a_kernel_has_optimised():
+    @inline
+    def wave(x):
+        return np.sin(x) + np.cos(x) * np.tan(x) + np.arctan(x) + np.tanh(x)
+
+    @noinline
+    def block(x, n):  # Too large for LLVM to inline twice.
+        for _ in range(n % 5):
+            x = wave(wave(wave(wave(wave(wave(wave(wave(x))))))))
+        return x
+
+    def twice(x, n):
+        return block(x, n) + block(2 * x, n + 1)
+
+    assert kernel(twice)(0.5, 3) == jit(twice)(0.5, 3)

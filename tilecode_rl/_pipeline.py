@@ -53,6 +53,9 @@ class _KernelLibrary(JITCodeLibrary):
         for function in self._final_module.functions:
             if not function.is_declaration and function.linkage == Linkage.linkonce_odr:
                 function.linkage = Linkage.internal
+                # LLVM may now change its arguments, and the loader would still hand it, by name,
+                # to any later code that calls the same block.
+                function.name += ".local"
         super()._optimize_final_module()
 
 
