@@ -57,6 +57,18 @@ def test_a_narrow_log_is_stayed_with_and_then_explored_gently(pid, noise):
     assert cost(agent, pid) < 1.3
 
 
+def test_after_a_narrow_log_the_limits_are_valued_as_they_are_learned(pid):
+    demos = logged(TANK, lambda obs, rng: np.clip(pid(obs) + rng.normal(), 0, 12), 10_000)
+    agent = ReplayQLearning(TANK, seed=0).learn_from(demos)
+    states = demos.observations[::100]
+    states = states[np.abs(agent.predict(states)[0][:, 0] - 6) < 5]  # The pump takes 0 to 12 V.
+    at_limits = agent.q_values(states)[:, [0, -1]]
+    assert not np.any(at_limits == agent.value(states)[:, None])
+    assert agent.explain(states[0]).q_values[[0, -1]] == pytest.approx(at_limits[0])
+    error = agent.update(states[0], [12.0], 0.0, None, True, False)
+    assert error == pytest.approx(-at_limits[0, 1])
+
+
 def test_a_log_with_no_rewards_is_imitated_and_not_forgotten():
     demos = replace(logged("CartPole-v1", balance, 3000), rewards=None)
     agent = ReplayQLearning("CartPole-v1", seed=0).learn_from(demos)

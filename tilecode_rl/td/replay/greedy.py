@@ -14,7 +14,7 @@ from tilecode_rl.td.replay.refitting import chunks, expanded
 from tilecode_rl.td.replay.rule import current
 from tilecode_rl.td.replay.state import Replay
 from tilecode_rl.td.replay.tilings import Tilings
-from tilecode_rl.td.replay.update import current_gamma
+from tilecode_rl.td.replay.update import WIDE_ANCHOR, current_gamma
 
 _BLOCK = 1024  # points
 
@@ -81,12 +81,12 @@ class Greedy(NamedTuple):
 
     def q_values(self, points: Floats) -> Floats:
         sums = self.sums(points)
-        return self._returns(self.heads.q_values(sums, sums))
+        return self._returns(self.heads.q_values(sums, sums, self._jumps))
 
     def td_error(
         self, point: Floats, action: Floats, reward: float, following: Floats | None, mask: Any
     ) -> float:
-        taken = float(self._returns(self.heads.taken(self.sums(point), action)))
+        taken = float(self._returns(self.heads.taken(self.sums(point), action, self._jumps)))
         later = 0.0 if following is None else float(self.value(following, mask))
         return reward + current_gamma(self.state) * later - taken
 
@@ -96,7 +96,7 @@ class Greedy(NamedTuple):
         lower, upper = (corner[:, : len(point)] for corner in corners)
         rows = state.average.reshape(-1, heads.width)[indices].astype(np.float64)
         action = heads.greedy(sums := self._masked(point, mask))
-        shares = heads.q_values(rows, sums[None])
+        shares = heads.q_values(rows, sums[None], self._jumps)
         q_values = self._returns(held := shares.sum(axis=0))
         # The table holds costs as logarithms, so each action's shares are scaled to its value.
         shares *= np.divide(q_values, held, out=np.zeros_like(held), where=held != 0)
@@ -109,6 +109,11 @@ class Greedy(NamedTuple):
             support += same[near].sum(axis=0)
         counts = visits, support
         return Explanation(heads.to_env(action), q_values, indices, lower, upper, shares, *counts)
+
+    @property
+    def _jumps(self) -> bool:
+        """Whether the limits' own advantages are learned. After a narrow log they stay at 0."""
+        return bool(self.state.counters[0]["anchor"] < WIDE_ANCHOR)
 
     def _masked(self, points: Floats, mask: Any) -> Floats:
         sums, allowed = self.sums(points), self.allowed(mask, points.shape[:-1])

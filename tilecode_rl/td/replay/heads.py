@@ -102,19 +102,19 @@ class Heads:
         """The greedy action's Q, as the table holds it."""
         return sums[..., 0] + self._gains(sums).sum(axis=-1)
 
-    def taken(self, sums: Floats, action: Floats) -> Floats:
-        """One action's Q in one state."""
+    def taken(self, sums: Floats, action: Floats, jumps: bool = True) -> Floats:
+        """One action's Q in one state. Unless the policy `jumps`, a limit lies on the parabola."""
         if not self.continuous:
             return sums[0] + sums[self.firsts[:-1] + action.astype(np.int64)].sum()
         columns = self._by_dimension(sums)
-        return sums[0] + (columns * _features(action, columns[:, MEAN])).sum()
+        return sums[0] + (columns * _features(action, columns[:, MEAN], jumps)).sum()
 
     def choices(self) -> list[Floats]:
         """For each dimension, the actions whose values are reported."""
         spans = self.high - self.low
         return [np.linspace(-1, 1, LEVELS) if self.continuous else np.arange(n + 1) for n in spans]
 
-    def q_values(self, rows: Floats, sums: Floats) -> Floats:
+    def q_values(self, rows: Floats, sums: Floats, jumps: bool = True) -> Floats:
         """The Q of each dimension's `choices` in turn, with the others greedy for `sums`.
 
         Given those this is linear, so `rows` may be the same sums, or one tile's share of them.
@@ -123,7 +123,7 @@ class Heads:
             own, whole = self._by_dimension(rows), self._by_dimension(sums)
             limit = gate(0.0, whole[..., LOW:], -1.0, 1.0)
             chosen = own[..., LOW] * (limit < 0) + own[..., HIGH] * (limit > 0)
-            features = _features(self.choices()[0], whole[..., MEAN, None])
+            features = _features(self.choices()[0], whole[..., MEAN, None], jumps)
             parts = list(np.moveaxis((own[..., None, :] * features).sum(axis=-1), -2, 0))
         else:
             greedy, parts = self.firsts[:-1] + self.greedy(sums).astype(np.int64), self.parts(rows)
@@ -153,10 +153,11 @@ class Heads:
         return np.stack([part.max(axis=-1) for part in self.parts(sums)], axis=-1)
 
 
-def _features(action: Floats, mean: Floats) -> Floats:
+def _features(action: Floats, mean: Floats, jumps: bool) -> Floats:
     """What each of a continuous dimension's columns counts for in this action's advantage."""
-    w = _squashed(action - mean.clip(-1.0, 1.0)) * (np.abs(action) < 1)
-    return np.stack(np.broadcast_arrays(w, w * w, 0.0, action <= -1, action >= 1), axis=-1)
+    low, high = (action <= -1) & jumps, (action >= 1) & jumps
+    w = _squashed(action - mean.clip(-1.0, 1.0)) * ~(low | high)
+    return np.stack(np.broadcast_arrays(w, w * w, 0.0, low, high), axis=-1)
 
 
 def _squashed(distance: Any) -> Any:

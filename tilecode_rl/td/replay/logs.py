@@ -1,6 +1,7 @@
 """Learning from another controller's steps: imitate it first, then improve where the log allows."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -58,7 +59,7 @@ def appended(rule: ReplayRule, state: Replay, rows: Buffer, cap: int) -> tuple[R
     state = state._replace(counters=state.counters.copy())
     counters = state.counters[0]
     first = int(counters["rows"])
-    for array, added in zip(state.buffer[:-1], rows[:-1], strict=True):
+    for array, added in zip(list[Any](state.buffer)[:-1], rows[:-1], strict=True):
         array[first : first + count] = added
     is_final = np.append(rows.kinds[1:] == TERMINAL, False)
     for name, rewards in (("reward", rows.rewards[~is_final]), ("final", rows.rewards[is_final])):

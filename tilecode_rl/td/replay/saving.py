@@ -1,5 +1,7 @@
 """Replay's part of an agent's file. Tiles are not stored, but found again from the points."""
 
+from typing import Any
+
 import numpy as np
 
 from tilecode_rl._checks import real_number, whole_number
@@ -42,7 +44,7 @@ def restored(
         real_number(name, counters[name], 0.0)
     arrays = [
         reader.array(name, blank.dtype, (rows, *blank.shape[1:]))
-        for name, blank in zip(_COLUMNS, state.buffer, strict=False)
+        for name, blank in zip(_COLUMNS, list[Any](state.buffer), strict=False)
     ]
     buffer = Buffer(*arrays, starts=np.zeros((rows, 0), np.uint32))  # type: ignore[misc]
     heads = rule.heads
