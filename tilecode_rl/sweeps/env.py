@@ -30,7 +30,7 @@ def env_factory(env: str | Env | Factory) -> Factory:
     return CloudpickleWrapper(_factory(env))
 
 
-def translating(make: Factory) -> Factory:
+def translated_factory(make: Factory) -> Factory:
     """Translate the environment once, for all the runs."""
     from tilecode_rl.translation.compile import compile_env
 
@@ -39,7 +39,7 @@ def translating(make: Factory) -> Factory:
     return make if fast is env else CloudpickleWrapper(functools.partial(copy.deepcopy, fast))
 
 
-def lending(env: Env) -> Factory:
+def shared_factory(env: Env) -> Factory:
     """One environment for all the runs of a sweep in which none steps it."""
     return lambda: env
 

@@ -37,7 +37,7 @@ class SweepPlan(NamedTuple):
     settings: list[dict[str, Any]]
     seeds: list[int]
 
-    def place(self, run: int) -> tuple[int, int]:
+    def setting_and_seed(self, run: int) -> tuple[int, int]:
         """The position of a run's setting, and its seed."""
         setting, seed = divmod(run, len(self.seeds))
         return setting, self.seeds[seed]
@@ -54,10 +54,10 @@ class SweepPlan(NamedTuple):
     def table(self, outcomes: Mapping[int, Outcome], *, curves: bool = False) -> pd.DataFrame:
         """A row per finished run, in order."""
         runs = sorted(outcomes)
-        places = [self.place(run) for run in runs]
-        table = self.options().iloc[[setting for setting, _ in places]].reset_index(drop=True)
+        pairs = [self.setting_and_seed(run) for run in runs]
+        table = self.options().iloc[[setting for setting, _ in pairs]].reset_index(drop=True)
         table.insert(0, "run", runs)
-        table["seed"] = [seed for _, seed in places]
+        table["seed"] = [seed for _, seed in pairs]
         scored = any(OWN_SCORE in outcome for outcome in outcomes.values())
         for name in (*SCORES, *[OWN_SCORE] * scored, *(CURVES if curves else ())):
             table[name] = pd.Series([outcomes[run].get(name, np.nan) for run in runs])
@@ -109,7 +109,7 @@ def read_header(folder: Path) -> dict[str, Any]:
         header = json.loads((folder / PLAN).read_bytes())
         newer = header["format_version"] > FORMAT_VERSION
         if not newer:
-            SweepPlan(header["grid"], header["seeds"]).place(0)
+            SweepPlan(header["grid"], header["seeds"]).setting_and_seed(0)
             SweepPlan(header["grid"], header["seeds"]).options()
     except (ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError) as error:
         raise ValueError(

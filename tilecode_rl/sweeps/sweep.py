@@ -17,8 +17,8 @@ from tilecode_rl.sweeps.env import (
     describe_env,
     env_factory,
     is_translation,
-    lending,
-    translating,
+    shared_factory,
+    translated_factory,
 )
 from tilecode_rl.sweeps.folder import CURVES, Outcome, SweepPlan
 from tilecode_rl.sweeps.grid import (
@@ -111,7 +111,7 @@ def sweep(
     require_distinct(settings)
     make_env = make_real = env_factory(env)
     if all((options | setting).get("backend") == "compiled" for setting in settings):
-        make_env = translating(make_real)
+        make_env = translated_factory(make_real)
     with contextlib.closing(make_env()) as sample:
         shares = executor is None and score is None and len(settings) <= _MOST_SHARED
         trials = [_try_setting(sample, setting, options, shares) for setting in settings]
@@ -132,13 +132,13 @@ def sweep(
         outcomes = folder.resume(curves=curves)
 
     total = len(settings) * len(seeds)
-    missing = [(run, *plan.place(run)) for run in range(total) if run not in outcomes]
+    missing = [(run, *plan.setting_and_seed(run)) for run in range(total) if run not in outcomes]
     if callback:
         callback(len(outcomes), total)
     if missing:
         compiled = all(trial.compiled for trial in trials)
         if all(trial.shared for trial in trials):  # Making them would be a quarter of a short run.
-            make_env = lending(make_env())
+            make_env = shared_factory(make_env())
         with stop_token() as token:
             shared: dict[str, Any] = {"budget": budget, "token": token, "score": score}
             jobs = (

@@ -72,7 +72,7 @@ class SweepWriter:
 
     def add(self, run: int, outcome: Outcome) -> None:
         """Keep a run that has just ended."""
-        setting, seed = self._plan.place(run)
+        setting, seed = self._plan.setting_and_seed(run)
         # Logged first: a run that is repeated replaces its events, and a finished one is not.
         log_run(self._log_folder(setting) / f"seed_{seed}", self._hyperparameters[setting], outcome)
         scores = {name: value for name, value in outcome.items() if name not in CURVES}

@@ -3,16 +3,15 @@
 import contextlib
 import copy
 import secrets
-import warnings
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import gymnasium as gym
 import numpy as np
 
 from tilecode_rl import progress
-from tilecode_rl._checks import known_options, one_of, whole_number
+from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._jit import Floats, Ints
 from tilecode_rl.environments.binding import EnvBinding, HasEnv
 from tilecode_rl.environments.limits import time_limit
@@ -20,19 +19,20 @@ from tilecode_rl.environments.registry import make_env
 from tilecode_rl.storage import PathLike, Saved, write_model
 from tilecode_rl.td import reports, saving, training
 from tilecode_rl.td.actions import Actions
-from tilecode_rl.td.diagnostics import EndlessCheck, RangeCheck
+from tilecode_rl.td.diagnostics import EndlessCheck, RangeCheck, check_not_overridden
 from tilecode_rl.td.engine import Engine
+from tilecode_rl.td.has_settings import HasSettings
 from tilecode_rl.td.keep_best import BestCheckpoint
 from tilecode_rl.td.loops.backend import Backend, Loop
 from tilecode_rl.td.loops.gymnasium import Behaviour
 from tilecode_rl.td.policies.policy import Policy
 from tilecode_rl.td.presets import PRESETS, preset_for
 from tilecode_rl.td.rules.rule import Rule
-from tilecode_rl.td.settings import Kind, Settings, checked, in_force, resolve
+from tilecode_rl.td.settings import checked, resolve
 from tilecode_rl.td.state import Tables
 from tilecode_rl.td.tensorboard_log import TensorBoardLog
 from tilecode_rl.td.turns import Turns
-from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder, coder_for
+from tilecode_rl.tiling.coder import TileCoder, coder_for
 from tilecode_rl.tiling.defaults import GENERAL_HASH_SIZE, WIDE
 
 if TYPE_CHECKING:
@@ -41,16 +41,14 @@ if TYPE_CHECKING:
 # Each use of the seed has a stream of its own, so no training episode is one that `evaluate` plays.
 CHOICES, EPISODES, SCORING, PREDICTIONS, FITTING = range(5)
 _COPIED_EPISODES = 2**14
-_OURS = "tilecode_rl."
 
 
-class Agent(HasEnv):
+class Agent(HasEnv, HasSettings):
     """A table of weights on tiles, which a TD rule trains on an environment.
 
     A subclass has an `agent_class` decorator, passes its arguments to `_setup`, and has `_method`.
     """
 
-    kind: ClassVar[Kind]
     _user_episode = False  # Whether `start`, not `learn`, began the running episode.
     _has_looped = False
 
@@ -74,7 +72,7 @@ class Agent(HasEnv):
         engine = self._engine
         with self._turns.learning(), contextlib.ExitStack() as stack:
             self._check_can_learn()
-            self._check_not_overridden()
+            check_not_overridden(self)
             if total_timesteps is None and episodes is None:
                 total_timesteps = engine.settings["total_timesteps"]
             last_step = training.count_after(engine.steps, "total_timesteps", total_timesteps)
@@ -107,21 +105,8 @@ class Agent(HasEnv):
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         """Learn on another environment, of the same spaces, from the next step on."""
         with self._turns:
-            self._checkpoint.answering()
+            self._checkpoint.acting_tables()
             self._backend.attach(env)
-
-    def set_options(self, **options: Any) -> None:
-        """Change `alpha` or `epsilon` from the next step on. `agent.alpha = 0.1` does the same.
-
-        A `Schedule` counts from the agent's first step, not from this one.
-        """
-        rows = self.kind.options
-        known_options(options, rows)
-        if fixed := [name for name in options if not rows[name].changeable]:
-            free = ", ".join(name for name, row in rows.items() if row.changeable)
-            raise ValueError(f"{fixed[0]} is fixed when the agent is made. Only {free} can change.")
-        with self._turns:
-            self._engine.set_options({n: rows[n].check(n, v) for n, v in options.items()})
 
     @property
     def backend(self) -> str:
@@ -136,12 +121,6 @@ class Agent(HasEnv):
     @property
     def coder(self) -> TileCoder:
         return self._tables.coder
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        """What was resolved, in JSON's values. `coder.to_dict()` has the whole tiling."""
-        learning = copy.deepcopy(in_force(self.kind, self._engine.settings))
-        return Settings(learning | self._tiling_settings())
 
     @property
     def weights(self) -> Floats:
@@ -206,31 +185,6 @@ class Agent(HasEnv):
         with self._turns:
             return self._revive, (copy.deepcopy(self._capture()), self._binding.attached)
 
-    if not TYPE_CHECKING:  # A checker would take any name for an attribute.
-
-        def __getattr__(self, name: str) -> Any:
-            if "_engine" in vars(self) and name in self._engine.settings.keys() - {"seed"}:
-                return self.settings.get(name, self._engine.settings[name])
-            return object.__getattribute__(self, name)
-
-        def __setattr__(self, name: str, value: Any) -> None:
-            """An assignment to an option works or raises: it is never ignored."""
-            if name[0] == "_" or "_engine" not in vars(self) or not self._is_option(name):
-                return object.__setattr__(self, name, value)
-            row = self.kind.options.get(name)
-            if row and row.changeable and value is not None:
-                vars(self).pop(name, None)
-                return self.set_options(**{name: value})
-            if type(self).__name__ == self.kind.name:
-                raise ValueError(f"{name} is fixed when the agent is made. Make another agent.")
-            if value is not None and repr(value) != repr(self.settings.get(name)):
-                # A subclass may keep an attribute of its own under that name.
-                warnings.warn(f"Assigning {name} does not change how it learns.", stacklevel=2)
-            return object.__setattr__(self, name, value)
-
-    def _is_option(self, name: str) -> bool:
-        return name in self._engine.settings or name in CODER_OPTIONS
-
     # What a kind of agent decides.
 
     def _method(self, settings: Mapping[str, Any]) -> tuple[Rule, Policy]:
@@ -245,16 +199,6 @@ class Agent(HasEnv):
     def _behaviour(self) -> Behaviour | None:
         """What acts on the Gymnasium loop, if not the policy."""
         return None
-
-    def _tiling_settings(self) -> dict[str, Any]:
-        tiling = {k: v for k, v in self.coder.to_dict().items() if v and k != "offsets"}
-        if len(tiling["groups"]) == 1:
-            tiling["n_tilings"] = tiling["n_tilings"][0]
-            if len(tiling["groups"][0]) == len(tiling["low"]):
-                del tiling["groups"]
-        if np.ndim(tiling["n_tiles"]) == 1 and len(set(tiling["n_tiles"])) == 1:
-            tiling["n_tiles"] = tiling["n_tiles"][0]
-        return tiling
 
     # What all kinds share.
 
@@ -308,8 +252,8 @@ class Agent(HasEnv):
         """The weights that act."""
         if self._checkpoint.latest_wins is None:
             with self._turns:
-                return self._checkpoint.answering()
-        return self._checkpoint.answering()
+                return self._checkpoint.acting_tables()
+        return self._checkpoint.acting_tables()
 
     def _seed(self, *stream: int) -> int:
         sequence = np.random.SeedSequence(self._root_seed, spawn_key=stream)
@@ -338,22 +282,6 @@ class Agent(HasEnv):
     def _check_can_learn(self) -> None:
         self._engine.check_sound()
 
-    def _check_not_overridden(self) -> None:
-        for name in ("start", "step", "update"):
-            method = getattr(self, name, None)
-            is_ours = any(
-                name in vars(k) for k in type(self).__mro__ if k.__module__.startswith(_OURS)
-            )
-            if (
-                is_ours
-                and callable(method)
-                and not getattr(method, "__module__", "").startswith(_OURS)
-            ):
-                raise ValueError(
-                    f"learn runs compiled code, which would bypass {type(self).__name__}.{name}. "
-                    "Call it from your own loop, or write your rule for RuleAgent."
-                )
-
     def _capture(self, path: Path | None = None) -> Saved:
         header = {
             "settings": dict(self._engine.settings),
@@ -363,7 +291,7 @@ class Agent(HasEnv):
         }
         saved = Saved(self.kind.name, header, {})
         saving.store_engine(saved, self._engine)
-        self._checkpoint.answering()
+        self._checkpoint.acting_tables()
         saving.store_checkpoint(saved, self._checkpoint, self._engine.tables.coder)
         saving.store_backend(saved, self._backend)
         return saved

@@ -1,4 +1,4 @@
-"""Warnings for what would otherwise be a bad score with no word why."""
+"""Warnings and refusals for what would otherwise be a bad score with no word why."""
 
 import math
 import warnings
@@ -11,6 +11,7 @@ from tilecode_rl.td.state import Tables
 
 _SAMPLES, _SPACING = 24, 41  # The spacing is prime, so as not to beat with a time limit.
 _LONG_EPISODE = 2000
+_OURS = "tilecode_rl."
 _NARROW = 0.01  # Of a dimension's range: less than tilings of the default size resolve.
 
 
@@ -92,3 +93,16 @@ def warn_if_untried(engine: Engine, tables: Tables, point: Floats, action: int) 
         stacklevel=3,
     )
     return True
+
+
+def check_not_overridden(agent: object) -> None:
+    """Refuse an agent whose user has replaced one of our methods that `learn` never calls."""
+    ours = [kind for kind in type(agent).__mro__ if kind.__module__.startswith(_OURS)]
+    for name in ("start", "step", "update"):
+        method = getattr(agent, name, None)
+        is_users = callable(method) and not getattr(method, "__module__", "").startswith(_OURS)
+        if is_users and any(name in vars(kind) for kind in ours):
+            raise ValueError(
+                f"learn runs compiled code, which would bypass {type(agent).__name__}.{name}. "
+                "Call it from your own loop, or write your rule for RuleAgent."
+            )

@@ -23,15 +23,15 @@ class BestCheckpoint:
         self._is_stale = False  # Whether the copy is known to be for another task.
         self.latest_wins: bool | None = False  # None: they have not been compared yet.
 
-    def answering(self) -> Tables:
-        """The copy, or the latest weights if they do better. Training is none the wiser."""
+    def acting_tables(self) -> Tables:
+        """The copy, or the latest weights if they do better. Scoring changes no training."""
         if self.best and self.latest_wins is None:
             score = self._score_latest()
             self.latest_wins = self._is_stale if score is None else score > self.score
         return self.best if self.best and not self.latest_wins else self._engine.tables
 
     def training_stopped(self) -> None:
-        """Have the next answer consider the steps since the last scoring."""
+        """Have `acting_tables` consider the steps since the last scoring."""
         is_new = self._engine.steps > self.checked_at or self.score == LOWEST
         self.latest_wins = None if is_new and not self._engine.diverged else False
 

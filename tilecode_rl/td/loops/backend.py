@@ -70,7 +70,7 @@ class Backend:
     def is_unchanged(self) -> bool:
         """A quick look, between two chunks: whether the loop may go on as it is."""
         if isinstance(self.loop, GymnasiumLoop):
-            return not self.loop.look()
+            return not self.loop.check_for_changes()
         return self.loop is not None and self._seen == snapshot(self._binding.env)
 
     def renew(self, engine: Engine, behaviour: Behaviour | None, seed: int) -> bool:
@@ -79,9 +79,9 @@ class Backend:
         self.reason = self._why_gymnasium(env)
         if self.reason:
             if isinstance(loop, GymnasiumLoop):
-                return loop.look()
+                return loop.check_for_changes()
             self.loop = GymnasiumLoop(engine, env, behaviour, seed)
-            self.loop.look()
+            self.loop.check_for_changes()
         else:
             simulator, self._seen = self._find_simulator(engine), snapshot(env)
             if simulator is None:

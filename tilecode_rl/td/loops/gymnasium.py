@@ -36,7 +36,7 @@ class GymnasiumLoop:
         self._in_step = False  # Whether the environment is where the engine's episode is.
         self._moving: set[Any] = set()  # The attributes that resets and steps write.
 
-    def look(self) -> bool:
+    def check_for_changes(self) -> bool:
         """Catch up with what others did to the environment. Return whether a setting changed."""
         now = snapshot(self._env)
         before, self._seen = self._seen or now, now
