@@ -1,22 +1,19 @@
-"""What the wrappers cost a step, and what `indices` costs a point. All figures are CPU time."""
+"""What the wrappers cost a step. All figures are CPU time."""
 
 import functools
 import time
 import timeit
 from collections.abc import Callable, Sequence
-from importlib.util import find_spec
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from report import Report
 
-from tilecode_rl import TileCodeObservation, TileCoder, VectorTileCodeObservation
+from tilecode_rl import TileCodeObservation, VectorTileCodeObservation
 
 ENV_ID = "MountainCar-v0"
 N_ENVS = 64
-SIZES = ((2, 8), (4, 16), (6, 32))  # dimensions, tilings
-BATCH = 1000
 
 
 def seconds_a_call(jobs: Sequence[Callable[[], Any]], calls: int, rounds: int) -> list[float]:
@@ -55,29 +52,11 @@ def wrapper_rows(rounds: int) -> list[list[str]]:
     return rows
 
 
-def coder_row(width: int, n_tilings: int, rounds: int) -> list[str]:
-    coder = TileCoder([0] * width, [1] * width, n_tilings=n_tilings, n_tiles=8)
-    points = np.random.default_rng(0).random((BATCH, width))
-    jobs = [functools.partial(coder.indices, points[0])]
-    if find_spec("PyFixedReps"):
-        import PyFixedReps
-
-        config = PyFixedReps.TileCoderConfig(tiles=8, tilings=n_tilings, dims=width)
-        jobs.append(functools.partial(PyFixedReps.TileCoder(config).get_indices, points[0]))
-    ours, *peer = seconds_a_call(jobs, 500, 5 * rounds)
-    (batch,) = seconds_a_call([functools.partial(coder.indices, points)], 20, rounds)
-    versus = [f"{peer[0] * 1e6:.2f}", f"{peer[0] / ours:.1f}"] if peer else ["not installed", ""]
-    return [f"{width} × {n_tilings}", f"{ours * 1e6:.2f}", *versus, f"{batch / BATCH * 1e6:.3f}"]
-
-
 def main() -> None:
     report = Report(__doc__)
     rounds = 2 if report.quick else 60
     header = ["Environments", "Bare steps a second", "Index output", "Dense output"]
     report.table("wrapper-speed", header, wrapper_rows(rounds))
-    header = ["Dimensions × tilings", "One point, µs", "PyFixedReps, µs", "Times as fast"]
-    rows = [coder_row(*size, rounds) for size in SIZES]
-    report.table("coder-speed", [*header, "In a batch, µs a point"], rows)
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ def main() -> None:
     left.set(xlabel="Samples (millions)", ylabel="Training time (s)", xlim=0, ylim=0)
     right.set(xlabel="Samples (millions)", ylabel="Model's memory (MB)", yscale="log", xlim=0)
     left.legend()
-    report.table("kata-scaling", ["Set", "Samples", "µs a sample", "Visited tiles", "MB"], rows)
+    report.show(["Set", "Samples", "µs a sample", "Visited tiles", "MB"], rows)
     report.figure("kata_scaling", figure)
 
 

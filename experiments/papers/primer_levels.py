@@ -88,7 +88,7 @@ def fit(report: Report, grid: NDArray[Any]) -> None:
     top.colorbar(image, ax=pictures, label="Output")
     curves.set(xlabel="Pass", ylabel="Mean squared error")
     curves.legend(ncols=5)
-    report.table("primer-fit", ["Levels", "Weights", "RMS error", "Least squares"], rows)
+    report.show(["Levels", "Weights", "RMS error", "Least squares"], rows)
     report.figure("primer_fit", figure)
 
 

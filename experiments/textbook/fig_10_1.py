@@ -36,4 +36,4 @@ for episode in episodes:
     rows.append([f"{episode:,}", f"{np.mean(peaks):.0f}", spread, REFERENCE[episode]])
 
 report.figure("fig_10_1", figure)
-report.table("fig_10_1", ["Episode", "Mean peak", "Range over runs", "Reference, one run"], rows)
+report.show(["Episode", "Mean peak", "Range over runs", "Reference, one run"], rows)

@@ -38,4 +38,4 @@ for alpha, runs in results.groupby("alpha"):
         rows.append(
             [alpha, f"{first}–{last}", ours, reference, f"{steps.mean() / reference - 1:+.1%}"]
         )
-report.table("fig_10_2", ["α", "Episodes", "Steps per episode", "Reference", "Difference"], rows)
+report.show(["α", "Episodes", "Steps per episode", "Reference", "Difference"], rows)

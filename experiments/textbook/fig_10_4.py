@@ -32,4 +32,4 @@ for n, (reference, its_alpha) in REFERENCE.items():
     best = n, means[n].idxmin()
     ours = f"{means[best]:.1f} ± {errors[best]:.1f} ({best[1]})"
     rows.append([n, ours, f"{reference} ({its_alpha})", f"{means[best] / reference - 1:+.1%}"])
-report.table("fig_10_4", ["n", "Least steps per episode (α)", "Reference (α)", "Difference"], rows)
+report.show(["n", "Least steps per episode (α)", "Reference (α)", "Difference"], rows)

@@ -36,4 +36,4 @@ for lam, (reference, its_alpha) in REFERENCE.items():
     best = lam, means[lam].idxmin()
     ours = f"{means[best]:.1f} ± {errors[best]:.1f} ({best[1]})"
     rows.append([lam, ours, f"{reference} ({its_alpha})", f"{means[best] / reference - 1:+.1%}"])
-report.table("fig_12_10", ["λ", "Least steps per episode (α)", "Reference (α)", "Difference"], rows)
+report.show(["λ", "Least steps per episode (α)", "Reference (α)", "Difference"], rows)

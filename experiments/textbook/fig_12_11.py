@@ -34,5 +34,5 @@ for trace, references in REFERENCE.items():
         rows.append([trace, alpha, ours, reference, f"{mean / reference - 1:+.1%}"])
     best, failing = means[trace].idxmax(), means[trace].index[means[trace].isna()]
     limits.append([trace, f"{means[trace, best]:.1f} ({best})", min(failing, default="none")])
-report.table("fig_12_11", ["Trace", "α", "Return per episode", "Reference", "Difference"], rows)
+report.show(["Trace", "α", "Return per episode", "Reference", "Difference"], rows)
 report.table("fig_12_11_best", ["Trace", "Best return (α)", "Least α with a failed run"], limits)

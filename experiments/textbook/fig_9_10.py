@@ -49,4 +49,4 @@ for n, (reference, its_error) in REFERENCE.items():
     final = curves[n][:, -1]
     ours, difference = f"{final.mean():.4f} ± {sem(final):.4f}", final.mean() / reference - 1
     rows.append([n, ours, f"{reference} ± {its_error}", f"{difference:+.1%}"])
-report.table("fig_9_10", ["Tilings", "Final RMS error", "Reference", "Difference"], rows)
+report.show(["Tilings", "Final RMS error", "Reference", "Difference"], rows)

@@ -75,7 +75,7 @@ class ReplayQLearning(ActingAgent):
         """Learn from logged steps, or start as a copy of a policy. It takes no step in `env`.
 
         The agent imitates, and then improves on what it imitated as far as the rewards show.
-        `learn` goes on from there, and explores gently unless you chose `epsilon` and `noise`.
+        `learn` goes on from there, and explores gently unless you changed `epsilon` and `noise`.
 
         Args:
             source: `Demonstrations`, a clone, or a function from an observation to an action.
