@@ -1,6 +1,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -108,3 +109,12 @@ def test_an_agent_with_no_spaces_says_what_to_do():
         ReplayQLearning(None).predict([0.0])
     with pytest.raises(ValueError, match="load_demonstrations"):
         ReplayQLearning(None).learn_from(balance)
+
+
+def test_an_agent_opens_again_wherever_its_space_lies(tmp_path):
+    space = gym.spaces.Box(np.float32([90, -110]), np.float32([110, -90]))
+    offset = np.float32([100, -100])
+    env = gym.wrappers.TransformObservation(make_env("MountainCar-v0"), offset.__add__, space)
+    agent = ReplayQLearning(env, seed=0).learn(300)
+    agent.save(tmp_path / "a.npz")
+    assert np.array_equal(load(tmp_path / "a.npz").q_values(offset), agent.q_values(offset))

@@ -306,7 +306,9 @@ class Agent(HasEnv, HasSettings):
         header, given = saved.header, saved.header["settings"]
         self._binding = EnvBinding.from_header(header["environment"])
         self._backend = Backend(self._binding, header["environment"]["backend"])
-        coder = coder_for(self.observation_space, saving.read_coder(saved), {})
+        coder = saving.read_coder(saved)
+        if len(coder.low) != self._binding.flat.width:  # Its range may be a mere placeholder.
+            raise ValueError("the coder is for another observation")
         origin = {"preset": given["preset"], "seed": whole_number("seed", given["seed"], 0)}
         scheme = {"offsets": str(given["offsets"])} if "offsets" in given else {}
         self._assemble(coder, origin | checked(self.kind, given) | scheme)
