@@ -11,7 +11,7 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._jit import Floats
-from tilecode_rl.environments.binding import outline
+from tilecode_rl.environments.binding import EnvBinding, outline
 from tilecode_rl.environments.registry import make_env
 from tilecode_rl.environments.stepping import find_mask, reset_env, step_env
 
@@ -150,6 +150,9 @@ def _own(value: Any) -> Any:
 
 def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:
     """Refuse a policy for another task, which might otherwise score in silence."""
+    if getattr(policy, "spaces_inferred", False):
+        EnvBinding(policy.observation_space, policy.action_space, inferred=True).fitting(env)
+        return
     actions = getattr(policy, "action_space", env.action_space)
     seen = outline(getattr(policy, "observation_space", env.observation_space))
     if actions != env.action_space or seen != outline(env.observation_space):

@@ -5,7 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tilecode_rl import Demonstrations, ReplayQLearning, evaluate, load
+from tilecode_rl import Demonstrations, ReplayQLearning, clone_behaviour, evaluate, load
 from tilecode_rl.environments.registry import make_env
 
 TANK = "two_tank:TwoTank-v0"
@@ -118,3 +118,35 @@ def test_an_agent_opens_again_wherever_its_space_lies(tmp_path):
     agent = ReplayQLearning(env, seed=0).learn(300)
     agent.save(tmp_path / "a.npz")
     assert np.array_equal(load(tmp_path / "a.npz").q_values(offset), agent.q_values(offset))
+
+
+@pytest.mark.parametrize(
+    "fit", [clone_behaviour, lambda demos: ReplayQLearning(None, seed=0).learn_from(demos)]
+)
+@pytest.mark.parametrize(
+    ("task", "behaviour"),
+    [
+        ("Pendulum-v1", lambda _, rng: rng.uniform(-1, 0.5, 1)),
+        ("MountainCar-v0", lambda _, rng: rng.integers(1, 3)),
+    ],
+)
+def test_what_learned_with_no_environment_is_scored_on_its_own_alone(
+    fit, task, behaviour, tmp_path
+):
+    demos = logged(task, behaviour, 300)
+    policy = fit(demos)
+    policy.save(tmp_path / "a.npz")
+    attached = load(tmp_path / "a.npz", env=task)
+    attached.save(tmp_path / "b.npz")
+    again = load(tmp_path / "b.npz")
+    assert evaluate(policy, task, n_episodes=1) == evaluate(again, again.env, n_episodes=1)
+    if hasattr(attached, "learn"):
+        attached.learn(300)
+    far = replace(demos, observations=demos.observations + 50)
+    far = replace(far, next_observations=demos.next_observations + 50)
+    strong = replace(demos, actions=demos.actions + 3)
+    for stranger, env in ((policy, "CartPole-v1"), (fit(far), task), (fit(strong), task)):
+        with pytest.raises(ValueError, match="demonstrations map"):
+            evaluate(stranger, env, n_episodes=1)
+        with pytest.raises(ValueError, match="demonstrations map"):
+            stranger.set_env(env)

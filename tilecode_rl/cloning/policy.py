@@ -113,6 +113,10 @@ class ClonedPolicy(HasEnv):
             )
         columns, labels = np.arange(width)[None], self.observation_labels
         order = in_order("observation", columns, labels, binding.observation_space)[0]
+        logged: Any = self.observation_space
+        if isinstance(logged, gym.spaces.Box):
+            logged = gym.spaces.Box(logged.low[order], logged.high[order], dtype=np.float64)
+        EnvBinding(logged, self.action_space).check_could_have_logged(binding.env, same_form=False)
         kind, centre, matrix = self.levels.inputs
         self.levels = self.levels._replace(inputs=Inputs(kind, centre[order], matrix[order]))
         self._binding, self.observation_labels = binding, None
@@ -225,6 +229,7 @@ class ClonedPolicy(HasEnv):
         seed = whole_number("seed", header["seed"], 0)
         if (labels := header.get("observation_labels")) is not None:
             labels = tuple(str(labels[position]) for position in range(width))
+            binding.inferred = True
         policy = cls(binding, Levels(inputs, tables, widths), choices, seed, labels)
         policy.report = CloneReport(
             Candidate(**header["chosen"]),
