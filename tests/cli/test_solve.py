@@ -70,3 +70,21 @@ def test_a_killed_search_resumes_with_what_was_left(cli):
 def test_a_mistake_is_explained_and_leaves_nothing(cli, flags, cause):
     assert cause in cli.refusal(f"solve {flags}")
     assert {file.name for file in Path().iterdir()} <= {"hall.py", "__pycache__"}
+
+
+def test_a_log_with_its_own_column_names_is_read_as_told(cli):
+    rows = [f"7,{90 + step % 9},{step % 2 + 0.5},-1" for step in range(60)]
+    Path("log.csv").write_text("\n".join(["batch,heat,valve,reward", *rows]))
+    assert "--action" in cli.refusal("solve --from log.csv")
+    assert "describe a log" in cli.refusal("solve CartPole-v1 --action valve")
+    result = cli("solve --from log.csv --observation heat --action valve --out a")
+    assert "Observation (width 1): heat" in result.stderr
+    assert "no step in the environment" in result.stdout
+    assert 0.5 <= load("a").predict(92)[0][0] <= 1.5
+    assert "with no environment" in cli.refusal("evaluate a")
+
+
+def test_a_search_that_had_not_yet_learned_its_log_does_not_resume_blank(cli):
+    Path("log.csv").write_text("x,action\n0.5,0\n1.5,1\n")
+    assert "width" in cli.refusal("solve CartPole-v1 --from log.csv --steps 100 --out a")
+    assert "--from" in cli.refusal("solve CartPole-v1 --resume --out a")

@@ -9,14 +9,22 @@ from typing import Annotated, Any
 import typer
 
 from tilecode_rl.cli.explain import explain
-from tilecode_rl.cli.flags import ENV_HELP, EnvFlag, JsonFlag, ModelArgument, OverwriteFlag
-from tilecode_rl.cli.output import asides, progress, score, score_text, show, warn
+from tilecode_rl.cli.flags import (
+    ENV_HELP,
+    ActionFlag,
+    EnvFlag,
+    JsonFlag,
+    ModelArgument,
+    ObservationFlag,
+    OverwriteFlag,
+    StateAfterFlag,
+)
+from tilecode_rl.cli.output import asides, progress, score, score_text, show, understood, warn
 from tilecode_rl.cli.values import read_count
 
 __all__ = ["clone", "explain", "record"]
 
 Seed = Annotated[int, typer.Option(metavar="S", help="Fixes the result.")]
-_COLUMNS = "columns or keys, by name or position from 0, set apart by commas."
 
 
 def record(
@@ -57,15 +65,9 @@ def clone(
         typer.Option("--env", metavar="ENV", help=f"{ENV_HELP} With none, nothing is scored."),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the policy.")],
-    observation: Annotated[
-        str | None, typer.Option(metavar="NAMES", help=f"The observation's {_COLUMNS}")
-    ] = None,
-    action: Annotated[
-        str | None, typer.Option(metavar="NAMES", help=f"The action's {_COLUMNS}")
-    ] = None,
-    state_after_action: Annotated[
-        bool, typer.Option("--state-after-action", help="A row holds the state its action led to.")
-    ] = False,
+    observation: ObservationFlag = None,
+    action: ActionFlag = None,
+    state_after_action: StateAfterFlag = False,
     episodes: Annotated[
         str, typer.Option(metavar="N", help="Fresh episodes that score the clone.")
     ] = "100",
@@ -98,7 +100,7 @@ def clone(
         state_after_action=state_after_action,
     )
 
-    typer.echo(_understood(demos), err=as_json)
+    typer.echo(understood(demos), err=as_json)
     with asides(as_json), progress("Cloning") as update, warnings.catch_warnings():
         warnings.showwarning = lambda message, *place, **more: warn(str(message))
         policy = clone_behaviour(
@@ -126,19 +128,6 @@ def _check_out(out: Path, sources: Sequence[Path]) -> None:
         raise ValueError(f"--out {out} is a folder. Give a file's name.")
     if out.exists() and any(source.exists() and out.samefile(source) for source in sources):
         raise ValueError(f"--out {out} would overwrite the input. Give another name.")
-
-
-def _understood(demos: Any) -> str:
-    from tilecode_rl.demonstrations.names import listed
-
-    count = demos.n_episodes
-    episodes = "; episodes are not marked" if count is None else f" in {count:,} episode"
-    lines = [
-        f"Read {len(demos):,} pairs{episodes}{'s' * (count not in (None, 1))}.",
-        f"Observation (width {demos.observations.shape[1]}): {listed(demos.observation_names)}",
-        f"Action: {listed(demos.action_names)}",
-    ]
-    return "\n".join([*lines, *demos.notes])
 
 
 def _outcome(policy: Any) -> str:

@@ -2,12 +2,19 @@
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from tilecode_rl.cli.flags import ENV_HELP, JsonFlag, flag
-from tilecode_rl.cli.output import asides, progress, say, score, show
+from tilecode_rl.cli.flags import (
+    ENV_HELP,
+    ActionFlag,
+    JsonFlag,
+    ObservationFlag,
+    StateAfterFlag,
+    flag,
+)
+from tilecode_rl.cli.output import asides, progress, say, score, show, understood
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
 from tilecode_rl.workflows.solving.budget import Budget, read_budget
@@ -30,6 +37,9 @@ def solve(
             "--from", metavar="FILE", help="Logged steps, or a model, to learn from first."
         ),
     ] = None,
+    observation: ObservationFlag = None,
+    action: ActionFlag = None,
+    state_after_action: StateAfterFlag = False,
     seed: Annotated[str | None, flag("S", "With --steps alone, fixes the result.")] = None,
     out: Annotated[Path | None, flag("DIR", "By default, a new folder under runs/.")] = None,
     resume: Annotated[
@@ -62,9 +72,15 @@ def solve(
         from tilecode_rl.workflows.solving.running import Job, run_search, summary
         from tilecode_rl.workflows.solving.task import Task
 
-        task, n_jobs, earlier = Task(env, source), read_n_jobs(jobs), None
+        teacher = _read(source, observation, action, state_after_action)
+        task, n_jobs, earlier = Task(env, teacher), read_n_jobs(jobs), None
         if resume:
             run, earlier = stopped_search(out, env, first, limit)
+            if earlier.awaits_demonstrations and source is None:
+                raise ValueError(
+                    f"The search in {run.path} was stopped before it had learned from its "
+                    "demonstrations. Pass them again with --from."
+                )
             if unstated:
                 budget.limit(earlier.seconds, earlier.steps)
         else:
@@ -74,7 +90,8 @@ def solve(
             if not resume:
                 run.clear(overwrite=overwrite)
             verb = "Resuming" if resume else "Solving"
-            say(f"{verb} {env or source}{_within(budget)}, into {run.path}")
+            within = _within(budget) if env and budget.steps else ""
+            say(f"{verb} {env or source}{within}, into {run.path}")
             solution = run_search(job, run, say, update)
 
     agent = solution.agent
@@ -100,6 +117,28 @@ def solve(
     if budget.interrupted:
         say(f"Stopped. {run.path} holds the best agent so far, and --resume goes on.")
         raise KeyboardInterrupt
+
+
+def _read(source: Path | None, observation: str | None, action: str | None, after: bool) -> Any:
+    """The log that `--from` names, or else what it names as it is."""
+    from tilecode_rl.workflows.loading import holds_model
+
+    if source is None or holds_model(source):
+        if observation or action or after:
+            raise ValueError(
+                "--observation, --action and --state-after-action describe a log. "
+                "Give one with --from, or leave them out."
+            )
+        return source
+    from tilecode_rl.demonstrations.loading import load_demonstrations
+
+    demos = load_demonstrations(
+        source, observation=observation, action=action, state_after_action=after
+    )
+    say(understood(demos))
+    if demos.rewards is None:
+        say("No rewards were found, so the log is only imitated.")
+    return demos
 
 
 def _within(budget: Budget) -> str:

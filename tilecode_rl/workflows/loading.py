@@ -8,7 +8,7 @@ from typing import Any
 
 import tilecode_rl
 from tilecode_rl.policy import Policy
-from tilecode_rl.storage import PathLike, read_model
+from tilecode_rl.storage import PathLike, read_model, saved_kind
 
 MODEL_FILE, PLAN_FILE = "agent.npz", "run.json"
 
@@ -84,6 +84,11 @@ def load_with_env(path: PathLike, env: str | None) -> Any:
             + (cure or f"Name it, as in --env MODULE:{policy.env_id or 'EnvId'}")
         ) from None
     return policy
+
+
+def holds_model(path: PathLike) -> bool:
+    """Whether this is a model's file or a run's folder."""
+    return bool(saved_kind(path)) or Path(path, MODEL_FILE).exists()
 
 
 def model_file(path: PathLike) -> Path:

@@ -36,6 +36,7 @@ class Earlier(NamedTuple):
     steps: int | None
     flags: list[str] | None  # Those of the saved agent.
     env: str | None
+    awaits_demonstrations: bool  # It began from some, and saved no agent.
 
 
 def new_search(out: Path | None, env: str | None) -> RunFolder:
@@ -71,6 +72,7 @@ def _read_search(folder: Path) -> Earlier:
             round=whole_number("round", data["round"], 0, 3),
             ranking=[known_candidate(agent, choices) for agent, choices in data["ranking"]],
             speeds={key: real_number("speed", x, 1e-3) for key, x in data["speeds"].items()},
+            from_demonstrations=data.get("from_demonstrations") is True,
         )
         seconds, steps, flags = data["seconds_left"], data["steps_left"], data["flags"]
         return Earlier(
@@ -79,6 +81,7 @@ def _read_search(folder: Path) -> Earlier:
             steps and whole_number("steps_left", steps),
             flags and [str(flag) for flag in flags],
             plan["env"],
+            state.from_demonstrations and not (folder / MODEL_FILE).exists(),
         )
     except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise ValueError(

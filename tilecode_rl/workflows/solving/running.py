@@ -65,6 +65,7 @@ def run_search(
     task, budget = job.task, job.budget
     seed = secrets.randbits(31) if job.seed is None else job.seed
     state = job.earlier.state if job.earlier else State(seed, job.max_episode_steps)
+    state.from_demonstrations |= task.demonstrations is not None
     folder = SearchFolder(run, task.name, state, budget) if run else None
 
     def report(note: str) -> None:
@@ -108,9 +109,14 @@ def run_search(
 def summary(solution: Solution, budget: Budget) -> str:
     """What was chosen, and how it scored."""
     agent, score = solution.agent, solution.score
+    own, taken = agent.num_timesteps, budget.steps_spent
+    training = f"trained for {own:,} of the {taken:,} steps that were taken"
+    if own > taken:  # It was resumed.
+        training = f"trained for {own:,} steps. This run took {taken:,} steps"
+    elif not taken:
+        training = "with no step in the environment,"
     lines = [
-        f"Chose {type(agent).__name__}, trained for {agent.num_timesteps:,} of the "
-        f"{budget.steps_spent:,} steps that were taken in {budget.seconds_spent:.1f} s.",
+        f"Chose {type(agent).__name__}, {training} in {budget.seconds_spent:.1f} s.",
         score_text(score.returns) if score else "Nothing was scored on the real environment.",
     ]
     return "\n".join(

@@ -29,6 +29,7 @@ class State:
     round: int = 0  # The race's next.
     ranking: list[Candidate] = field(default_factory=list)
     speeds: dict[str, float] = field(default_factory=dict)  # Steps a second, by candidate.
+    from_demonstrations: bool = False
 
 
 class Search:

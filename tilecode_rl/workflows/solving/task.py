@@ -6,7 +6,6 @@ import math
 import os
 import warnings
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -19,10 +18,9 @@ from tilecode_rl.environments.registry import make_env
 from tilecode_rl.environments.stepping import find_mask, reset_env
 from tilecode_rl.evaluation import Step, rollout
 from tilecode_rl.simulators.simulator import MismatchError
-from tilecode_rl.storage import saved_kind
 from tilecode_rl.sweeps.agents import agent_class
 from tilecode_rl.tiling.spaces import FlatSpace
-from tilecode_rl.workflows.loading import MODEL_FILE, load_policy
+from tilecode_rl.workflows.loading import holds_model, load_policy
 from tilecode_rl.workflows.scoring import Score
 from tilecode_rl.workflows.solving.budget import Budget
 
@@ -161,5 +159,4 @@ def _read_demonstrations(source: Any) -> Any:
         return source
     from tilecode_rl.demonstrations.loading import load_demonstrations
 
-    is_model = saved_kind(source) or Path(source, MODEL_FILE).exists()
-    return load_policy(source) if is_model else load_demonstrations(source)
+    return load_policy(source) if holds_model(source) else load_demonstrations(source)
