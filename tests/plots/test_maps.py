@@ -162,3 +162,12 @@ def test_a_grid_world_is_drawn_as_its_grid_with_the_first_row_on_top(env, shape)
     assert (values.shape, np.argwhere(values > 0).tolist()) == (shape, [[1, 2]])
     with pytest.raises(ValueError, match="does not fit"):
         plots.policy_map(agent, grid=(3, 3))
+
+
+def test_large_units_and_many_tilings_stay_readable():
+    figure = plots.tilings(TileCoder([3e5, 0], [5e5, 1], n_tilings=32, n_tiles=8))
+    figure.draw_without_rendering()
+    (ax,) = figure.axes
+    boxes = [label.get_window_extent() for label in ax.get_xticklabels()]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert (len(ax.patches), len(ax.collections)) == (32, 0)

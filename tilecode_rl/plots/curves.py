@@ -84,6 +84,7 @@ def learning_curves(
         style.legend(ax, lines, labels)
     if not any(len(run.returns) for group in groups.values() for run in group):
         ax.text(0.5, 0.5, "No episode has ended.", ha="center", transform=ax.transAxes)
+        ax.set(xticks=[], yticks=[])
     ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     ax.set_xlim(left=0)
     ax.grid(alpha=0.3)

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import ScalarFormatter
 
 from tilecode_rl.storage import atomic_write
 
@@ -26,6 +27,9 @@ def frame(ax: Axes | None, size: tuple[float, float] = (6.4, 4.4), **options: An
 
 def finish(ax: Axes, x: str, y: str, title: str | None) -> Figure:
     """Name the axes, and return their figure."""
+    for axis in (ax.xaxis, ax.yaxis) if ax.name == "3d" else (ax.xaxis,):
+        if isinstance(ticks := axis.get_major_formatter(), ScalarFormatter):
+            ticks.set_powerlimits((-3, 5))  # Longer labels would run into each other.
     ax.set_xlabel(literal(x))
     ax.set_ylabel(literal(y))
     if title:

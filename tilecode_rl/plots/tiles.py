@@ -19,6 +19,7 @@ from tilecode_rl.tiling.coder import TileCoder
 
 _MAX_TILINGS = 64
 _MAX_EDGES = 100
+_MAX_GRIDS = 16
 
 
 def tilings(
@@ -32,7 +33,7 @@ def tilings(
     """Draw each tiling's grid in its own colour, and fill the tiles that a point activates.
 
     A single dimension gives a row per tiling. Fine tilings are drawn close around the point, and
-    of more than 64 tilings, the first 64.
+    of more than 64 tilings, the first 64. In a plane, the grids of more than 16 are left out.
 
     Args:
         coder: A `TileCoder`, such as `agent.coder`.
@@ -54,15 +55,17 @@ def tilings(
         colour = style.COLOURS[tiling % len(style.COLOURS)]
         across, row = sides[0], (tiling + 0.6, tiling + 1.4)
         grid: dict[str, Any] = {"color": colour, "linewidth": 0.7, "alpha": 0.7}
-        if len(sides) > 1:
+        if len(sides) == 1:
+            ax.vlines(across.edges(tiling), *row, **grid)
+        elif count <= _MAX_GRIDS:
             ax.hlines(sides[1].edges(tiling), *across.range, **grid)
-        ax.vlines(across.edges(tiling), *(sides[1].range if len(sides) > 1 else row), **grid)
+            ax.vlines(across.edges(tiling), *sides[1].range, **grid)
         heights = sides[1].active(tiling) if len(sides) > 1 else [row]
         for (left, right), (bottom, top) in itertools.product(across.active(tiling), heights):
             look: dict[str, Any] = {
                 "ec": colour,
                 "fc": to_rgba(colour, min(0.2, 1 / count)),
-                "lw": 2,
+                "lw": 2 if count <= _MAX_GRIDS else 1,
                 "zorder": 3,
             }
             tile = ax.add_patch(Rectangle((left, bottom), right - left, top - bottom, **look))
