@@ -88,3 +88,9 @@ def test_a_search_that_had_not_yet_learned_its_log_does_not_resume_blank(cli):
     Path("log.csv").write_text("x,action\n0.5,0\n1.5,1\n")
     assert "width" in cli.refusal("solve CartPole-v1 --from log.csv --steps 100 --out a")
     assert "--from" in cli.refusal("solve CartPole-v1 --resume --out a")
+
+
+def test_a_short_resume_keeps_its_translation(cli):
+    cli.json("solve hall:Open-v0 --steps 12000 --seed 0 --out a")
+    result = cli("solve hall:Open-v0 --resume --seconds 1.23456789 --jobs 1 --out a")
+    assert "in 1.235 s" in result.stderr and "Translated" in result.stderr

@@ -142,7 +142,7 @@ def _read(source: Path | None, observation: str | None, action: str | None, afte
 
 
 def _within(budget: Budget) -> str:
-    limits = {"s": budget.seconds, "steps": budget.steps}
+    limits = {"s": float(f"{budget.seconds:.4g}"), "steps": budget.steps}
     return " in " + " or ".join(
         f"{x:,.10g} {unit}" for unit, x in limits.items() if x < float("inf")
     )

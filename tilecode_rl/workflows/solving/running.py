@@ -138,9 +138,9 @@ def _search(search: Search, job: Job, folder: SearchFolder | None) -> None:
     if folder:
         folder.save(None)  # This finds out, before any training, whether the folder takes it.
     if task.playable and whole.lasts():
-        worthwhile = (
-            whole.seconds_left >= _TRANSLATING_SECONDS and whole.steps >= _TRANSLATING_STEPS
-        )
+        was_translated = bool(search.best and "--backend" in (search.best.flags or ()))
+        has_time = was_translated or whole.seconds_left >= _TRANSLATING_SECONDS
+        worthwhile = has_time and whole.steps >= _TRANSLATING_STEPS
         search.say(task.compile(whole, translate=worthwhile))
     if demonstrations is not None and search.best is None:
         _begin_from_demonstrations(search)
