@@ -195,3 +195,13 @@ def test_an_action_too_many_is_not_taken_for_a_header(write):
 def test_a_mostly_empty_first_row_is_not_skipped(write):
     with pytest.raises(ValueError, match=r"missing value .* line 1 of"):
         load_demonstrations(write([",,,0.5,1", *["0.1,0.2,0.3,0.4,0"] * 3]))
+
+
+@pytest.mark.parametrize(
+    ("pressure", "flow"), [("334,448", "0.25"), ("334.448", "0,25"), ("334\xa0448", "0,25")]
+)
+def test_a_thousands_separator_is_not_taken_for_a_decimal_sign(write, pressure, flow):
+    path = write(["obs_0;obs_1;action", *[f"{pressure};{flow};1"] * 3])
+    with pytest.raises(ValueError, match=r"line 2 .*thousands separator"):
+        load_demonstrations(path)
+    assert load_demonstrations(path, observation="obs_1").observations.tolist() == [[0.25]] * 3

@@ -1,7 +1,7 @@
 """Tables, and which of their columns hold the observations, actions, episodes and outcomes."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -40,6 +40,7 @@ class Table:
     blank_rows: bool = True  # a row with no values is layout, not a fault
     starts: Mask | None = None
     decimal_commas: bool = False
+    doubts: Mapping[int, str] = field(default_factory=dict)  # why a column must not be read
 
 
 def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:

@@ -36,9 +36,12 @@ def read_table(table: Table, wanted: Wanted) -> list[Track]:
         raise ValueError(f"{table.source} is empty: it has no rows of numbers.")
     names = table.header or [str(position) for position in range(first.shape[1])]
     roles = column_roles(table, names, first, len(wanted))
+    named = (role for role, choice in wanted.items() if choice is None)
+    _check_no_doubts(table, [p for role in named for p, has in enumerate(roles) if has is role])
     chosen = dict(zip(wanted, choose_columns(table, names, roles, first, wanted), strict=True))
     used = {position for positions in chosen.values() for position in positions}
     led_to, notes = outcome_columns(names, roles, chosen)
+    _check_no_doubts(table, [*sorted(used), *led_to.get(Outcome.REWARD, ())])
     if unused := [name for position, name in enumerate(names) if position not in used]:
         notes.insert(0, f"Not used as input: {listed(unused)}.")
     columns = _Columns(table, names, used, led_to, mark_columns(roles, used, first))
@@ -117,6 +120,12 @@ class _Columns:
         if any(len({block.shape[1] for block in blocks}) > 1 for blocks in columns):
             return None
         return np.block([list(blocks) for blocks in zip(*columns, strict=True)])
+
+
+def _check_no_doubts(table: Table, positions: Sequence[int]) -> None:
+    for position in positions:
+        if position in table.doubts:
+            raise ValueError(table.doubts[position])
 
 
 def _check_no_totals(table: Table, chunk: pd.DataFrame) -> None:

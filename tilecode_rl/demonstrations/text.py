@@ -4,11 +4,12 @@ import contextlib
 import csv
 import io
 import itertools
+import re
 import statistics
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -70,9 +71,18 @@ def read_text(path: Path, decimal_commas: bool = False) -> Table:
         return f"line {line} of {path}" + ("" if row is None else f" (data row {row + 1})")
 
     chunks = _chunks(path, separator, decimal, first, header, width)
-    return Table(
-        str(path), header, chunks, locate, counted=not header, decimal_commas=decimal == ","
-    )
+    grouped = _grouped_digits([row for row in data if row.lines.start >= first], separator)
+    doubts = {
+        position: (
+            f"In {locate(line)}, column {header[position] if header else position!r}, {cell!r} "
+            "seems to have a thousands separator, since other cells have another decimal sign. "
+            "Save the numbers with no such separator, and with one decimal sign."
+        )
+        for position, (line, cell) in grouped.items()
+        if position < width
+    }
+    form: dict[str, Any] = {"counted": not header, "decimal_commas": decimal == ","}
+    return Table(str(path), header, chunks, locate, doubts=doubts, **form)
 
 
 def _sample(head: str, separator: str) -> list[_Row]:
@@ -99,6 +109,22 @@ def _sample(head: str, separator: str) -> list[_Row]:
 
 def _has_decimal_commas(rows: list[_Row]) -> bool:
     return any(DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row.cells)
+
+
+def _grouped_digits(rows: list[_Row], separator: str) -> dict[int, tuple[int, str]]:
+    """Columns such as 1,250 beside others such as 0.5: for each, its first such line and cell."""
+    found = {}
+    columns = list(itertools.zip_longest(*(row.cells for row in rows), fillvalue=""))
+    for sign, decimal in [(",", r"\.")] + [(r"[.\s]", ",")] * (separator != ","):
+        grouped = re.compile(rf"[-+−]?[1-9]\d{{0,2}}(?:{sign}\d{{3}})+(?:{decimal}\d+)?")
+        fraction, signed = re.compile(rf"[-+−]?\d*{decimal}\d+"), re.compile(sign)
+        if not any(fraction.fullmatch(cell) for row in rows for cell in row.cells):
+            continue
+        for position, cells in enumerate(columns):
+            places = [at for at, cell in enumerate(cells) if signed.search(cell)]
+            if places and all(grouped.fullmatch(cells[at]) for at in places):
+                found[position] = rows[places[0]].lines.start + 1, cells[places[0]]
+    return found
 
 
 def _find_separator(samples: dict[str, list[_Row]]) -> str:
