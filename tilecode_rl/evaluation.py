@@ -151,7 +151,7 @@ def _own(value: Any) -> Any:
 def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:
     """Refuse a policy for another task, which might otherwise score in silence."""
     if getattr(policy, "spaces_inferred", False):
-        EnvBinding(policy.observation_space, policy.action_space, inferred=True).fitting(env)
+        EnvBinding(policy.observation_space, policy.action_space).fitting(env)
         return
     actions = getattr(policy, "action_space", env.action_space)
     seen = outline(getattr(policy, "observation_space", env.observation_space))

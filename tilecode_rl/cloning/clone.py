@@ -65,8 +65,7 @@ def clone_behaviour(
         raise ValueError("A clone needs at least two pairs: one to fit, and one to hold out.")
     labels = None
     if binding is None:
-        binding = EnvBinding(*infer_spaces(demos), inferred=True)
-        trial_episodes = n_eval_episodes = 0
+        binding, trial_episodes, n_eval_episodes = EnvBinding(*infer_spaces(demos)), 0, 0
         labels = demos.observation_labels
         labels = labels if len(labels) == binding.flat.width else ("",) * binding.flat.width
     check_action_space(binding.action_space)

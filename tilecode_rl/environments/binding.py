@@ -15,13 +15,11 @@ _ROUNDING = 1e-4  # A bound that was logged to a few digits is still the bound.
 class EnvBinding:
     """Holds the environment, or after loading what is known of it.
 
-    `inferred` spaces came from demonstrations, and so may be narrower than any environment's.
+    Bare spaces count as `inferred` from demonstrations: they may be narrower than the real ones.
     """
 
-    def __init__(
-        self, observation_space: Any, action_space: Any, *, inferred: bool = False
-    ) -> None:
-        self.inferred = inferred
+    def __init__(self, observation_space: Any, action_space: Any) -> None:
+        self.inferred = True
         self.flat = FlatSpace(observation_space)
         self.observation_space, self.action_space = observation_space, action_space
         self.env_id: str | None = None
@@ -33,6 +31,7 @@ class EnvBinding:
         """Bind an environment, with its own spaces."""
         env = make_env(env_or_id)
         binding = cls(env.observation_space, env.action_space)
+        binding.inferred = False
         binding.attach(env)
         return binding
 

@@ -83,7 +83,7 @@ class ReplayQLearning(ActingAgent):
         if "_engine" not in vars(self):
             if not isinstance(source, Demonstrations):
                 raise ValueError("With no environment, pass what load_demonstrations returns.")
-            self._set_up_for(EnvBinding(*infer_spaces(source), inferred=True), None)
+            self._set_up_for(EnvBinding(*infer_spaces(source)), None)
         with self._turns:
             if not isinstance(source, Demonstrations):
                 source = labelled(source, self._binding, self._seed(FITTING))
