@@ -1,4 +1,4 @@
-"""`ReplayQLearning` with no options on fourteen tasks, beside Stable-Baselines3's PPO with none.
+"""`ReplayQLearning` with no options on seventeen tasks, beside Stable-Baselines3's PPO with none.
 
 Each score is the greedy policy's mean return over 100 fresh episodes of the real environment. Ours
 is the median of the five held-out seeds, with 20 episodes each where they last 1,000 steps, and
@@ -41,9 +41,12 @@ TASKS = {
     "gymnasium_cartpole_swingup:CartPoleSwingUp-v0": 100_000,
     "two_tank:TwoTank-v0": 100_000,
     "servo:Servo-v0": 100_000,
+    "Walker2d-v5": 100_000,  # These three took no part in choosing the defaults.
+    "HalfCheetah-v5": 100_000,
+    "Swimmer-v5": 100_000,
 }
 CONTROLLERS = {"two_tank:TwoTank-v0": tank_pid, "servo:Servo-v0": servo_pd}
-LONG = ("Inverted", "Hopper", "gymnasium_cartpole_swingup")
+LONG = ("Inverted", "Hopper", "gymnasium_cartpole_swingup", "Walker", "HalfCheetah", "Swimmer")
 EPISODES, LONG_EPISODES = 100, 20
 SCORING_SEED = 10_000
 

@@ -150,3 +150,12 @@ def test_what_learned_with_no_environment_is_scored_on_its_own_alone(
             evaluate(stranger, env, n_episodes=1)
         with pytest.raises(ValueError, match="demonstrations map"):
             stranger.set_env(env)
+
+
+def test_a_step_with_no_reward_is_imitated_with_a_warning():
+    demos = Demonstrations(
+        np.arange(4.0)[:, None], np.array([0, 1, 0, 1]), rewards=np.array([1, np.nan, 1, 1])
+    )
+    with pytest.warns(UserWarning, match="1 logged step"):
+        agent = ReplayQLearning(seed=0).learn_from(demos)
+    assert agent.predict([1.0])[0] == 1 and np.isfinite(agent.weights).all()

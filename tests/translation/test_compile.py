@@ -137,7 +137,8 @@ def test_what_is_dropped_is_said_once(caplog):
     Sarsa(cls(), backend="compiled")
     compile_env(cls())
     assert caplog.messages == [
-        "Compiling Chatty drops these from training: info, history that nothing reads, prints."
+        "Compiling Chatty drops these from training: info, history that nothing reads, prints. "
+        "Scoring uses the real environment."
     ]
 
 

@@ -45,7 +45,9 @@ def compile_env(env: gym.Env[Any, Any] | str) -> gym.Env[Any, Any]:
 @functools.cache
 def _say_once(name: str, dropped: tuple[str, ...]) -> None:
     logging.getLogger("tilecode_rl").warning(
-        "Compiling %s drops these from training: %s.", name, ", ".join(dropped)
+        "Compiling %s drops these from training: %s. Scoring uses the real environment.",
+        name,
+        ", ".join(dropped),
     )
 
 

@@ -88,6 +88,7 @@ class ReplayQLearning(ActingAgent):
             if not isinstance(source, Demonstrations):
                 source = labelled(source, self._binding, self._seed(FITTING))
             demos = fit_to_spaces(source, self.observation_space, self.action_space)
+            logs.warn_of_missing_rewards(source)
             rule, engine = self._rule, self._engine
             rows = logs.log_rows(demos, rule.heads, len(self._state.allowed))
             state, first = logs.appended(rule, self._state, rows, engine.settings["buffer_size"])

@@ -23,6 +23,15 @@ _IMITATION_PASSES = 6
 _UPDATES = 2**17, 2**24  # A small log is replayed more often, and a large one less.
 
 
+def warn_of_missing_rewards(demos: Demonstrations) -> None:
+    if demos.rewards is not None and (count := np.count_nonzero(~np.isfinite(demos.rewards))):
+        warnings.warn(
+            f"{count:,} logged step(s) have no reward that could be read, and are only imitated. "
+            "Correct those rewards to learn from them.",
+            stacklevel=3,
+        )
+
+
 def log_rows(demos: Demonstrations, heads: Heads, n_masked: int) -> Buffer:
     """Demonstrations that fit the spaces, as rows of a buffer."""
     seen, following = demos.observations, demos.next_observations
