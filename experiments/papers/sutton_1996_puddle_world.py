@@ -59,7 +59,7 @@ right.set_title("Value after 2,000 episodes")
 report.figure("sutton_1996_puddle_world", figure)
 
 costs = results.groupby(["lam", "alpha"])["cost"]
-means, errors, rows = costs.mean(skipna=False), costs.sem(), []
+means, errors, rows = costs.agg(lambda runs: runs.mean(skipna=False)), costs.sem(), []
 for lam in GRID["lam"][: 1 if report.quick else None]:
     best = lam, means[lam].idxmin()
     plain = [plain_sarsa(*best, seed) for seed in range(min(seeds, 30))]

@@ -26,7 +26,7 @@ figure.axes[0].get_legend().get_title().set_text("n")
 report.figure("fig_10_4", figure)
 
 steps = results.groupby(["n_steps", "alpha"])["steps"]
-means, errors = steps.mean(skipna=False), steps.sem()
+means, errors = steps.agg(lambda runs: runs.mean(skipna=False)), steps.sem()
 rows = []
 for n, (reference, its_alpha) in REFERENCE.items():
     best = n, means[n].idxmin()

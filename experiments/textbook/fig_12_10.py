@@ -30,7 +30,7 @@ figure.axes[0].get_legend().get_title().set_text("λ")
 report.figure("fig_12_10", figure)
 
 steps = results.groupby(["lam", "alpha"])["steps"]
-means, errors = steps.mean(skipna=False), steps.sem()
+means, errors = steps.agg(lambda runs: runs.mean(skipna=False)), steps.sem()
 rows = []
 for lam, (reference, its_alpha) in REFERENCE.items():
     best = lam, means[lam].idxmin()

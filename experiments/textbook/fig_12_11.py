@@ -25,7 +25,7 @@ figure.axes[0].set(ylim=(-550, -230), xlabel="α", ylabel="Return per episode, f
 report.figure("fig_12_11", figure)
 
 returns = results.groupby(["trace", "alpha"])["mean_training_return"]
-means, errors = returns.mean(skipna=False), returns.sem()
+means, errors = returns.agg(lambda runs: runs.mean(skipna=False)), returns.sem()
 rows, limits = [], []
 for trace, references in REFERENCE.items():
     for alpha, reference in references.items():

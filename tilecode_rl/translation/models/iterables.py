@@ -2,7 +2,9 @@
 
 import functools
 import itertools
+import math
 import operator
+import sys
 from typing import Any
 
 import numpy as np
@@ -132,10 +134,20 @@ def unordered(t: Trace, items: Value) -> Value:
     return items
 
 
+# The terms whose rounding errors `sum` keeps, and adds at the end (Neumaier, 1974).
+_COMPENSATED = (float,) * (sys.version_info >= (3, 12)) + (int,) * (sys.version_info >= (3, 14))
+
+
 @model(sum)
 def _sum(iterable: Any, start: Any = 0) -> Any:
+    lost = 0.0
     for item in unordered(iterable):
-        start = start + item
+        total = start + item
+        if type(start) is float and type(item) in _COMPENSATED:
+            lost += (start - total) + item if abs(start) >= abs(item) else (item - total) + start
+        start = total
+    if _COMPENSATED and type(start) is float and lost and math.isfinite(lost):
+        return start + lost
     return start
 
 
