@@ -1,5 +1,6 @@
 """A rule of your own: Q-learning that explores by a bonus for tiles it has seldom met."""
 
+import math
 import sys
 
 from tilecode_rl import RuleAgent, UpdateRule, evaluate
@@ -8,9 +9,10 @@ from tilecode_rl import RuleAgent, UpdateRule, evaluate
 def count_bonus(tables, step, options):
     visits = 0.0
     for tile in step.tiles:
-        tables.visits[tile, step.action] += 1
-        visits += tables.visits[tile, step.action]
-    bonus = options.bonus / (visits / len(step.tiles)) ** 0.5
+        count = tables.visits[tile, step.action] + 1
+        tables.visits[tile, step.action] = count
+        visits += count
+    bonus = options.bonus * math.sqrt(len(step.tiles) / visits)
     error = step.reward + bonus + options.gamma * step.best_value - step.value
     change = step.alpha * error / len(step.tiles)
     for tile in step.tiles:

@@ -29,6 +29,7 @@ from numba.extending import (
 )
 
 _GLOBALS: list[Any] = []
+_TYPES: dict[Any, Any] = {}
 
 
 class Packed:
@@ -38,7 +39,9 @@ class Packed:
         self._fields = fields  # Its arrays must outlive the pointers to them.
         self._bytes = np.frombuffer(_laid_out(fields)[0], np.uint8).copy()
         self._numba_address_ = self._bytes.ctypes.data
-        self._numba_type_ = _Pointer(numba.typeof(fields))
+        if (form := _form(fields)) not in _TYPES:  # `typeof` takes a millisecond.
+            _TYPES[form] = _Pointer(numba.typeof(fields))
+        self._numba_type_ = _TYPES[form]
 
     def sized(self, *paths: str) -> "Packed":
         """The same tuple, with a type that fixes these arrays' lengths, such as "grid.axes".
@@ -47,7 +50,9 @@ class Packed:
         """
         lengths = tuple((path, len(operator.attrgetter(path)(self._fields))) for path in paths)
         twin = copy.copy(self)
-        twin._numba_type_ = _Pointer(self._numba_type_.fields, lengths)
+        if (form := (self._numba_type_, lengths)) not in _TYPES:
+            _TYPES[form] = _Pointer(self._numba_type_.fields, lengths)
+        twin._numba_type_ = _TYPES[form]
         return twin
 
 
@@ -86,6 +91,16 @@ def method_of(fields: type) -> Callable[[Any], Any]:
     return register
 
 
+def _form(value: Any) -> Any:
+    """All that decides a value's type in numba."""
+    if isinstance(value, tuple):
+        return type(value), *map(_form, value)
+    if isinstance(value, np.ndarray):
+        flags = value.flags
+        return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
+    return type(value), np.asarray(value).dtype
+
+
 def _laid_out(value: Any) -> tuple[bytes, int]:
     """A value's bytes, as a C struct would hold them, and their alignment."""
     if isinstance(value, np.ndarray):  # It has no owner for numba to count references to.
@@ -107,6 +122,9 @@ class _Pointer(types.Type):
     def __init__(self, fields: Any, lengths: tuple[tuple[str, int], ...] = ()) -> None:
         self.fields, self.lengths = fields, lengths
         super().__init__(name=f"packed({fields}{lengths or ''})")
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # A string remembers its hash. That of the key is computed anew.
 
     @property
     def key(self) -> Any:
@@ -173,3 +191,32 @@ def on_stack(typing: Any, pointer: Any) -> Any:
         return local
 
     return _Pointer(pointer.fields)(pointer), generate
+
+
+@intrinsic
+def with_length(typing: Any, array: Any, length: Any) -> Any:
+    """The same 1-D array, whose length LLVM now knows to be this number."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = context.make_array(array)(context, builder, arguments[0])
+        result.shape = cgutils.pack_array(builder, [arguments[1]])
+        return result._getvalue()
+
+    return array(array, types.intp), generate
+
+
+@intrinsic
+def borrowed(typing: Any, fields: Any) -> Any:
+    """The same tuple, whose arrays LLVM now knows to have no count of references to keep."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result = arguments[0]
+        for place, kind in enumerate(fields):
+            if isinstance(kind, types.Array):
+                at = [place, context.data_model_manager[kind].get_field_position("meminfo")]
+                result = builder.insert_value(
+                    result, builder.extract_value(result, at).type(None), at
+                )
+        return result
+
+    return fields(fields), generate

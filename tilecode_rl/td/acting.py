@@ -151,7 +151,8 @@ class ValueAgent(ActingAgent):
         if next_action is not None and not terminated:
             following = engine.actions.number(next_action)
         with self._turns:
-            engine.given_mask[:] = 1.0
+            if engine.learner.mask is not None:
+                engine.given_mask[:] = 1.0
             after = obs if terminated and next_obs is None else next_obs
             self._see(after, action_masks, needs_mask=not terminated)
             ending = bool(terminated), bool(truncated)

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numba import types
+from numpy.typing import NDArray
 
 from tilecode_rl._checks import real_number
 from tilecode_rl._jit import Floats, Ints, inline
+from tilecode_rl._packed import borrowed, with_length
 from tilecode_rl.cmac import value_of
 from tilecode_rl.td.draws import scheduled
 from tilecode_rl.td.learner import DIVERGED, OK, Learner, Transition
@@ -24,6 +26,7 @@ if TYPE_CHECKING:
     from tilecode_rl.td.engine import Engine
     from tilecode_rl.td.saving import Reader, Writer
 
+Rows = NDArray[np.uint32]
 _BORROWED = ("lam", "beta")  # The agents' names that a `RuleAgent` leaves free.
 _TAKEN = {*AGENT_OPTIONS, *ARGUMENTS, *CODER_OPTIONS, "rule", "total_timesteps"} - {*_BORROWED}
 
@@ -31,11 +34,11 @@ _TAKEN = {*AGENT_OPTIONS, *ARGUMENTS, *CODER_OPTIONS, "rule", "total_timesteps"}
 class Step(NamedTuple):
     """What `update` is told. After a terminal state, everything about S′ is 0."""
 
-    tiles: Ints  # the rows of S
+    tiles: Rows  # the rows of S
     action: int  # the column of A
     value: float  # q(S, A)
     reward: float
-    next_tiles: Ints
+    next_tiles: Rows
     next_action: int
     next_values: Floats  # q(S′, ·)
     best_value: float  # the largest of those that a mask allows
@@ -110,8 +113,8 @@ class UpdateRule:
 class _Copies(NamedTuple):
     """What a step shows the user. A rule that writes to these harms nothing."""
 
-    tiles: Ints
-    next_tiles: Ints
+    tiles: Rows
+    next_tiles: Rows
     next_values: Floats
     in_episode: Ints  # one flag
 
@@ -137,7 +140,7 @@ class UsersRule(Rule):
         return _tables_type(("weights", *self.arrays, *self._scalars))(*tables, *scalars)
 
     def new_memory(self, engine: "Engine") -> _Copies:
-        tiles = np.zeros(engine.tables.coder.n_active, np.int64)
+        tiles = np.zeros(engine.tables.coder.n_active, np.uint32)  # Unsigned is quicker to check.
         return _Copies(
             tiles, tiles.copy(), np.zeros(engine.tables.n_outputs), np.zeros(1, np.int64)
         )
@@ -175,21 +178,22 @@ def _update(users: Any) -> Any:
     def update(learner: Learner, step: Transition) -> int:
         options, counters, episode = learner.options[0], learner.counters[0], learner.episode[0]
         tiles, next_tiles, next_values, in_episode = learner.memory
-        share = 1.0 / len(next_values)  # From a row's start to its number, with no division.
-        goes_on = 0.0 if step.terminated else 1.0
-        for t in range(len(tiles)):
-            tiles[t] = learner.tiles[t] * share + 0.5
-            next_tiles[t] = goes_on * (learner.next_tiles[t] * share + 0.5)
-        for action in range(len(next_values)):
+        n_active, n_actions = len(learner.tiles), len(learner.values)  # These may be constants.
+        share = np.uint64(2**32 // n_actions + 1)
+        next_share, goes_on = (np.uint64(0), 0.0) if step.terminated else (share, 1.0)
+        for t in range(n_active):  # From a row's start, below 2³², to its number.
+            tiles[t] = np.uint64(learner.tiles[t]) * share >> np.uint64(32)
+            next_tiles[t] = np.uint64(learner.next_tiles[t]) * next_share >> np.uint64(32)
+        for action in range(n_actions):
             next_values[action] = goes_on * learner.values[action]
         shown = Step(
-            tiles,
+            with_length(tiles, n_active),
             episode.output,
             value_of(learner.weights, learner.tiles, episode.output),
             step.reward,
-            next_tiles,
+            with_length(next_tiles, n_active),
             step.choice.output,
-            next_values,
+            with_length(next_values, n_actions),
             step.choice.best,
             step.terminated,
             step.truncated,
@@ -197,7 +201,7 @@ def _update(users: Any) -> Any:
             scheduled(options.epsilon, counters.steps),
         )
         in_episode[0] = 1
-        episode.error = users(learner.state, shown, options)
+        episode.error = users(borrowed(learner.state), borrowed(shown), options)
         return OK if is_sound(counters, episode.error) else DIVERGED
 
     return update
