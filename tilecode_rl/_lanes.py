@@ -88,13 +88,6 @@ def where_at_least(typing: Any, value: Any, bounds: Any, chosen: Any, otherwise:
 
 
 @intrinsic
-def zeros(typing: Any) -> Any:
-    """A vector of floats, all 0."""
-    floats = _Lanes(types.float64)
-    return floats(), lambda context, *_: ir.Constant(context.get_value_type(floats), None)
-
-
-@intrinsic
 def narrow_product(typing: Any, left: Any, right: Any) -> Any:
     """`left * right`, for lanes from 0 to 2**32 - 1: AVX2 has no full 64-bit product."""
 

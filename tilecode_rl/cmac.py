@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._jit import Floats, Ints, inline, kernel
-from tilecode_rl._lanes import LANES, load, padded, rolled, store, zeros
+from tilecode_rl._lanes import LANES, load, padded, rolled, store
 from tilecode_rl._packed import PassesToNumba, method_of
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.coder import TileCoder
@@ -25,8 +25,8 @@ _CACHE_LINE = 64
 @inline
 def value_of(table: Floats, active: Ints, output: int) -> float:
     """One output: the sum of the active tiles' weights."""
-    total = 0.0
-    for t in range(len(active)):
+    total = table[np.uint64(active[0] + output)]
+    for t in range(1, len(active)):
         total += table[np.uint64(active[t] + output)]
     return total
 
@@ -36,8 +36,8 @@ def values_of(table: Floats, active: Ints, values: Floats) -> None:
     """Every output at once. `values` has room behind it for the rest of its last vector."""
     first = 0
     while True:
-        total = zeros()
-        for t in range(len(active)):
+        total = load(table, active[0] + first)  # A step waits for each addition in turn.
+        for t in range(1, len(active)):
             total = total + load(table, active[t] + first)
         store(values, first, total)
         first = rolled(first + LANES, len(values))

@@ -200,9 +200,9 @@ class Engine:
         learner = self.learner
         if (count := self.n_episodes) == len(learner.returns):
             returns, lengths = (
-                np.resize(self.returns, 2 * count),
-                np.resize(self.lengths, 2 * count),
+                np.zeros(4 * count, old.dtype) for old in (self.returns, self.lengths)
             )
+            returns[:count], lengths[:count] = self.returns, self.lengths
             self.adopt(learner._replace(returns=returns, lengths=lengths))
         else:
             self.adopt(self.rule.make_room(self, learner))

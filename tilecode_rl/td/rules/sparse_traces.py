@@ -106,7 +106,7 @@ def add_to(weights: Floats, traces: Traces, step: float) -> None:
 
 @inline
 def decay(traces: Traces, factor: float, cutoff: float) -> None:
-    """z ← factor z. Dead traces move nothing, so they go once the set has grown by a third."""
+    """z ← factor z. Dead traces move nothing, so they go once the set has grown by a sixth."""
     counts, values, kept = traces.counts[0], traces.values, 0
     for i in range(counts.n_live):
         trace = values[i] * factor
@@ -116,4 +116,4 @@ def decay(traces: Traces, factor: float, cutoff: float) -> None:
             at, weight, trace = np.uint64(kept), traces.live[i], values[i]
             traces.slots[weight], traces.live[at], values[at] = kept, weight, trace
             kept += trace != 0.0
-        counts.n_live, counts.crowd = kept, kept + kept // 3 + 4
+        counts.n_live, counts.crowd = kept, kept + kept // 6 + 4
