@@ -199,9 +199,7 @@ class Engine:
         """Answer NEEDS_ROOM."""
         learner = self.learner
         if (count := self.n_episodes) == len(learner.returns):
-            returns, lengths = (
-                np.zeros(4 * count, old.dtype) for old in (self.returns, self.lengths)
-            )
+            returns, lengths = np.zeros(4 * count), np.zeros(4 * count, np.int64)
             returns[:count], lengths[:count] = self.returns, self.lengths
             self.adopt(learner._replace(returns=returns, lengths=lengths))
         else:

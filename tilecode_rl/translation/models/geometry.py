@@ -18,8 +18,8 @@ _PAIRS |= {"center": ("centerx", "centery"), "size": ("w", "h")}
 _LENGTHS = {"x": "w", "y": "h", "width": "w", "height": "h"}
 
 
-_probe = pygame.Rect(0, 0, 0, 0)
-_probe.x = 0.6  # type: ignore[assignment]
+_probe: Any = pygame.Rect(0, 0, 0, 0)
+_probe.x = 0.6
 _ROUNDS = _probe.x == 1  # pygame rounds a float that is assigned, and pygame-ce truncates it.
 
 
