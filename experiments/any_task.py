@@ -19,8 +19,8 @@ import numpy as np
 from report import HELD_OUT_SEEDS, Report
 
 from tilecode_rl import ReplayQLearning, evaluate
-from tilecode_rl._jit import Floats
-from tilecode_rl.environments.registry import make_env
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.registry import make_env
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "envs"))
 from servo import servo_pd

@@ -17,7 +17,7 @@ from report import HELD_OUT_SEEDS, Report
 
 import tilecode_rl
 from tilecode_rl import evaluate, export
-from tilecode_rl.evaluation import rollout
+from tilecode_rl.envs.play import rollout
 
 # The environment, its agent, the steps to train for (None is the preset's), and the sizes.
 TASKS = [

@@ -15,7 +15,7 @@ import numpy as np
 from report import HELD_OUT_SEEDS, Report
 
 from tilecode_rl import Demonstrations, ReplayQLearning, evaluate
-from tilecode_rl.environments.registry import make_env
+from tilecode_rl.envs.registry import make_env
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "envs"))
 from two_tank import tank_pid

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import tilecode_rl
-from tilecode_rl._jit import inline, jit, kernel, noinline
+from tilecode_rl._numba.jit import inline, jit, kernel, noinline
 
 PACKAGE = Path(tilecode_rl.__file__).parent
 
@@ -15,11 +15,10 @@ PACKAGE = Path(tilecode_rl.__file__).parent
 def small_package(folder):
     """The cache's own module, with a kernel that inlines a function from another file."""
     (package := folder / "tilecode_rl").mkdir()
-    for name in ("_jit.py", "_pipeline.py"):
-        shutil.copy(PACKAGE / name, package)
+    shutil.copytree(PACKAGE / "_numba", package / "_numba", ignore=shutil.ignore_patterns("__*__"))
     (package / "__init__.py").touch()
     (package / "outer.py").write_text(
-        "from tilecode_rl._jit import kernel\nfrom tilecode_rl.inner import inner\n"
+        "from tilecode_rl._numba.jit import kernel\nfrom tilecode_rl.inner import inner\n"
         "@kernel\ndef outer(): return inner()\n"
     )
     return package
@@ -27,7 +26,7 @@ def small_package(folder):
 
 def answer(package, value, **variables):
     (package / "inner.py").write_text(
-        f"from tilecode_rl._jit import inline\n@inline\ndef inner(): return {value}\n"
+        f"from tilecode_rl._numba.jit import inline\n@inline\ndef inner(): return {value}\n"
     )
     program = "from tilecode_rl.outer import outer; print(outer(), len(outer.stats.cache_hits))"
     env = {name: value for name, value in os.environ.items() if name != "NUMBA_CACHE_DIR"}

@@ -14,19 +14,19 @@ import tilecode_rl
 
 PACKAGE = Path(tilecode_rl.__file__).parent
 LAYERS = [
-    ["_pipeline"],
-    ["_checks", "_jit", "_lanes", "_packed"],
+    ["_checks", "_numba"],
     ["storage", "run_folders", "progress"],
-    ["logs"],
-    ["tiling", "simulators"],
-    ["cmac", "environments"],
-    ["policy", "translation"],
-    ["evaluation"],
-    ["bounds", "demonstrations"],
-    ["td", "estimators", "wrappers", "sb3"],
+    ["event_log"],
+    ["tiling"],
+    ["cmac"],
+    ["model"],
+    ["envs"],
+    ["policy", "compiler"],
+    ["bounds", "data"],
+    ["agents", "estimators", "wrappers", "sb3"],
     ["cloning", "plots"],
-    ["exporting", "sweeps"],
-    ["workflows"],
+    ["exporting"],
+    ["runs"],
     ["cli"],
 ]
 HEIGHT = {room: height for height, rooms in enumerate(LAYERS) for room in rooms}

@@ -9,9 +9,9 @@ import gymnasium as gym
 import numpy as np
 
 from tilecode_rl._checks import real_number, whole_number
-from tilecode_rl._jit import Floats
-from tilecode_rl.environments.registry import make_env
-from tilecode_rl.evaluation import as_function, rollout
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.play import as_function, rollout
+from tilecode_rl.envs.registry import make_env
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.spaces import FlatSpace
 

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilecode_rl._checks import real_number, whole_number
-from tilecode_rl._jit import Floats, Ints, inline, kernel
-from tilecode_rl._lanes import LANES, load, padded, rolled, store
-from tilecode_rl._packed import PassesToNumba, method_of
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.lanes import LANES, load, padded, rolled, store
+from tilecode_rl._numba.packed import PassesToNumba, method_of
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.jitted import checked_tiles

@@ -13,9 +13,9 @@ from numba import njit
 from report import Report
 
 from tilecode_rl import ReplayQLearning
-from tilecode_rl._packed import Packed
-from tilecode_rl.td.replay.buffer import STEP
-from tilecode_rl.td.replay.update import STRETCH, replay_rows
+from tilecode_rl._numba.packed import Packed
+from tilecode_rl.agents.replay.buffer import STEP
+from tilecode_rl.agents.replay.update import STRETCH, replay_rows
 
 
 @njit(fastmath=True)

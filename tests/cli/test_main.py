@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from tilecode_rl import Schedule
+from tilecode_rl.agents.options import AGENT_OPTIONS
 from tilecode_rl.cli.flags import OPTIONS
 from tilecode_rl.cli.output import progress, show
 from tilecode_rl.cli.values import read_count, read_values
-from tilecode_rl.td.options import AGENT_OPTIONS
 from tilecode_rl.tiling.coder import CODER_OPTIONS
 
 

@@ -10,9 +10,9 @@ import pytest
 from tensorboard.util.tensor_util import make_ndarray
 
 from tilecode_rl import Sarsa, Schedule, evaluate, load
-from tilecode_rl.td.errors import DivergenceError
-from tilecode_rl.workflows.run_folder import RunFolder
-from tilecode_rl.workflows.training import Run
+from tilecode_rl.agents.errors import DivergenceError
+from tilecode_rl.runs.run_folder import RunFolder
+from tilecode_rl.runs.training import Run
 
 CAR = "train MountainCar-v0 --eval-episodes 2"
 

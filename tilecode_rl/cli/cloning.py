@@ -38,8 +38,8 @@ def record(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a policy's episodes to a file that `clone` reads."""
-    from tilecode_rl.demonstrations import recording
-    from tilecode_rl.workflows.loading import load_with_env, model_file
+    from tilecode_rl.data import recording
+    from tilecode_rl.runs.loading import load_with_env, model_file
 
     _check_out(out, [model_file(model)])
     n_episodes, limit = read_count("--episodes", episodes), read_count("--max-steps", max_steps)
@@ -84,7 +84,7 @@ def clone(
 ) -> None:
     """Fit a policy to demonstrations, and score it on the real environment if there is one."""
     from tilecode_rl.cloning.clone import clone_behaviour
-    from tilecode_rl.demonstrations.loading import load_demonstrations
+    from tilecode_rl.data.loading import load_demonstrations
     from tilecode_rl.storage import check_replaceable
 
     _check_out(out, [file, actions_file or file])

@@ -24,9 +24,9 @@ def evaluate(
     n_episodes, first = read_count("--episodes", episodes), read_count("--seed", seed, 0)
     limit, start = read_count("--max-steps", max_steps), read_map("--options", options)
 
-    from tilecode_rl.environments.endless import episode_limit
-    from tilecode_rl.workflows.loading import load_with_env
-    from tilecode_rl.workflows.scoring import score_policy
+    from tilecode_rl.envs.endless import episode_limit
+    from tilecode_rl.runs.loading import load_with_env
+    from tilecode_rl.runs.scoring import score_policy
 
     with asides(as_json):
         policy = load_with_env(model, env)

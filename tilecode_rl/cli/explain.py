@@ -23,7 +23,7 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Show why a policy acts as it does: what each active tile adds to each action."""
-    from tilecode_rl.workflows.loading import load_policy
+    from tilecode_rl.runs.loading import load_policy
 
     policy = load_policy(model)
     why = policy.explain(_read_observation(" ".join(observation), policy.observation_space))
@@ -119,7 +119,7 @@ def _is_name(label: str) -> bool:
 def _read_observation(text: str, space: Any) -> Any:
     import numpy as np
 
-    from tilecode_rl.demonstrations.cells import parse_cell
+    from tilecode_rl.data.cells import parse_cell
     from tilecode_rl.tiling.spaces import FlatSpace
 
     numbers, width = parse_cell(f"[{text}]"), FlatSpace(space).width

@@ -24,7 +24,7 @@ def export(
     limit = read_count("--max-bytes", max_bytes)
 
     from tilecode_rl.exporting.export import export as write
-    from tilecode_rl.workflows.loading import load
+    from tilecode_rl.runs.loading import load
 
     with asides(as_json):
         loaded = load(model)

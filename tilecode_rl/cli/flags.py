@@ -7,8 +7,8 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
+from tilecode_rl.agents import options as agents
 from tilecode_rl.cli.values import read_values
-from tilecode_rl.td import options as agents
 
 Command = Callable[..., None]
 

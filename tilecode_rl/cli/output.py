@@ -9,9 +9,9 @@ from typing import Any
 
 import typer
 
-from tilecode_rl.workflows.output import progress as progress
-from tilecode_rl.workflows.output import say as say
-from tilecode_rl.workflows.output import score_text as score_text
+from tilecode_rl.runs.output import progress as progress
+from tilecode_rl.runs.output import say as say
+from tilecode_rl.runs.output import score_text as score_text
 
 
 def warn(text: str) -> None:
@@ -53,7 +53,7 @@ def _plain(value: Any) -> Any:
 
 def understood(demos: Any) -> str:
     """What was read from a log, for the user to check."""
-    from tilecode_rl.demonstrations.names import listed
+    from tilecode_rl.data.names import listed
 
     count = demos.n_episodes
     episodes = "; episodes are not marked" if count is None else f" in {count:,} episode"

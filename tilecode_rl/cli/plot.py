@@ -50,7 +50,7 @@ def plot(
     }
     kinds = [name.strip().lower() for listed in kind or () for name in listed.split(",")]
 
-    from tilecode_rl.workflows.pictures import draw
+    from tilecode_rl.runs.pictures import draw
 
     with asides(as_json):
         axes = {"option": option, "metric": metric, "x": x}

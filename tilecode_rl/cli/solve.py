@@ -17,7 +17,7 @@ from tilecode_rl.cli.flags import (
 from tilecode_rl.cli.output import asides, progress, say, score, show, understood
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
-from tilecode_rl.workflows.solving.budget import Budget, read_budget
+from tilecode_rl.runs.solving.budget import Budget, read_budget
 
 _SECONDS = 60
 
@@ -67,10 +67,10 @@ def solve(
     budget = read_budget(_SECONDS if unstated else seconds, n_steps, source is not None)
 
     with stop_signals(budget.interrupt), asides(as_json):
-        from tilecode_rl.sweeps.pool import read_n_jobs
-        from tilecode_rl.workflows.solving.folder import new_search, stopped_search
-        from tilecode_rl.workflows.solving.running import Job, run_search, summary
-        from tilecode_rl.workflows.solving.task import Task
+        from tilecode_rl.runs.solving.folder import new_search, stopped_search
+        from tilecode_rl.runs.solving.running import Job, run_search, summary
+        from tilecode_rl.runs.solving.task import Task
+        from tilecode_rl.runs.sweeps.pool import read_n_jobs
 
         teacher = _read(source, observation, action, state_after_action)
         task, n_jobs, earlier = Task(env, teacher), read_n_jobs(jobs), None
@@ -121,7 +121,7 @@ def solve(
 
 def _read(source: Path | None, observation: str | None, action: str | None, after: bool) -> Any:
     """The log that `--from` names, or else what it names as it is."""
-    from tilecode_rl.workflows.loading import holds_model
+    from tilecode_rl.runs.loading import holds_model
 
     if source is None or holds_model(source):
         if observation or action or after:
@@ -130,7 +130,7 @@ def _read(source: Path | None, observation: str | None, action: str | None, afte
                 "Give one with --from, or leave them out."
             )
         return source
-    from tilecode_rl.demonstrations.loading import load_demonstrations
+    from tilecode_rl.data.loading import load_demonstrations
 
     demos = load_demonstrations(
         source, observation=observation, action=action, state_after_action=after

@@ -39,11 +39,11 @@ def sweep(
     Set an option's values apart with commas: --alpha 0.1,0.5 --n-tiles [4,8],[8,8]. The same
     command resumes an interrupted sweep.
     """
-    from tilecode_rl.environments.recognition import why_not_compiled
-    from tilecode_rl.environments.registry import make_env
-    from tilecode_rl.sweeps import sweep as workflow
-    from tilecode_rl.sweeps.folder import default_folder
-    from tilecode_rl.sweeps.summary import default_metric, summarise
+    from tilecode_rl.envs.recognition import why_not_compiled
+    from tilecode_rl.envs.registry import make_env
+    from tilecode_rl.runs.sweeps import sweep as workflow
+    from tilecode_rl.runs.sweeps.folder import default_folder
+    from tilecode_rl.runs.sweeps.summary import default_metric, summarise
 
     agents = [name.strip().lower() for names in agent or () for name in names.split(",")]
     request: dict[str, Any] = {

@@ -59,8 +59,8 @@ def train(
     real_number("--checkpoint-seconds", checkpoint_seconds, 0.0)
 
     with stop_signals() as signals, asides(as_json):
-        from tilecode_rl.workflows.scoring import score_policy
-        from tilecode_rl.workflows.training import Request, new_run, resumed_run
+        from tilecode_rl.runs.scoring import score_policy
+        from tilecode_rl.runs.training import Request, new_run, resumed_run
 
         request = Request(env, agent and agent.lower(), options=options, **counts)
         opened = resumed_run(request, out) if resume else new_run(request, out, overwrite=overwrite)
@@ -126,7 +126,7 @@ def _saved(run: Any) -> str:
 
 
 def _opening(run: Any, chose_loop: bool) -> str:
-    from tilecode_rl.workflows.spelling import as_flags, spell
+    from tilecode_rl.runs.spelling import as_flags, spell
 
     agent = run.agent
     left = {"steps": run.steps_left, "episodes": run.episodes_left}

@@ -73,7 +73,7 @@ def _value(node: ast.expr | None) -> Any:
         case ast.Dict(keys=keys, values=values):
             return {_value(key): _value(value) for key, value in zip(keys, values, strict=True)}
         case ast.Slice(lower=start, upper=end, step=steps):
-            from tilecode_rl.td.schedule import Schedule
+            from tilecode_rl.agents.schedule import Schedule
 
             return Schedule(_value(start), _value(end), _value(steps))
     raise TypeError(node)

@@ -9,18 +9,18 @@ import gymnasium as gym
 import numpy as np
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.cloning import search
 from tilecode_rl.cloning.fitting import Pairs
 from tilecode_rl.cloning.inputs import Resolutions, fit_inputs, tile_width
 from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
 from tilecode_rl.cloning.targets import check_action_space, read_targets
-from tilecode_rl.demonstrations.loading import load_demonstrations
-from tilecode_rl.demonstrations.pairing import Demonstrations
-from tilecode_rl.demonstrations.spaces import fit_to_spaces, infer_spaces
-from tilecode_rl.environments.binding import EnvBinding
-from tilecode_rl.environments.limits import time_limit
-from tilecode_rl.evaluation import evaluate
+from tilecode_rl.data.loading import load_demonstrations
+from tilecode_rl.data.pairing import Demonstrations
+from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
+from tilecode_rl.envs.binding import EnvBinding
+from tilecode_rl.envs.limits import time_limit
+from tilecode_rl.envs.play import evaluate
 from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.storage import PathLike
 
@@ -159,7 +159,7 @@ def _longest(demos: Demonstrations) -> int:
 
 def _log(policy: ClonedPolicy, demos: Demonstrations, folder: Path) -> None:
     """The result at step `len(demos)`, and the candidates' curves from coarse tiles to fine."""
-    from tilecode_rl.logs import EventLog
+    from tilecode_rl.event_log import EventLog
 
     log, (chosen, candidates, returns) = EventLog(folder), policy.report
     settings = {"inputs": chosen.inputs, "tile_width": chosen.tile_width, "pairs": len(demos)}

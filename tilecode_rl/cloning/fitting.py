@@ -7,7 +7,7 @@ import numpy as np
 
 from tilecode_rl.cloning.inputs import Resolutions
 from tilecode_rl.cloning.targets import Targets
-from tilecode_rl.demonstrations.episodes import Array
+from tilecode_rl.data.episodes import Array
 from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 from tilecode_rl.estimators.evidence import EvidenceTable
 

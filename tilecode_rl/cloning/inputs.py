@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
-from tilecode_rl.demonstrations.episodes import Array
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.data.episodes import Array
 from tilecode_rl.estimators.tilings import KATA_FINENESS, choose_coder
 from tilecode_rl.tiling.coder import TileCoder
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.cloning.fitting import Table
 from tilecode_rl.cloning.inputs import Inputs
 from tilecode_rl.estimators.evidence import EvidenceTable

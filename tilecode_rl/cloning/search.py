@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.cloning.fitting import Pairs, Table, fit_table
 from tilecode_rl.cloning.inputs import N_DEPTHS, Resolutions, tile_width
 from tilecode_rl.cloning.levels import Levels, knows, level_depths
-from tilecode_rl.demonstrations.episodes import Array
-from tilecode_rl.demonstrations.pairing import Demonstrations
+from tilecode_rl.data.episodes import Array
+from tilecode_rl.data.pairing import Demonstrations
 
 Key = tuple[Resolutions, int]  # a candidate: its inputs, and its depth
 

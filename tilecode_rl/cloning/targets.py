@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium import spaces
 
-from tilecode_rl._jit import Floats
-from tilecode_rl.demonstrations.episodes import Array
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.data.episodes import Array
 
 _COUNTABLE = (spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 

@@ -8,7 +8,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from tilecode_rl._checks import one_of, real_number
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 from tilecode_rl.estimators.labels import (
     Labels,

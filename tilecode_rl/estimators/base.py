@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.table import Parts, TileTable
 from tilecode_rl.estimators.tilings import Fineness, choose_coder

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilecode_rl._jit import Floats, inline, kernel
+from tilecode_rl._numba.jit import Floats, inline, kernel
 from tilecode_rl.estimators.geometry import Active
 from tilecode_rl.estimators.table import TileTable, weighted_sum
 

@@ -5,7 +5,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilecode_rl._jit import Floats, Ints, kernel
+from tilecode_rl._numba.jit import Floats, Ints, kernel
 from tilecode_rl.estimators.geometry import Active
 from tilecode_rl.estimators.store import add_rows
 from tilecode_rl.estimators.table import TileTable

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel
-from tilecode_rl._lanes import LANES
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.lanes import LANES
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.kernel import INSIDE, REFUSED, Grid, find_tiles, locate
 

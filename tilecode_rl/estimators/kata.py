@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.estimators.base import TileEstimator
 from tilecode_rl.estimators.evidence import EvidenceTable
 from tilecode_rl.estimators.labels import (

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
-from tilecode_rl._jit import Ints
+from tilecode_rl._numba.jit import Ints
 from tilecode_rl.estimators.table import Parts
 from tilecode_rl.storage import Saved
 

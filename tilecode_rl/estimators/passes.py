@@ -7,7 +7,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from tilecode_rl._checks import real_number, whole_number
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.estimators.base import TileEstimator
 from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 

@@ -8,7 +8,7 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
 
 from tilecode_rl._checks import real_number
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.estimators.delta import DeltaTable
 from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.passes import DeltaEstimator

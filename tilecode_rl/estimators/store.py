@@ -9,7 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
 from tilecode_rl.estimators.geometry import Active
 from tilecode_rl.tiling.kernel import scramble
 

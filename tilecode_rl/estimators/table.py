@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilecode_rl._checks import one_of, whole_number
-from tilecode_rl._jit import Floats, Ints, bind, inline, kernel
+from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
 from tilecode_rl.estimators.geometry import (
     KERNELS,
     Active,

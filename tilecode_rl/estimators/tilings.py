@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.layout import MAX_FEATURES

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
 from tilecode_rl.exporting.interface import Head, Interface, outputs_of
 
 TOP = 2**15 - 1  # The last place on an axis.

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
+from tilecode_rl.agents.actions import choices_of
 from tilecode_rl.cloning.levels import knows
 from tilecode_rl.cloning.policy import ClonedPolicy
 from tilecode_rl.estimators.delta import DeltaTable
@@ -22,7 +23,6 @@ from tilecode_rl.exporting.interface import (
 )
 from tilecode_rl.exporting.lookup import MIX, MODULAR, TERM, TILING, Lookup, Table
 from tilecode_rl.policy import Choice, Policy, Tabulated
-from tilecode_rl.td.actions import choices_of
 from tilecode_rl.tiling.coder import TileCoder
 
 _WHOLE_FLOATS = 2**24  # A float holds every whole number up to this one.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.compact import FARTHEST, TOP, Axes, Tilings
 from tilecode_rl.exporting.fitting import Examples
 from tilecode_rl.exporting.interface import Array

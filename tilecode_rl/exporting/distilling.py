@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.compact import MAX_ROWS, Compact
 from tilecode_rl.exporting.designs import Design, draw_tilings, fit_axes, unmixed
 from tilecode_rl.exporting.fitting import Examples, Teacher

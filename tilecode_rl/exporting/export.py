@@ -11,8 +11,8 @@ import gymnasium as gym
 import numpy as np
 
 from tilecode_rl._checks import import_extra, significant, whole_number
-from tilecode_rl._jit import Floats
-from tilecode_rl.environments.registry import make_env
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.registry import make_env
 from tilecode_rl.exporting.c.header import header_bytes, write_header
 from tilecode_rl.exporting.compact import Compact
 from tilecode_rl.exporting.describing import describe

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
 from tilecode_rl.exporting.compact import Axes, Compact, Tilings
 from tilecode_rl.exporting.interface import ARGMAX, LINEAR, Array, Head, columns_of
 from tilecode_rl.exporting.lookup import Lookup

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.policy import gate
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.kernel import CLIP, RAISE

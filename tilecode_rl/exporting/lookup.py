@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
 from tilecode_rl.exporting.interface import Array, Head, Interface, outputs_of
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.kernel import Grid, fill_positions, scramble

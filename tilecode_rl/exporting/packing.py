@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.interface import ARGMAX, FLOAT_MAX, LINEAR, agreement, columns_of
 from tilecode_rl.exporting.lookup import Lookup, Table
 

@@ -9,16 +9,16 @@ import gymnasium as gym
 import numba
 import numpy as np
 
-from tilecode_rl._jit import Floats, Ints, bind, inline, kernel
-from tilecode_rl.environments.endless import ENDLESS_STEPS
-from tilecode_rl.environments.limits import time_limit
-from tilecode_rl.environments.recognition import find_simulator
-from tilecode_rl.evaluation import rollout
+from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
+from tilecode_rl.envs.endless import ENDLESS_STEPS
+from tilecode_rl.envs.limits import time_limit
+from tilecode_rl.envs.play import rollout
+from tilecode_rl.envs.recognition import find_simulator
+from tilecode_rl.envs.simulators.intrinsics import pointer_to
+from tilecode_rl.envs.simulators.simulator import ACT, RESET, World
 from tilecode_rl.exporting.compact import Axes, Compact, Tilings, find_places, find_row
 from tilecode_rl.exporting.interface import LINEAR, Array
 from tilecode_rl.exporting.lookup import Lookup
-from tilecode_rl.simulators.intrinsics import pointer_to
-from tilecode_rl.simulators.simulator import ACT, RESET, World
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _HEAD = np.dtype([(name, "i8") for name in ("linear", "rounded", "n_columns", "width", "start")])

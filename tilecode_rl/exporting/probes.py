@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.lookup import Lookup
 from tilecode_rl.exporting.packing import relative
 

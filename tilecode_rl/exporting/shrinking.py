@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._checks import significant
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.compact import Compact
 from tilecode_rl.exporting.distilling import Distiller
 from tilecode_rl.exporting.interface import LINEAR, agreement

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from tilecode_rl._checks import one_of, whole_number
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.plots import style
 from tilecode_rl.plots.models import Trained
 from tilecode_rl.tiling.axes import read_numbers

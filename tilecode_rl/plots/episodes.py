@@ -9,10 +9,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from tilecode_rl._checks import significant, whole_number
-from tilecode_rl._jit import Floats
-from tilecode_rl.environments.endless import episode_limit
-from tilecode_rl.environments.registry import make_env
-from tilecode_rl.evaluation import rollout
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.endless import episode_limit
+from tilecode_rl.envs.play import rollout
+from tilecode_rl.envs.registry import make_env
 from tilecode_rl.plots import style
 from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.slices import read_names

@@ -9,7 +9,7 @@ from gymnasium.spaces import Discrete
 from matplotlib.axes import Axes
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._jit import Ints
+from tilecode_rl._numba.jit import Ints
 from tilecode_rl.plots import style
 from tilecode_rl.plots.slices import Slice
 

@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.plots import grids, style
 from tilecode_rl.plots.models import Classifier, Cloned, Fitted, Tiled
 from tilecode_rl.plots.names import Meaning, meaning_of

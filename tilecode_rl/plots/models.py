@@ -2,7 +2,7 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.tiling.coder import TileCoder
 
 

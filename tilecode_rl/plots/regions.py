@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from numpy.typing import ArrayLike
 
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.plots import style
 from tilecode_rl.plots.models import Classifier
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import read_numbers
 
 MAX_RESOLUTION = 1000

@@ -12,8 +12,8 @@ import gymnasium as gym
 import numpy as np
 
 from tilecode_rl._checks import import_extra, missing_extra, whole_number
-from tilecode_rl.environments.registry import describe_stock, make_env
-from tilecode_rl.evaluation import rollout
+from tilecode_rl.envs.play import rollout
+from tilecode_rl.envs.registry import describe_stock, make_env
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 
 # A palette for each frame lets ffmpeg write a GIF without holding the whole film.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 
 MAX_DIMENSIONS = 1024
 MAX_TILES = 2**24

@@ -10,8 +10,8 @@ from gymnasium.spaces import Space
 from numpy.typing import ArrayLike, NDArray
 
 from tilecode_rl._checks import known_options, one_of, whole_number
-from tilecode_rl._jit import Floats, Ints, bind
-from tilecode_rl._packed import PassesToNumba
+from tilecode_rl._numba.jit import Floats, Ints, bind
+from tilecode_rl._numba.packed import PassesToNumba
 from tilecode_rl.tiling.axes import read_axes, read_bounds, read_groups
 from tilecode_rl.tiling.corners import tile_corners
 from tilecode_rl.tiling.defaults import FITTED_HASH_SIZE, FITTED_TILINGS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.tiling.axes import Axis
 from tilecode_rl.tiling.layout import Layout
 

@@ -2,7 +2,7 @@
 
 import math
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.kernel import CLIP, RAISE, Grid
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
 from tilecode_rl.tiling.defaults import FITTED, FITTED_TILES, WHITENED, Mix
 from tilecode_rl.tiling.layout import MAX_ACTIVE

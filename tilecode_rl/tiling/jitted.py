@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilecode_rl._jit import Ints, jit
-from tilecode_rl._packed import method_of
+from tilecode_rl._numba.jit import Ints, jit
+from tilecode_rl._numba.packed import method_of
 from tilecode_rl.tiling.kernel import REFUSED, Grid, find_tiles
 
 

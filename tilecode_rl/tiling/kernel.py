@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._jit import Floats, Ints, inline, kernel, noinline
-from tilecode_rl._lanes import LANES, load, narrow_product, rolled, store, where_at_least
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel, noinline
+from tilecode_rl._numba.lanes import LANES, load, narrow_product, rolled, store, where_at_least
 
 # Statuses. `tiling.errors` turns REFUSED into a message.
 INSIDE, CLIPPED, REFUSED = 0, 1, -1

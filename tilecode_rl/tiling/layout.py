@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._checks import one_of, whole_number
-from tilecode_rl._jit import Floats
-from tilecode_rl._lanes import padded
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl._numba.lanes import padded
 from tilecode_rl.tiling.axes import Axis, read_numbers, with_group_counts, with_tile_counts
 from tilecode_rl.tiling.defaults import default_tiles, default_tilings
 from tilecode_rl.tiling.kernel import (

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from tilecode_rl._jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats, Ints
 
 SCHEMES = ("asymmetric", "uniform", "spread")
 _EXHAUSTIVE_WORK = 2_000_000

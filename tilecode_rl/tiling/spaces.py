@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, Axis, read_numbers, read_positions
 
 MAX_JOINT_DIMENSIONS = 64

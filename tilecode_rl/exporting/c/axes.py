@@ -5,7 +5,7 @@ Every clamp is written so that NaN, and rounding in a 32-bit double, still give 
 
 import numpy as np
 
-from tilecode_rl._jit import Floats
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.c.text import Source, block
 from tilecode_rl.exporting.interface import Array
 from tilecode_rl.tiling.kernel import EXTEND, WRAP

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilecode_rl._jit import Ints
+from tilecode_rl._numba.jit import Ints
 from tilecode_rl.exporting.compact import FARTHEST, MULTIPLIER, TOP, Compact
 from tilecode_rl.exporting.interface import LINEAR, NEAREST, Domain, Head, columns_of
 from tilecode_rl.exporting.lookup import Lookup

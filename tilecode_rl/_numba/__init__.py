@@ -1,0 +1,1 @@
+"""What compiles kernels: numba's options and cache, packed arguments, and SIMD."""

@@ -1,0 +1,223 @@
+"""The entry points, which keep a record of what training did, so that it can be checked.
+
+The record lies in the world's state, after the environment's own. It is a few segments, each a
+snapshot of the state and the generator, followed by the resets and actions since. The newest
+segment is used over and over, until a step takes a branch that none has taken before. That closes
+the segment, and it is kept until it has been checked.
+"""
+
+import ctypes
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.compiler.emitting import ARGUMENTS, FLAG, POINTER, REAL, WHOLE, Code, Operand
+from tilecode_rl.compiler.program import OUTCOME_SIZE, Program
+
+# A PCG64's state is 32 bytes behind one pointer and 8 beside it, kept as ten 32-bit numbers.
+_GENERATOR_SIZE = 10
+_PCG64_NEXT = ctypes.cast(np.random.PCG64(0).ctypes.next_uint64, ctypes.c_void_p).value or 0
+
+
+class Journal(NamedTuple):
+    """Where things lie: the state, the open segment's number, branches seen, segments, scratch."""
+
+    state_size: int
+    words: int
+    action_size: int
+    events: int  # In a segment. Each is 1 for a reset or 0 for a step, then the action.
+    segments: int
+    scratch_size: int
+
+    @classmethod
+    def of(cls, program: Program) -> "Journal":
+        findings = program.findings
+        size, words = findings.state.size, len(findings.branches) // 52 + 1
+        events, segments = min(max(size // 8, 32), 1024), 16 if size < 256 else 4
+        action_size = math.prod(program.env.action_space.shape)
+        return cls(size, words, action_size, events, segments, findings.scratch.size)
+
+    @property
+    def first_segment(self) -> int:
+        return self.state_size + 1 + self.words
+
+    @property
+    def first_event(self) -> int:
+        return 1 + _GENERATOR_SIZE + self.state_size
+
+    @property
+    def segment_size(self) -> int:
+        return self.first_event + self.events * (1 + self.action_size)
+
+    @property
+    def scratch(self) -> int:
+        return self.first_segment + self.segments * self.segment_size
+
+    @property
+    def size(self) -> int:
+        return self.scratch + self.scratch_size
+
+    def take_closed(self, state: Floats) -> Iterator["Segment"]:
+        """The segments that end in a new branch. Their room is then free again."""
+        closed = [self._segment(state, k) for k in range(self._open(state))]
+        if closed:
+            state[self.state_size] = state[self.first_segment] = 0.0
+        return iter(closed)
+
+    def latest(self, state: Floats) -> "Segment":
+        return self._segment(state, self._open(state))
+
+    def _open(self, state: Floats) -> int:
+        return int(np.clip(state[self.state_size], 0, self.segments - 1))
+
+    def _segment(self, state: Floats, number: int) -> "Segment":
+        row = state[self.first_segment + number * self.segment_size :][: self.segment_size].copy()
+        events = row[self.first_event :].reshape(self.events, -1)[: max(int(row[0]), 0)]
+        return Segment(
+            row[1 : 1 + _GENERATOR_SIZE], row[1 + _GENERATOR_SIZE : self.first_event], events
+        )
+
+
+class Segment(NamedTuple):
+    generator: Floats
+    state: Floats
+    events: Floats
+
+    def rewind(self, rng: np.random.Generator) -> None:
+        """Put a PCG64 as the training loop's was."""
+        address, words = rng.bit_generator.ctypes.state_address, self.generator.astype(np.uint32)
+        words[4] |= 1  # The increment is odd, even in a damaged file. With 0, draws might not end.
+        ctypes.memmove(ctypes.c_void_p.from_address(address).value or 0, words[:8].tobytes(), 32)
+        ctypes.memmove(address + 8, words[8:].tobytes(), 8)
+
+
+def entry_points(program: Program, journal: Journal, fingerprint: float) -> list[str]:
+    """`begin` and `act`. A state without this fingerprint is new, or another program's."""
+    return [_Entry(name, program, journal, fingerprint).text() for name in ("begin", "act")]
+
+
+class _Entry(Code):
+    def __init__(self, name: str, program: Program, journal: Journal, fingerprint: float) -> None:
+        super().__init__(name, program.findings.module)
+        self.journal, self.state = journal, self.arguments["state"]
+        self.outcome = self.variable(REAL, OUTCOME_SIZE + journal.words)
+        self.copy(None, self.outcome, OUTCOME_SIZE + journal.words)
+        is_new = self.compute(
+            FLAG, "fcmp une double {}, {}", self.load(REAL, self.state), fingerprint
+        )
+
+        def start() -> None:
+            self.copy(None, self.state, journal.scratch)
+            self._run("first")
+            self.store(REAL, fingerprint, self.state)
+            if name == "begin":
+                self.finish(0)
+
+        self._if(is_new, start)
+        number = self._count_below(self.shifted(self.state, journal.state_size), journal.segments)
+        start_of = self.compute(WHOLE, "mul i64 {}, {}", number, journal.segment_size)
+        segment = self.shifted(self.shifted(self.state, journal.first_segment), start_of)
+        self._note_event(segment)
+        self._run("reset" if name == "begin" else "step")
+        self._close_if_new(number, segment)
+        if name == "act":
+            self.copy(self.outcome, self.arguments["outcome"], OUTCOME_SIZE)
+            self._if(
+                is_new, lambda: self.store(REAL, 1.0, self.shifted(self.arguments["outcome"], 2))
+            )
+        self.finish(0)
+
+    def _if(self, flag: Operand, then: Callable[[], Any]) -> None:
+        self.block, skipped = self.fork(flag)
+        then()
+        ended = self.block.ending.startswith("ret")
+        self.block = self.successor([skipped] if ended else [skipped, self.block])
+
+    def _run(self, name: str) -> None:
+        scratch = self.shifted(self.state, self.journal.scratch)
+        given = self.arguments | {"scratch": scratch, "outcome": self.outcome}
+        listed = ", ".join("double* {}" for _ in ARGUMENTS)
+        status = self.compute(WHOLE, f"call i64 @{name}({listed})", *given.values(), pure=False)
+        self._if(self.compute(FLAG, "icmp ne i64 {}, 0", status), lambda: self.finish(status))
+
+    def _whole(self, pointer: Operand) -> Operand:
+        number = self.compute(WHOLE, "fptosi double {} to i64", self.load(REAL, pointer))
+        return self.compute(WHOLE, "freeze i64 {}", number)
+
+    def _put(self, number: Operand, pointer: Operand) -> None:
+        self.store(REAL, self.compute(REAL, "sitofp i64 {} to double", number), pointer)
+
+    def _count_below(self, pointer: Operand, limit: int) -> Operand:
+        number = self._whole(pointer)
+        return self.choose(
+            WHOLE, self.compute(FLAG, "icmp ult i64 {}, {}", number, limit), number, 0
+        )
+
+    def _note_event(self, segment: Operand) -> None:
+        journal, count = self.journal, self._count_below(segment, self.journal.events)
+        self._if(self.compute(FLAG, "icmp eq i64 {}, 0", count), lambda: self._snapshot(segment))
+        self._put(self.compute(WHOLE, "add i64 {}, 1", count), segment)
+        offset = self.compute(WHOLE, "mul i64 {}, {}", count, 1 + journal.action_size)
+        event = self.shifted(self.shifted(segment, journal.first_event), offset)
+        self.store(REAL, float(self.name == "begin"), event)
+        if self.name == "act":
+            self.copy(self.arguments["action"], self.shifted(event, 1), journal.action_size)
+
+    def _snapshot(self, segment: Operand) -> None:
+        self.copy(self.state, self.shifted(segment, 1 + _GENERATOR_SIZE), self.journal.state_size)
+
+        def word(pointer: Operand, k: int) -> Operand:
+            return self.compute(
+                WHOLE, "bitcast double {} to i64", self.load(REAL, self.shifted(pointer, k))
+            )
+
+        def behind(pointer: Operand) -> Operand:
+            return self.compute(POINTER, "inttoptr i64 {} to double*", word(pointer, 0))
+
+        def save() -> None:
+            outer = behind(self.arguments["generator"])
+            inner = behind(outer)
+            for k, bits in enumerate([*(word(inner, k) for k in range(4)), word(outer, 1)]):
+                self._put(
+                    self.compute(WHOLE, "and i64 {}, 4294967295", bits),
+                    self.shifted(segment, 1 + 2 * k),
+                )
+                self._put(
+                    self.compute(WHOLE, "lshr i64 {}, 32", bits), self.shifted(segment, 2 + 2 * k)
+                )
+
+        self._if(
+            self.compute(
+                FLAG, "icmp eq i64 {}, {}", word(self.arguments["generator"], 1), _PCG64_NEXT
+            ),
+            save,
+        )
+
+    def _close_if_new(self, number: Operand, segment: Operand) -> None:
+        journal, is_new, merged = self.journal, False, []
+        for k in range(journal.words):
+            cell = self.shifted(self.state, journal.state_size + 1 + k)
+            taken = self.load(REAL, self.shifted(self.outcome, OUTCOME_SIZE + k))
+            seen = self._whole(cell)
+            now = self.compute(
+                WHOLE, "or i64 {}, {}", seen, self.compute(WHOLE, "bitcast double {} to i64", taken)
+            )
+            is_new = self.compute(
+                FLAG, "or i1 {}, {}", is_new, self.compute(FLAG, "icmp ne i64 {}, {}", now, seen)
+            )  # type: ignore[assignment]
+            merged.append((now, cell))
+
+        def close() -> None:
+            for now, cell in merged:
+                self._put(now, cell)
+            self._put(
+                self.compute(WHOLE, "add i64 {}, 1", number),
+                self.shifted(self.state, journal.state_size),
+            )
+            self.store(REAL, 0.0, self.shifted(segment, journal.segment_size))
+
+        has_room = self.compute(FLAG, "icmp ult i64 {}, {}", number, journal.segments - 1)
+        self._if(self.compute(FLAG, "and i1 {}, {}", is_new, has_room), close)

@@ -1,0 +1,104 @@
+"""Copying objects; dataclasses and enumerations."""
+
+import copy
+import dataclasses
+from typing import Any
+
+from tilecode_rl.compiler import attributes
+from tilecode_rl.compiler.lifting import MAPPINGS, SEQUENCES
+from tilecode_rl.compiler.models.table import model, native
+from tilecode_rl.compiler.trace import Trace
+from tilecode_rl.compiler.values import (
+    Array,
+    Box,
+    Value,
+    type_name,
+)
+
+
+@native(copy.copy, fresh=False)
+def _copy(t: Trace, x: Value) -> Value:
+    if isinstance(x, Array) or (isinstance(x, Box) and x.cls in (*SEQUENCES, *MAPPINGS)):
+        return t.call(attributes.get_attribute(t, x, "copy"))
+    if isinstance(x, Box) and {"__copy__", "__deepcopy__", "__setstate__"} & set(dir(x.cls)):
+        raise t.refusal(f"{type_name(x)} copies itself in its own way, which is not modelled")
+    return t.new(x.cls, t.read(x)) if isinstance(x, Box) else x
+
+
+@model(copy.deepcopy, fresh=False)
+def _deepcopy(x: Any) -> Any:
+    _require_tree(x)
+    return _copy_tree(x)
+
+
+def _copy_tree(x: Any) -> Any:
+    if isinstance(x, tuple):
+        return tuple(_copy_tree(item) for item in x) if type(x) is tuple else x
+    if isinstance(x, list):
+        return [_copy_tree(item) for item in x]
+    twin = copy.copy(x)
+    if isinstance(x, dict):
+        for key in x:
+            twin[key] = _copy_tree(x[key])
+    elif _has_fields(x):
+        for name, value in vars(x).items():
+            object.__setattr__(twin, name, _copy_tree(value))
+    return twin
+
+
+@native(pure=False)
+def _require_tree(t: Trace, x: Value) -> None:
+    """Python would copy a part once, however often it appears."""
+    waiting, seen = [x], set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, tuple | dict):
+            waiting += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, Array | Box):
+            if part in seen:
+                raise t.refusal("a deep copy of something with a shared part is not modelled")
+            seen.add(part)
+            waiting += [t.read(part)] if isinstance(part, Box) else []
+
+
+@native(fresh=False)
+def _has_fields(t: Trace, x: Value) -> Value:
+    return isinstance(x, Box) and x.cls not in (*SEQUENCES, *MAPPINGS)
+
+
+@native(fresh=False)
+def _field_names(t: Trace, x: Value, trait: str = "name") -> Value:
+    if not dataclasses.is_dataclass(cls := getattr(x, "cls", None)):
+        return None
+    return tuple(field.name for field in dataclasses.fields(cls) if getattr(field, trait))
+
+
+@model(dataclasses.asdict, fresh=False)
+def _asdict(x: Any) -> Any:
+    names = _field_names(x)
+    return {name: _asdict(getattr(x, name)) for name in names} if names else copy.deepcopy(x)
+
+
+@model(dataclasses.astuple, fresh=False)
+def _astuple(x: Any) -> Any:
+    names = _field_names(x)
+    return tuple(_astuple(getattr(x, name)) for name in names) if names else copy.deepcopy(x)
+
+
+@model(dataclasses.replace, pure=False)
+def _replace(x: Any, /, **changes: Any) -> Any:
+    return type(x)(**{**{name: getattr(x, name) for name in _field_names(x, "init")}, **changes})
+
+
+@model("dataclass equality", fresh=False)
+def _equal_fields(a: Any, b: Any) -> Any:
+    names = _field_names(a, "compare")
+    return type(a) is type(b) and all(getattr(a, name) == getattr(b, name) for name in names)
+
+
+@model("enum member")
+def _member(cls: Any, value: Any) -> Any:
+    for member in cls:
+        if member.value == value or member == value:
+            return member
+    raise ValueError("the value is not in the enumeration")

@@ -1,0 +1,190 @@
+"""Read a compiled state back into real objects: the reverse of `slots`.
+
+Each function also takes the `old` real object, from which it borrows whatever is not modelled.
+"""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass, field, replace
+from types import MethodType
+from typing import Any
+
+import numpy as np
+
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.compiler import slots
+from tilecode_rl.compiler.copying import blank, plain_fields, set_plain_field
+from tilecode_rl.compiler.lifting import MAPPINGS, SEQUENCES
+from tilecode_rl.compiler.memory import strided
+from tilecode_rl.compiler.models.table import real_class
+from tilecode_rl.compiler.program import Program
+from tilecode_rl.compiler.trace import Layout
+from tilecode_rl.compiler.values import (
+    IN_MEMORY,
+    KINDS,
+    MISSING,
+    Array,
+    Box,
+    Buffer,
+    Method,
+    Rows,
+    Stream,
+    Unknown,
+    retuple,
+)
+
+ANYTHING = type("Anything", (int,), {})()
+
+
+@dataclass
+class Reader:
+    program: Program
+    stream: Any  # From a class of generator to the one that checks draw from.
+    row: Floats
+    layout: Layout
+    to_compare: bool = False  # Then what a list's items do not model is ANYTHING.
+    is_item: bool = False
+    homes: dict[Any, Floats] = field(default_factory=dict)
+    pooled: dict[Any, Any] = field(default_factory=dict)  # Each object is made once.
+
+    def roots(self) -> list[tuple[Any, Any]]:
+        """Each real object that changes, with the fields, items or elements that it should hold."""
+        found: list[tuple[Any, Any]] = []
+        homes = (home for home in self.program.findings.homes if home.initial is IN_MEMORY)
+        self.homes, self.pooled = {home: self._cells(home, home.size) for home in homes}, {}
+        for home, cells in self.homes.items():
+            if type(home) is Rows:
+                found.append((home.live, self._rows(home, cells)))
+            elif type(home) is Buffer:
+                found.append((home.live, cells.astype(home.cls).reshape(home.live.shape)))
+        for box, contents in self.program.roots.items():
+            if not contents.unknown:
+                found.append((box.live, self._contents(contents, box.live)))
+        return found
+
+    def _cells(self, key: Any, size: int = 1) -> Floats:
+        return self.row[self.layout.offsets[key] :][:size]
+
+    def _slot(self, slot: slots.Slot, old: Any) -> Any:
+        if slot.unknown:
+            return self._unmodelled(old)
+        forms = list(slot.forms.values())
+        form = forms[int(self._cells(slot)[0]) if len(forms) > 1 else 0]
+        match form:
+            case slots.Fixed():
+                return self._fixed(form.value)
+            case slots.Scalar() if form.constant is not MISSING:
+                return form.constant
+            case slots.Scalar():
+                kind = (
+                    KINDS[int(self._cells((form, "tag"))[0])]
+                    if len(form.kinds) > 1
+                    else form.kinds[0]
+                )
+                return kind(self._cells(form)[0])
+            case slots.Parts():
+                olds = (
+                    old
+                    if isinstance(old, tuple) and len(old) == len(form.slots)
+                    else [0] * len(form.slots)
+                )
+                return retuple(form.model, map(self._slot, form.slots, olds))
+            case slots.View():
+                return _view(form.array, self._slot(form.offset, 0))
+            case slots.Reference():
+                pool = form.model.pool
+                if pool not in self.homes:
+                    return self._unmodelled(old)
+                key = pool, int(self._cells(form)[0]) % pool.capacity
+                if key not in self.pooled:
+                    self.pooled[key] = self._item(pool, self.homes[pool], key[1])
+                return self.pooled[key]
+            case slots.Record():
+                made = _empty(form.model)
+                if form.contents.unknown:
+                    return self._unmodelled(old if type(old) is type(made) else made)
+                contents = self._contents(
+                    form.contents, *((old,) if type(old) is type(made) else (made, 0))
+                )
+                return frozenset(contents) if isinstance(made, frozenset) else put(made, contents)
+            case slots.Block(model=Array() as model):
+                if isinstance(form.contents, Unknown):
+                    is_array = isinstance(old, np.ndarray)
+                    return self._unmodelled(old if is_array else np.zeros(model.shape, model.kind))
+                return (
+                    self._cells(form, model.positions.size).astype(model.kind).reshape(model.shape)
+                )
+        assert isinstance(form, slots.Block) and isinstance(form.model, Rows)
+        if isinstance(form.contents, Unknown):
+            return self._unmodelled(old)
+        return put(
+            _empty(form.model), self._rows(form.model, self.row[self.layout.offsets[form] :])
+        )
+
+    def _unmodelled(self, old: Any) -> Any:
+        return ANYTHING if self.to_compare and self.is_item else old
+
+    def _contents(self, contents: slots.Contents, old: Any, absent: Any = MISSING) -> Any:
+        olds = fields_of(old)
+        fields = {
+            key: self._slot(slot, olds.get(key, absent)) for key, slot in contents.slots.items()
+        }
+        return fields if contents.length is None else list(fields.values())
+
+    def _rows(self, rows: Rows, cells: Floats) -> list[Any]:
+        return [self._item(rows, cells, k) for k in range(min(int(cells[0]), rows.capacity))]
+
+    def _item(self, rows: Rows, cells: Floats, k: int) -> Any:
+        items = self.program.findings.items[rows.site]
+        row = cells[1 + k * items.width :]
+        return replace(self, row=row, layout=items.layout, is_item=True)._slot(items.slot, 0)
+
+    def _fixed(self, value: Any) -> Any:
+        if isinstance(value, Method):
+            owner = self._fixed(value.owner)
+            return (
+                getattr(owner, value.function.__name__)
+                if isinstance(value.owner, Stream)
+                else MethodType(value.function, owner)
+            )
+        if isinstance(value, Stream):
+            return self.stream(value.cls)
+        return value.live if isinstance(value, Box) else value
+
+
+def fields_of(thing: Any) -> dict[Any, Any]:
+    if isinstance(thing, SEQUENCES):
+        return dict(enumerate(thing))
+    return dict(thing) if isinstance(thing, MAPPINGS) else plain_fields(thing)
+
+
+def put(thing: Any, contents: Any) -> Any:
+    """Change a real object in place."""
+    if isinstance(thing, np.ndarray):
+        thing[...] = contents
+    elif isinstance(contents, list):
+        thing.clear()
+        (thing.update if isinstance(thing, set | dict) else thing.extend)(contents)
+    else:
+        for key, value in contents.items():
+            if isinstance(thing, dict):
+                thing.pop(key, None) if value is MISSING else thing.__setitem__(key, value)
+            elif value is not MISSING:
+                set_plain_field(thing, key, value)
+            elif key in plain_fields(thing):
+                object.__delattr__(thing, key)
+    return thing
+
+
+def _empty(model: Box) -> Any:
+    if model.cls in (deque, defaultdict):
+        return deque(maxlen=model.extra) if model.cls is deque else defaultdict(model.extra)
+    return model.cls() if model.cls in (*SEQUENCES, *MAPPINGS) else blank(real_class(model.cls))
+
+
+def _view(array: Array, offset: int) -> Any:
+    base, places = array.buffer.live, array.positions + offset
+    if array.is_whole and base.shape == array.shape:
+        return base
+    if not (base.flags.c_contiguous and places.size):
+        return base.ravel()[places]
+    return strided(base.ravel(), places)

@@ -1,0 +1,51 @@
+"""Our compiled copies of Gymnasium's environments, each loaded when first used."""
+
+import functools
+from importlib import import_module
+from typing import Any
+
+import gymnasium as gym
+from numba import types
+
+from tilecode_rl._numba.jit import cached, jit
+from tilecode_rl.envs.simulators.adapters import actor, adapters, whole_state
+from tilecode_rl.envs.simulators.layout import Layout
+from tilecode_rl.envs.simulators.simulator import ACT, RESET, Simulator
+
+_MODULES = {
+    "Acrobot-v1": "acrobot",
+    "CartPole-v1": "cart_pole",
+    "MountainCar-v0": "mountain_car",
+    "MountainCarContinuous-v0": "mountain_car_continuous",
+    "Pendulum-v1": "pendulum",
+}
+
+
+def replica_of(kind: type) -> str | None:
+    """The module that replicates an environment class, if any.
+
+    Gymnasium retires an id when its dynamics change, and the replica then falls out of use.
+    """
+    entry_point = f"{kind.__module__}:{kind.__qualname__}"
+    for env_id, module in _MODULES.items():
+        if env_id in gym.registry and gym.registry[env_id].entry_point == entry_point:
+            return module
+    return None
+
+
+@functools.cache
+def load_replica(name: str, layout: Layout) -> Simulator:
+    """Compile a replica, or read it from the disk cache. It has no time limit."""
+    module = import_module(f"tilecode_rl.envs.simulators.{name}")
+    observe, size = getattr(module, "observe", whole_state), module.STATE_SIZE
+    state_type = types.UniTuple(types.float64, size)
+    rows = adapters(module.reset, module.step, observe, state_type, size, layout)
+
+    def compiled(function: Any) -> Any:
+        return cached(jit(function, _nrt=False, forceinline=True), made_from=module.step.py_func)
+
+    reset, step = map(compiled, rows)
+    act = compiled(actor(step))
+    reset.compile(RESET)
+    act.compile(ACT)
+    return Simulator(reset, step, act, size, None)

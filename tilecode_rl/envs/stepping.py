@@ -1,0 +1,119 @@
+"""Calling an environment from Python, and reading what it returns."""
+
+import inspect
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.tiling.spaces import FlatSpace
+
+_SMALL_SEEDS = 2**31
+_FIVE_VALUES = (
+    "The environment's step must return five values, as in Gymnasium: "
+    "return observation, reward, terminated, truncated, info."
+)
+
+
+def reset_env(
+    env: gym.Env[Any, Any], seed: int | None = None, options: dict[str, Any] | None = None
+) -> tuple[Any, dict[str, Any]]:
+    """`env.reset`, with a plain error for an environment of the old Gym's kind."""
+    keywords = {} if options is None else {"options": options}
+    try:
+        result = env.reset(seed=seed, **keywords)
+    except (TypeError, ValueError, OverflowError, gym.error.Error) as error:
+        if seed is not None and seed >= _SMALL_SEEDS:  # Too large for `np.random.seed`, perhaps.
+            return reset_env(env, seed % _SMALL_SEEDS, options)
+        _check_reset_signature(env, error)
+        raise
+    if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict | None)):
+        raise ValueError(
+            "The environment's reset must return two values, as in Gymnasium: "
+            "return observation, {}."
+        )
+    check_discrete(env.observation_space, result[0], "reset")
+    return result[0], result[1] or {}
+
+
+def step_env(env: gym.Env[Any, Any], action: Any) -> tuple[Any, float, bool, bool, Any]:
+    """`env.step`, with a plain error for an environment of the old Gym's kind."""
+    try:
+        observation, reward, terminated, truncated, info = env.step(action)
+    except (ValueError, gym.error.Error) as error:
+        check_step_error(error)
+        raise
+    if type(observation) is np.ndarray:
+        check_discrete(env.observation_space, observation, "step")
+    return observation, read_reward(reward), bool(terminated), bool(truncated), info
+
+
+def check_step_error(error: Exception) -> None:
+    """Raise a plainer error, if this one comes from unpacking what `step` returned."""
+    if any(words in str(error) for words in ("unpack (expected 5", "a four or five element")):
+        raise ValueError(_FIVE_VALUES) from error
+
+
+def check_discrete(space: gym.Space[Any], observation: Any, method: str) -> None:
+    """Refuse a Discrete state in an array, which would pass for a batch."""
+    if isinstance(space, gym.spaces.Discrete) and np.ndim(observation):
+        raise ValueError(
+            f"The environment's {method} returned {observation!r:.60} for the space {space}. "
+            "Return a plain number, as in int(state[0])."
+        )
+
+
+def read_reward(reward: Any) -> float:
+    try:
+        return float(reward.item() if hasattr(reward, "item") else reward)
+    except (TypeError, ValueError):
+        raise ValueError(f"The reward must be one number, not {reward!r:.80}.") from None
+
+
+def single_point(space: FlatSpace, observation: Any) -> Floats:
+    """Flatten one observation, and refuse a batch."""
+    point = space.flatten(observation)
+    if point.ndim != 1:
+        raise ValueError(
+            f"This is a batch of {point.size // space.width} observations. Pass one at a time."
+        )
+    return point
+
+
+def find_mask(env: gym.Env[Any, Any], info: Any) -> Any:
+    """The environment's action mask: `info["action_mask"]`, else `action_masks()`, else None."""
+    if isinstance(info, dict) and (mask := info.get("action_mask")) is not None:
+        return mask
+    if env.has_wrapper_attr("action_masks"):
+        return env.get_wrapper_attr("action_masks")()
+    return None
+
+
+def read_mask(mask: Any, size: int) -> NDArray[np.bool_]:
+    """Check one mask, or a batch: (..., size). A tuple of masks, one a dimension, is joined."""
+    try:
+        joined = isinstance(mask, tuple) and np.ndim(mask[0])
+        values = np.asarray(np.concatenate(mask, axis=-1) if joined else mask, np.float64)
+    except (TypeError, ValueError, IndexError):
+        values = np.array(np.nan)
+    if not ((values == 0) | (values == 1)).all():
+        raise ValueError(f"An action mask holds only 0 and 1, or booleans, not {mask!r:.80}.")
+    if values.shape[-1:] != (size,):
+        raise ValueError(
+            f"The action mask has shape {values.shape}, but its length must be {size}. "
+            "Give one entry for each action."
+        )
+    return values != 0
+
+
+def _check_reset_signature(env: gym.Env[Any, Any], error: Exception) -> None:
+    try:
+        inspect.signature(env.unwrapped.reset).bind(seed=0, options=None)
+    except TypeError:
+        if isinstance(error, TypeError | gym.error.Error):
+            raise ValueError(
+                "The environment's reset must take seed and options, as in Gymnasium: "
+                "def reset(self, *, seed=None, options=None)."
+            ) from error

@@ -1,0 +1,60 @@
+"""Measured ranges for the dimensions that neither the space nor the user bounds."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.bounds import estimate_bounds
+from tilecode_rl.tiling.axes import UNBOUNDED
+from tilecode_rl.tiling.spaces import FlatSpace
+
+_MOST_STEPS = 10_000
+_MARGIN = 0.25  # A trained policy goes further than random play.
+_PLACEHOLDER = 1e12
+
+
+class Measured(NamedTuple):
+    """An agent, and the steps of random play that its ranges cost."""
+
+    agent: Any
+    steps: int
+
+
+def with_ranges(
+    build: Callable[..., Any], env: gym.Env[Any, Any], options: Mapping[str, Any], steps: int | None
+) -> Measured:
+    """Build an agent. If it needs bounds, first measure them in a tenth of `steps` at most."""
+    try:
+        return Measured(build(**options), 0)
+    except ValueError:
+        if not (np.abs(own := FlatSpace(env.observation_space).bounds()) >= UNBOUNDED).any():
+            raise
+
+    def bounded(low: Any, high: Any) -> dict[str, Any]:
+        found = np.where(np.abs(own) < UNBOUNDED, own, [low, high])
+        sides = zip(("low", "high"), found.tolist(), strict=True)
+        return {**options, **{name: completed(options.get(name), rest) for name, rest in sides}}
+
+    far = np.full(len(own[0]), _PLACEHOLDER)
+    seed = build(**bounded(-far, far)).settings["seed"]  # Other mistakes cost no step.
+    count = min(max((steps or 10 * _MOST_STEPS) // 10, 1), _MOST_STEPS)
+    ranges = rounded_outward(*estimate_bounds(env, n_steps=count, seed=seed, margin=_MARGIN))
+    return Measured(build(**bounded(*ranges) | {"seed": seed}), count)
+
+
+def completed(given: Any, rest: list[float]) -> Any:
+    """A user's bounds, with `rest` wherever they gave none."""
+    if isinstance(given, list) and len(given) == len(rest):
+        return [other if own is None else own for own, other in zip(given, rest, strict=True)]
+    return rest if given is None else given
+
+
+def rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Bounds that are short to print, and at most 2% wider."""
+    unit = 10.0 ** np.floor(np.log10(np.maximum(high - low, 1e-300) / 100))
+    ends = np.floor(low / unit) * unit, np.ceil(high / unit) * unit
+    low, high = (np.array([float(f"{x:.14g}") for x in end]) for end in ends)
+    return low, high

@@ -1,0 +1,74 @@
+"""What some played steps show of a task: the ranges to tile, and the size of its values."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from tilecode_rl.bounds import estimate_bounds
+from tilecode_rl.envs.play import Step
+from tilecode_rl.runs.ranges import rounded_outward
+from tilecode_rl.tiling.fitting import find_angles
+from tilecode_rl.tiling.spaces import FlatSpace
+
+_OUTLIERS = 0.0005
+_MARGIN = 0.1
+
+
+class Survey(NamedTuple):
+    """The ranges to tile, by dimension, and what the rewards were like."""
+
+    low: list[float]
+    high: list[float]
+    angles: list[list[int]]
+    n_values: list[int]  # How many different values each dimension took.
+    best_reward: float
+    worst_reward: float
+    best_gain: float  # The largest sum of an episode's positive rewards.
+    terminates: bool
+    episode_steps: float
+
+    def optimistic_value(self, gamma: float) -> float:
+        """A value that no state is likely to pass, so that untried actions get tried."""
+        horizon, spread = (
+            1 / (1 - gamma) if gamma < 1 else math.inf,
+            self.best_reward - self.worst_reward,
+        )
+        if self.best_reward > 0:
+            value = min(self.best_reward * horizon, self.best_gain)
+        elif not spread:  # Nothing has happened yet, so the goal is still to be found.
+            value = float(self.best_reward == 0)
+        else:  # Ending is worth 0, and so is a cost that falls away; but rewards may be offset.
+            value = 0.0 if self.terminates else min(self.best_reward + spread, 0.0) * horizon
+        return float(f"{value:.3g}")
+
+
+def survey_of(steps: Sequence[Step], space: gym.Space[Any]) -> Survey:
+    """Measure, trusting no declared bound to be tight."""
+    flat = FlatSpace(space)
+    points = np.array([flat.flatten(step.observation) for step in steps])
+    low, high = rounded_outward(*estimate_bounds(points, quantile=_OUTLIERS, margin=_MARGIN))
+    own_low, own_high = flat.declared_bounds()
+    inside = (
+        (own_low <= points.min(axis=0)) & (points.max(axis=0) <= own_high) & (own_low < own_high)
+    )
+    low, high = np.where(inside, np.clip([low, high], own_low, own_high), [low, high])
+    low[flat.discrete], high[flat.discrete] = own_low[flat.discrete], own_high[flat.discrete]
+    angles = [list(pair) for pair in find_angles(points) if not set(pair) & set(flat.discrete)]
+    for pair in angles:
+        low[pair], high[pair] = -1.0, 1.0
+    rewards = np.array([step.reward for step in steps])
+    ends = np.array([step.terminated or step.truncated for step in steps])
+    return Survey(
+        low.tolist(),
+        high.tolist(),
+        angles,
+        [len(np.unique(column)) for column in points.T],
+        float(rewards.max()),
+        float(rewards.min()),
+        float(np.bincount(ends.cumsum() - ends, rewards.clip(min=0)).max()),
+        any(step.terminated for step in steps),
+        len(steps) / max(int(ends.sum()), 1),
+    )

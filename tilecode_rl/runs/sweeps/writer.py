@@ -1,0 +1,130 @@
+"""Claim a folder for one sweep, and write its runs as they end."""
+
+import contextlib
+import csv
+import json
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tilecode_rl.runs.sweeps.folder import (
+    CURVES,
+    FORMAT_VERSION,
+    PLAN,
+    SCORES,
+    Outcome,
+    SweepPlan,
+    finished_runs,
+    is_sweep,
+    read_header,
+    read_run,
+    run_file,
+)
+from tilecode_rl.runs.sweeps.logs import log_run, log_summary
+from tilecode_rl.runs.sweeps.summary import summarise
+from tilecode_rl.storage import PathLike, Saved, atomic_write, naming, write_model
+
+RESOLVED = "resolved settings"
+
+
+class SweepWriter:
+    """A sweep's own folder. Another sweep's is refused, and left as it was.
+
+    Args:
+        identity: Plain values that decide the results, besides the plan.
+        hyperparameters: Each setting's row in TensorBoard's table.
+    """
+
+    def __init__(
+        self,
+        path: PathLike,
+        plan: SweepPlan,
+        identity: dict[str, Any],
+        hyperparameters: list[dict[str, Any]],
+    ) -> None:
+        self._path, self._plan = Path(path), plan
+        self._cells = plan.options().astype(object).to_numpy()
+        self._hyperparameters = hyperparameters
+        header = {"grid": plan.settings, "seeds": plan.seeds, **identity}
+        if is_sweep(path):
+            self._require_same(header)
+            return
+        for name in ("results.csv", "summary.csv", "curves", "tensorboard"):
+            if (self._path / name).exists():
+                raise ValueError(
+                    f"{path} already holds {name}, and no {PLAN} to say that it is this sweep's. "
+                    "Choose a new folder."
+                )
+        with atomic_write(self._path / PLAN) as file:
+            file.write(json.dumps({"format_version": FORMAT_VERSION, **header}).encode())
+
+    def resume(self, *, curves: bool) -> dict[int, Outcome]:
+        """The runs that have finished. The others are to be run, a damaged one included."""
+        outcomes = {}
+        for run in finished_runs(self._path, self._plan):
+            try:
+                outcomes[run] = read_run(self._path, run, curves)
+            except ValueError:
+                continue
+        self._write_table("results.csv", self._plan.table(outcomes))
+        return outcomes
+
+    def add(self, run: int, outcome: Outcome) -> None:
+        """Keep a run that has just ended."""
+        setting, seed = self._plan.setting_and_seed(run)
+        # Logged first: a run that is repeated replaces its events, and a finished one is not.
+        log_run(self._log_folder(setting) / f"seed_{seed}", self._hyperparameters[setting], outcome)
+        scores = {name: value for name, value in outcome.items() if name not in CURVES}
+        curves = {name: outcome[name] for name in CURVES}
+        write_model(run_file(self._path, run), Saved("SweepRun", scores, curves))
+        row = run, *self._cells[setting], seed, *(scores[name] for name in SCORES)
+        table = self._path / "results.csv"
+        with naming(table), table.open("a", encoding="utf-8", newline="") as file:
+            csv.writer(file, lineterminator="\n").writerow("" if pd.isna(v) else v for v in row)
+
+    def finish(self, results: pd.DataFrame) -> None:
+        """Put the rows in order, and rank the settings."""
+        self._write_table("results.csv", results)
+        numbered = results.assign(setting=results["run"] // len(self._plan.seeds))
+        ranking = summarise(numbered, by=["setting", *self._plan.options()])
+        for rank, row in enumerate(ranking.to_dict("records"), 1):
+            numbers = {"rank": rank} | {name: row[name] for name in ("mean", "ci_low", "ci_high")}
+            folder = self._log_folder(row["setting"]) / "summary"
+            log_summary(folder, self._hyperparameters[row["setting"]], numbers)
+        self._write_table("summary.csv", ranking.drop(columns="setting"))
+
+    def _log_folder(self, setting: int) -> Path:
+        return self._path / "tensorboard" / f"setting_{setting}"
+
+    def _write_table(self, name: str, table: pd.DataFrame) -> None:
+        with atomic_write(self._path / name) as file:
+            table.to_csv(file, index=False, lineterminator="\n")
+
+    def _require_same(self, header: dict[str, Any]) -> None:
+        saved = read_header(self._path)
+        # An option that the folder's release lacked was left alone, or "options" would differ.
+        with contextlib.suppress(LookupError, TypeError, ValueError):
+            pairs = zip(saved[RESOLVED], header[RESOLVED], strict=True)
+            known = [{name: here.get(name) for name in there} for there, here in pairs]
+            header = header | {RESOLVED: known}
+        for name, value in header.items():
+            if saved.get(name) != value:
+                there, here = _first_difference(saved.get(name), value)
+                raise ValueError(
+                    f"{self._path} holds a different sweep. Its {name}: {there!s:.200} there, and "
+                    f"{here!s:.200} here. Choose a new folder, or repeat that sweep to resume it."
+                )
+
+
+def _first_difference(there: Any, here: Any) -> tuple[Any, Any]:
+    """Narrow two long values down to a part in which they differ."""
+    if isinstance(there, list) and isinstance(here, list):
+        if len(there) != len(here):
+            return f"a list of {len(there)}", f"a list of {len(here)}"
+        pairs = zip(there, here, strict=True)
+        return next((_first_difference(a, b) for a, b in pairs if a != b), (there, here))
+    if isinstance(there, dict) and isinstance(here, dict):
+        names = [name for name in there | here if there.get(name, ...) != here.get(name, ...)]
+        return {n: there[n] for n in names if n in there}, {n: here[n] for n in names if n in here}
+    return there, here
