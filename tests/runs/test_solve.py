@@ -16,9 +16,9 @@ from typer.testing import CliRunner
 from tilecode_rl import Sarsa, evaluate, load, record, solve
 from tilecode_rl.cli.main import app
 from tilecode_rl.compiler.verifying import Verifier
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.simulators.simulator import MismatchError
 from tilecode_rl.runs.solving import frugal, racing, running
-from tilecode_rl.runs.solving.budget import Budget
 from tilecode_rl.runs.solving.survey import Survey
 
 

@@ -17,7 +17,7 @@ from tilecode_rl.cli.flags import (
 from tilecode_rl.cli.output import asides, progress, say, score, show, understood
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
-from tilecode_rl.runs.solving.budget import Budget, read_budget
+from tilecode_rl.envs.budget import Budget, read_budget
 
 _SECONDS = 60
 

@@ -4,9 +4,8 @@ from typing import Any
 
 import gymnasium as gym
 
+from tilecode_rl.envs.episodes import ENDLESS_STEPS
 from tilecode_rl.envs.limits import time_limit
-
-ENDLESS_STEPS = 10_000
 
 
 def episode_limit(env: gym.Env[Any, Any], max_steps: int | None = None) -> int | None:

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.limits import layers_of
+from tilecode_rl.envs.simulators.simulator import SimulatedEnv
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _SMALL_SEEDS = 2**31
@@ -23,10 +25,8 @@ def reset_env(
     """`env.reset`, with a plain error for an environment of the old Gym's kind."""
     keywords = {} if options is None else {"options": options}
     try:
-        result = env.reset(seed=seed, **keywords)
-    except (TypeError, ValueError, OverflowError, gym.error.Error) as error:
-        if seed is not None and seed >= _SMALL_SEEDS:  # Too large for `np.random.seed`, perhaps.
-            return reset_env(env, seed % _SMALL_SEEDS, options)
+        result = env.reset(seed=seed and accepted_seed(env, seed), **keywords)
+    except (TypeError, gym.error.Error) as error:
         _check_reset_signature(env, error)
         raise
     if not (isinstance(result, tuple) and len(result) == 2 and isinstance(result[1], dict | None)):
@@ -36,6 +36,18 @@ def reset_env(
         )
     check_discrete(env.observation_space, result[0], "reset")
     return result[0], result[1] or {}
+
+
+def accepted_seed(env: gym.Env[Any, Any], seed: int) -> int:
+    """The seed, or its low 31 bits for a `reset` that might hand it to a narrower generator."""
+    if seed < _SMALL_SEEDS:
+        return seed
+    layers = layers_of(env)
+    if isinstance(layers[-1], SimulatedEnv):  # A translation meets its original's episodes.
+        layers += layers_of(layers[-1].original)
+    origins = (str(getattr(layer.reset, "__module__", "")) for layer in layers)
+    takes_any = all(origin.startswith(("gymnasium.", "tilecode_rl.")) for origin in origins)
+    return seed if takes_any else seed % _SMALL_SEEDS
 
 
 def step_env(env: gym.Env[Any, Any], action: Any) -> tuple[Any, float, bool, bool, Any]:
@@ -82,13 +94,13 @@ def single_point(space: FlatSpace, observation: Any) -> Floats:
     return point
 
 
-def find_mask(env: gym.Env[Any, Any], info: Any) -> Any:
-    """The environment's action mask: `info["action_mask"]`, else `action_masks()`, else None."""
+def find_mask(env: gym.Env[Any, Any], info: Any, observation: Any = None) -> Any:
+    """The first of `info["action_mask"]`, `action_masks()` and `observation["action_mask"]`."""
     if isinstance(info, dict) and (mask := info.get("action_mask")) is not None:
         return mask
     if env.has_wrapper_attr("action_masks"):
         return env.get_wrapper_attr("action_masks")()
-    return None
+    return observation.get("action_mask") if isinstance(observation, dict) else None
 
 
 def read_mask(mask: Any, size: int) -> NDArray[np.bool_]:
@@ -112,8 +124,7 @@ def _check_reset_signature(env: gym.Env[Any, Any], error: Exception) -> None:
     try:
         inspect.signature(env.unwrapped.reset).bind(seed=0, options=None)
     except TypeError:
-        if isinstance(error, TypeError | gym.error.Error):
-            raise ValueError(
-                "The environment's reset must take seed and options, as in Gymnasium: "
-                "def reset(self, *, seed=None, options=None)."
-            ) from error
+        raise ValueError(
+            "The environment's reset must take seed and options, as in Gymnasium: "
+            "def reset(self, *, seed=None, options=None)."
+        ) from error

@@ -37,5 +37,5 @@ def score_policy(
     ):
         returns[step.episode] += step.reward
         lengths[step.episode] += 1
-        n_cut += step.cut and max_steps is None
+        n_cut += lengths[step.episode] == limit and max_steps is None
     return Score(returns, lengths, int(n_cut))

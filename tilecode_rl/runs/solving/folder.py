@@ -11,13 +11,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilecode_rl._checks import real_number, whole_number
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.event_log import EventLog
 from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.runs.loading import MODEL_FILE, PLAN_FILE, load
 from tilecode_rl.runs.resuming import latest_run
 from tilecode_rl.runs.run_folder import RunFolder, RunPlan
 from tilecode_rl.runs.scoring import Score
-from tilecode_rl.runs.solving.budget import Budget
 from tilecode_rl.runs.solving.candidates import Candidate, known_candidate
 from tilecode_rl.runs.solving.search import State
 from tilecode_rl.runs.solving.trial import Trial

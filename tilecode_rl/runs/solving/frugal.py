@@ -17,8 +17,8 @@ import cloudpickle
 from gymnasium.spaces import Box
 
 from tilecode_rl._checks import significant
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.runs.loading import load
-from tilecode_rl.runs.solving.budget import Budget
 from tilecode_rl.runs.solving.candidates import ACTOR_CRITIC, REPLAY, VARIED, Candidate
 from tilecode_rl.runs.solving.search import Search
 from tilecode_rl.runs.solving.trial import Trial

@@ -18,7 +18,7 @@ from typing import Any
 from gymnasium.spaces import Box
 
 from tilecode_rl._checks import significant
-from tilecode_rl.runs.solving.budget import Budget
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.runs.solving.candidates import (
     ACTOR_CRITIC,
     REPLAY,

@@ -11,12 +11,12 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 from numba.core import event
 
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.simulators.simulator import MismatchError
 from tilecode_rl.runs.output import score_text
 from tilecode_rl.runs.run_folder import RunFolder
 from tilecode_rl.runs.scoring import Score
-from tilecode_rl.runs.solving.budget import Budget
 from tilecode_rl.runs.solving.candidates import REPLAY, Candidate
 from tilecode_rl.runs.solving.folder import Earlier, SearchFolder
 from tilecode_rl.runs.solving.frugal import learn_frugally

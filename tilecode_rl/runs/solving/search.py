@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._checks import significant
-from tilecode_rl.runs.solving.budget import Budget
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.runs.solving.candidates import REPLAY, Candidate
 from tilecode_rl.runs.solving.task import Task
 from tilecode_rl.runs.solving.trial import Trial

@@ -8,10 +8,10 @@ from typing import Any
 import gymnasium as gym
 
 from tilecode_rl._checks import whole_number
+from tilecode_rl.envs.budget import read_budget
 from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.runs.output import progress, say
 from tilecode_rl.runs.run_folder import RunFolder
-from tilecode_rl.runs.solving.budget import read_budget
 from tilecode_rl.runs.solving.running import Job, run_search, summary
 from tilecode_rl.runs.solving.task import Task
 from tilecode_rl.runs.sweeps.pool import read_n_jobs

@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.endless import ENDLESS_STEPS
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.play import Step, rollout
@@ -20,7 +21,6 @@ from tilecode_rl.envs.simulators.simulator import MismatchError
 from tilecode_rl.envs.stepping import find_mask, reset_env
 from tilecode_rl.runs.loading import holds_model, load_policy
 from tilecode_rl.runs.scoring import Score
-from tilecode_rl.runs.solving.budget import Budget
 from tilecode_rl.runs.sweeps.agents import agent_class
 from tilecode_rl.tiling.spaces import FlatSpace
 

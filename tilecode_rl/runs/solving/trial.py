@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tilecode_rl.agents.errors import DivergenceError
-from tilecode_rl.runs.solving.budget import Budget
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.runs.solving.candidates import Candidate
 
 _TICK_SECONDS = 0.1

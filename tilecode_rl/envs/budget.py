@@ -1,4 +1,4 @@
-"""The seconds and steps that a search may spend."""
+"""The seconds and steps that a job may spend."""
 
 import math
 import threading
@@ -11,7 +11,7 @@ from tilecode_rl._checks import real_number, whole_number
 class Budget:
     """Counts down from its making. A limit of `None` is endless. Threads may share it."""
 
-    def __init__(self, seconds: float | None, steps: float | None) -> None:
+    def __init__(self, seconds: float | None = None, steps: float | None = None) -> None:
         self.limit(seconds, steps)
         self.steps_spent = 0
         self._interrupted = threading.Event()

@@ -1,0 +1,98 @@
+"""Calling any kind of policy, and the policy that acts at random."""
+
+import inspect
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from tilecode_rl.envs.stepping import read_mask
+
+
+class Player:
+    """Calls a policy with those of Stable-Baselines3's keywords that it takes."""
+
+    def __init__(self, policy: Any) -> None:
+        self._policy, self._call = policy, getattr(policy, "predict", policy)
+        if not callable(self._call):
+            raise ValueError(
+                f"A {type(policy).__name__} is not a policy. Pass an agent, another object with "
+                "SB3's predict, or a function from an observation to an action."
+            )
+        named, takes_any = _keywords(self._call)
+        self._memory = [name for name in ("state", "episode_start") if takes_any or name in named]
+        self.takes_masks = bool(getattr(policy, "uses_action_masks", "action_masks" in named))
+        self._state, self._is_first = None, True
+
+    def begin(self) -> None:
+        """Forget the last episode."""
+        self._state, self._is_first = None, True
+        if callable(reset := getattr(self._policy, "reset", None)):
+            reset()
+
+    def act(self, observation: Any, mask: Any = None) -> Any:
+        keywords = {} if mask is None else {"action_masks": own_copy(mask)}
+        if self._call is self._policy:
+            return self._call(observation, **keywords)
+        carried = {"state": self._state, "episode_start": np.array([self._is_first])}
+        keywords |= {name: carried[name] for name in self._memory}
+        answer = self._call(observation, deterministic=True, **keywords)
+        action, self._state = answer[0], answer[1] if len(answer) > 1 else None
+        self._is_first = False
+        # SB3 gives a discrete action as a 0-d array, which tabular environments cannot hash.
+        return action[()] if isinstance(action, np.ndarray) and not action.ndim else action
+
+
+class RandomPolicy:
+    """Takes any action that the mask allows.
+
+    Where nothing is masked, it repeats its last action with the chance `repeat`, and so gets
+    further from the start.
+    """
+
+    def __init__(self, action_space: spaces.Space[Any], seed: int | None, repeat: float = 0.0):
+        self._space = deepcopy(action_space)  # The user's own space keeps its random stream.
+        self._space.seed(seed)
+        self._rng, self._repeat = np.random.default_rng(seed), repeat
+        self._last = self._space.sample() if repeat else None
+
+    def __call__(self, observation: Any, action_masks: Any = None) -> Any:
+        if action_masks is not None and not isinstance(self._space, spaces.Box):
+            return _allowed_sample(self._space, action_masks)
+        if not self._repeat or self._rng.random() >= self._repeat:
+            self._last = self._space.sample()
+        return self._last
+
+
+def own_copy(value: Any) -> Any:
+    """A copy that nobody else can change."""
+    if isinstance(value, int | float | np.generic):
+        return value
+    return value.copy() if type(value) is np.ndarray else deepcopy(value)
+
+
+def _allowed_sample(space: Any, mask: Any) -> Any:
+    """As in sb3-contrib, a mask holds each dimension's choices in turn."""
+    if isinstance(space, spaces.MultiBinary):
+        counts, first = np.full(space.shape, 2), 0
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        counts, first = space.n if isinstance(space, spaces.Discrete) else space.nvec, space.start
+    else:
+        return space.sample(mask)  # A Tuple's or a Dict's mask has the space's own form.
+    ends = np.cumsum(counts)
+    parts = np.split(read_mask(mask, ends[-1]).ravel(), ends[:-1])
+    if not all(part.any() for part in parts):
+        raise ValueError("The action mask allows no action. Allow one, or terminate there.")
+    chosen = [space.np_random.choice(np.flatnonzero(part)) for part in parts]
+    return (np.reshape(chosen, space.shape) + first).astype(space.dtype)[()]
+
+
+def _keywords(function: Callable[..., Any]) -> tuple[list[str], bool]:
+    """A function's parameters after the observation, and whether it takes any others."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):  # A built-in function may have no signature.
+        return [], False
+    return [p.name for p in parameters[1:]], any(p.kind is p.VAR_KEYWORD for p in parameters)
