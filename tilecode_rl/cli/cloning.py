@@ -1,7 +1,6 @@
 """tilecode-rl record and clone"""
 
 import contextlib
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,15 +10,13 @@ import typer
 from tilecode_rl.cli.explain import explain
 from tilecode_rl.cli.flags import (
     ENV_HELP,
-    ActionFlag,
     EnvFlag,
     JsonFlag,
     ModelArgument,
-    ObservationFlag,
     OverwriteFlag,
-    StateAfterFlag,
 )
-from tilecode_rl.cli.output import asides, progress, score, score_text, show, understood, warn
+from tilecode_rl.cli.log_options import LogOptions, with_log_options
+from tilecode_rl.cli.output import asides, progress, score, score_text, show
 from tilecode_rl.cli.values import read_count
 
 __all__ = ["clone", "explain", "record"]
@@ -51,10 +48,11 @@ def record(
     show(score(returns) | {"out": out}, f"{score_text(returns)}\nWrote {out}", as_json=as_json)
 
 
+@with_log_options
 def clone(
     file: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="CSV, JSON lines, Parquet, HDF5, NumPy or a dataset."),
+        typer.Argument(metavar="FILE", help="CSV, Excel, JSON lines, Parquet, HDF5 or NumPy."),
     ],
     actions_file: Annotated[
         Path | None, typer.Argument(metavar="[ACTIONS_FILE]", help="The actions, if kept apart.")
@@ -65,9 +63,7 @@ def clone(
         typer.Option("--env", metavar="ENV", help=f"{ENV_HELP} With none, nothing is scored."),
     ] = None,
     out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the policy.")],
-    observation: ObservationFlag = None,
-    action: ActionFlag = None,
-    state_after_action: StateAfterFlag = False,
+    log: LogOptions,
     episodes: Annotated[
         str, typer.Option(metavar="N", help="Fresh episodes that score the clone.")
     ] = "100",
@@ -84,7 +80,6 @@ def clone(
 ) -> None:
     """Fit a policy to demonstrations, and score it on the real environment if there is one."""
     from tilecode_rl.cloning.clone import clone_behaviour
-    from tilecode_rl.data.loading import load_demonstrations
     from tilecode_rl.storage import check_replaceable
 
     _check_out(out, [file, actions_file or file])
@@ -93,16 +88,9 @@ def clone(
         "n_eval_episodes": read_count("--episodes", episodes, 0),
         "trial_episodes": read_count("--trial-episodes", trial_episodes, 0),
     }
-    demos = load_demonstrations(
-        (file, actions_file) if actions_file else file,
-        observation=observation,
-        action=action,
-        state_after_action=state_after_action,
-    )
-
-    typer.echo(understood(demos), err=as_json)
-    with asides(as_json), progress("Cloning") as update, warnings.catch_warnings():
-        warnings.showwarning = lambda message, *place, **more: warn(str(message))
+    source = (file, actions_file) if actions_file else file
+    demos = log.read(source, lambda text: typer.echo(text, err=as_json))
+    with asides(as_json), progress("Cloning") as update:
         policy = clone_behaviour(
             demos, env, seed=seed, tensorboard_log=tensorboard_log, callback=update, **counts
         )
