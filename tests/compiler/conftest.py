@@ -2,8 +2,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tilecode_rl.compiler.compile import verified
 from tilecode_rl.compiler.trace import Limit
+from tilecode_rl.compiler.translation import translate
 from tilecode_rl.tiling.spaces import FlatSpace
 
 
@@ -12,8 +12,9 @@ def _play_both(make, steps=150, tolerance=0.0):
 
     This owes nothing to the translator's own checks, which restore states and allow for rounding.
     """
-    program, verifier = verified(make())
-    machine, env, rng = verifier.machine, make(), np.random.default_rng(5)
+    translation, _ = translate(make())
+    program = translation.program
+    machine, env, rng = translation.machine, make(), np.random.default_rng(5)
     flat = FlatSpace(env.observation_space)
     state, action = np.zeros(machine.journal.size), np.zeros(machine.journal.action_size)
     seen, outcome = np.zeros(flat.width + program.mask_size), np.zeros(3)

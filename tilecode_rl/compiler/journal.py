@@ -95,7 +95,10 @@ class Segment(NamedTuple):
 
 
 def entry_points(program: Program, journal: Journal, fingerprint: float) -> list[str]:
-    """`begin` and `act`. A state without this fingerprint is new, or another program's."""
+    """`begin` and `act`. A state without this fingerprint is new, or another program's.
+
+    One with its negative has been copied into place, so `begin` starts the open segment anew.
+    """
     return [_Entry(name, program, journal, fingerprint).text() for name in ("begin", "act")]
 
 
@@ -105,9 +108,13 @@ class _Entry(Code):
         self.journal, self.state = journal, self.arguments["state"]
         self.outcome = self.variable(REAL, OUTCOME_SIZE + journal.words)
         self.copy(None, self.outcome, OUTCOME_SIZE + journal.words)
-        is_new = self.compute(
-            FLAG, "fcmp une double {}, {}", self.load(REAL, self.state), fingerprint
-        )
+        found: Operand = self.load(REAL, self.state)
+        was_copied: Operand = False
+        if name == "begin":
+            was_copied = self.compute(FLAG, "fcmp oeq double {}, {}", found, -fingerprint)
+            found = self.choose(REAL, was_copied, fingerprint, found)
+            self.store(REAL, found, self.state)
+        is_new = self.compute(FLAG, "fcmp une double {}, {}", found, fingerprint)
 
         def start() -> None:
             self.copy(None, self.state, journal.scratch)
@@ -120,7 +127,7 @@ class _Entry(Code):
         number = self._count_below(self.shifted(self.state, journal.state_size), journal.segments)
         start_of = self.compute(WHOLE, "mul i64 {}, {}", number, journal.segment_size)
         segment = self.shifted(self.shifted(self.state, journal.first_segment), start_of)
-        self._note_event(segment)
+        self._note_event(segment, was_copied)
         self._run("reset" if name == "begin" else "step")
         self._close_if_new(number, segment)
         if name == "act":
@@ -156,8 +163,9 @@ class _Entry(Code):
             WHOLE, self.compute(FLAG, "icmp ult i64 {}, {}", number, limit), number, 0
         )
 
-    def _note_event(self, segment: Operand) -> None:
-        journal, count = self.journal, self._count_below(segment, self.journal.events)
+    def _note_event(self, segment: Operand, anew: Operand) -> None:
+        journal = self.journal
+        count = self.choose(WHOLE, anew, 0, self._count_below(segment, journal.events))
         self._if(self.compute(FLAG, "icmp eq i64 {}, 0", count), lambda: self._snapshot(segment))
         self._put(self.compute(WHOLE, "add i64 {}, 1", count), segment)
         offset = self.compute(WHOLE, "mul i64 {}, {}", count, 1 + journal.action_size)

@@ -26,9 +26,9 @@ class Machine:
     Each returns 0, or one more than the position of an entry in `failures`.
     """
 
-    def __init__(self, text: str, program: Program, journal: Journal) -> None:
+    def __init__(self, text: str, program: Program, journal: Journal, fingerprint: float) -> None:
         findings = program.findings
-        self.journal = journal
+        self.journal, self.fingerprint = journal, fingerprint
         self.failures = [(error, describe(place)) for error, place in findings.failures]
         self._tables = list(findings.module.tables.values())  # The code holds their addresses.
         self._engine = _engine(text, 2 if findings.module.size < _WELL_OPTIMISED else 1)
@@ -54,7 +54,7 @@ def assemble(program: Program) -> Machine:
         repr((portable, [(repr(e), *place[:2]) for e, place in findings.failures])).encode()
     )
     if (machine := _MACHINES.get(key)) is None:
-        machine = _MACHINES[key] = Machine(text, program, journal)
+        machine = _MACHINES[key] = Machine(text, program, journal, fingerprint)
     return machine
 
 

@@ -69,7 +69,7 @@ class MaskRefusal(Exception):
     """Only the action mask cannot be translated."""
 
 
-def translate(env: Any, private: set[int], hints: set[Any]) -> Program:
+def trace_program(env: Any, private: set[int], hints: set[Any]) -> Program:
     """Translate an environment. Only the objects whose ids are `private` may be changed by it."""
     load_models()
     wants_mask, work = isinstance(env.action_space, spaces.Discrete), 0

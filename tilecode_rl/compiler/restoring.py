@@ -12,7 +12,13 @@ import numpy as np
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.compiler import slots
-from tilecode_rl.compiler.copying import blank, plain_fields, set_plain_field
+from tilecode_rl.compiler.copying import (
+    Copier,
+    blank,
+    generator_class,
+    plain_fields,
+    set_plain_field,
+)
 from tilecode_rl.compiler.lifting import MAPPINGS, SEQUENCES
 from tilecode_rl.compiler.memory import strided
 from tilecode_rl.compiler.models.table import real_class
@@ -41,6 +47,8 @@ class Reader:
     stream: Any  # From a class of generator to the one that checks draw from.
     row: Floats
     layout: Layout
+    # By id, the objects to fill in place of the translated copy's own.
+    targets: dict[int, Any] = field(default_factory=dict)
     to_compare: bool = False  # Then what a list's items do not model is ANYTHING.
     is_item: bool = False
     homes: dict[Any, Floats] = field(default_factory=dict)
@@ -53,13 +61,30 @@ class Reader:
         self.homes, self.pooled = {home: self._cells(home, home.size) for home in homes}, {}
         for home, cells in self.homes.items():
             if type(home) is Rows:
-                found.append((home.live, self._rows(home, cells)))
+                found.append((self._real(home.live), self._rows(home, cells)))
             elif type(home) is Buffer:
-                found.append((home.live, cells.astype(home.cls).reshape(home.live.shape)))
+                array = self._real(home.live)
+                found.append((array, cells.astype(home.cls).reshape(array.shape)))
         for box, contents in self.program.roots.items():
             if not contents.unknown:
-                found.append((box.live, self._contents(contents, box.live)))
+                found.append((self._real(box.live), self._root(contents, box.live)))
         return found
+
+    def _real(self, thing: Any) -> Any:
+        return self.targets.get(id(thing), thing)
+
+    def _root(self, contents: slots.Contents, live: Any) -> Any:
+        target = self._real(live)
+        fields = self._contents(contents, target)
+        if target is not live and isinstance(fields, dict):
+            # What is not modelled must still exist, if a flag says that it has been made.
+            ours = fields_of(live)
+            for key, slot in contents.slots.items():
+                if slot.unknown and fields[key] is MISSING and key in ours:
+                    fields[key] = Copier()(ours[key])
+            for key in ("_np_random", "_np_random_seed"):  # Gymnasium's own seeding stands.
+                fields.pop(key, None)
+        return fields
 
     def _cells(self, key: Any, size: int = 1) -> Floats:
         return self.row[self.layout.offsets[key] :][:size]
@@ -70,6 +95,8 @@ class Reader:
         forms = list(slot.forms.values())
         form = forms[int(self._cells(slot)[0]) if len(forms) > 1 else 0]
         match form:
+            case slots.Fixed(value=Stream()) if self.targets and generator_class(old):
+                return old
             case slots.Fixed():
                 return self._fixed(form.value)
             case slots.Scalar() if form.constant is not MISSING:
@@ -89,7 +116,9 @@ class Reader:
                 )
                 return retuple(form.model, map(self._slot, form.slots, olds))
             case slots.View():
-                return _view(form.array, self._slot(form.offset, 0))
+                return _view(
+                    self._real(form.array.buffer.live), form.array, self._slot(form.offset, 0)
+                )
             case slots.Reference():
                 pool = form.model.pool
                 if pool not in self.homes:
@@ -144,11 +173,11 @@ class Reader:
             return (
                 getattr(owner, value.function.__name__)
                 if isinstance(value.owner, Stream)
-                else MethodType(value.function, owner)
+                else MethodType(self._real(value.function), owner)
             )
         if isinstance(value, Stream):
             return self.stream(value.cls)
-        return value.live if isinstance(value, Box) else value
+        return self._real(value.live if isinstance(value, Box) else value)
 
 
 def fields_of(thing: Any) -> dict[Any, Any]:
@@ -181,8 +210,8 @@ def _empty(model: Box) -> Any:
     return model.cls() if model.cls in (*SEQUENCES, *MAPPINGS) else blank(real_class(model.cls))
 
 
-def _view(array: Array, offset: int) -> Any:
-    base, places = array.buffer.live, array.positions + offset
+def _view(base: Any, array: Array, offset: int) -> Any:
+    places = array.positions + offset
     if array.is_whole and base.shape == array.shape:
         return base
     if not (base.flags.c_contiguous and places.size):

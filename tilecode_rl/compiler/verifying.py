@@ -6,7 +6,9 @@ part from its twin over a last bit.
 
 import copy
 import math
+import operator
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -26,6 +28,7 @@ from tilecode_rl.envs.simulators.simulator import MismatchError, World
 
 SHARE_OF_TIME = 0.02  # For checks of ordinary transitions. One through a new branch is always made.
 _TRIAL_STEPS, _COMPARED_AT_FIRST, _THEN_EVERY = 2000, 40, 50
+_PROBED_STEPS, _DISTANT_PAST = 300, 1e7
 # NumPy's sines, exponentials and matrix products differ from the C library's in the last bits.
 _TOLERANCE, _FLOAT32_TOLERANCE = 1e-9, 2e-5
 _LARGEST_ROUNDING = 0.005  # A result that moves further has crossed a threshold.
@@ -74,14 +77,11 @@ class Verifier:
     def try_out(self, limit: int | None, own_limit: int | None) -> None:
         """Play at random. Episodes are cut at `limit`, and by its own wrappers at `own_limit`."""
         self._compare(is_reset=True, restore=False)
+        self.after_first_reset = self._state[: self.machine.journal.state_size].copy()
         length, journal, chooser = 0, self.machine.journal, np.random.default_rng(0)
         actions = _random_actions(self.program.env.action_space, chooser)
         for step in range(_TRIAL_STEPS):
-            self._action[:] = actions[step // (1 if step < _TRIAL_STEPS // 2 else 10)]
-            if (allowed := np.flatnonzero(self._seen[self.program.observation_size :])).size:
-                self._action[0] = (
-                    self.program.env.action_space.start + allowed[step * 7919 % 97 % allowed.size]
-                )
+            self._choose(actions[step // (1 if step < _TRIAL_STEPS // 2 else 10)], step)
             completed = self._advance(False, step < _COMPARED_AT_FIRST or step % _THEN_EVERY == 0)
             length += 1
             if not completed or self._outcome[1:].any() or length == limit:
@@ -97,6 +97,40 @@ class Verifier:
                 for segment in journal.take_closed(kept[0]):
                     self._replay(segment)
                 self._state[:], self._rng.bit_generator.state, self._seen[:] = kept
+
+    def carries_over(self, limit: int | None) -> bool:
+        """After `try_out`: do the same draws and actions give other results after another past?
+
+        The pasts are one reset, the whole trial, and two made up, with every number moved.
+        """
+        early = self.after_first_reset
+        moved = [np.append(early[0], early[1:] + shift) for shift in (1.0, _DISTANT_PAST)]
+        pasts = self._state[: len(early)].copy(), *moved
+        actions = _random_actions(self.program.env.action_space, np.random.default_rng(1))
+        usual = list(self._results(early, actions, limit))
+        return any(
+            any(map(operator.ne, usual, self._results(past, actions, limit))) for past in pasts
+        )
+
+    def _results(self, past: Floats, actions: Floats, limit: int | None) -> Iterator[Any]:
+        """What the machine code gives for some random play, from a reset of this state."""
+        self._state[: len(past)], length = past, None
+        self._rng.bit_generator.state = np.random.PCG64(0).state
+        for step, action in enumerate(actions[:_PROBED_STEPS]):
+            self._choose(action, step)
+            self._outcome[:] = 0.0
+            status = self._run(is_reset=length is None)
+            yield status, self._seen.tobytes(), self._outcome.tobytes()
+            length = 0 if length is None else length + 1
+            if status or self._outcome[1:].any() or length == limit:
+                length = None
+
+    def _choose(self, action: Floats, step: int) -> None:
+        """Take this action next, or under a mask, one that is allowed."""
+        self._action[:] = action
+        if (allowed := np.flatnonzero(self._seen[self.program.observation_size :])).size:
+            first = self.program.env.action_space.start
+            self._action[0] = first + allowed[step * 7919 % 97 % allowed.size]
 
     def _advance(self, is_reset: bool, compare: bool) -> bool:
         """Take a transition. False if it raises, as the real environment does."""

@@ -6,6 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 
 from tilecode_rl._numba.jit import cached, jit
 from tilecode_rl.envs.simulators.adapters import actor, adapters, whole_state
@@ -33,6 +34,7 @@ def replica_of(kind: type) -> str | None:
     return None
 
 
+@global_compiler_lock  # Threads that ask at once must get one and the same simulator.
 @functools.cache
 def load_replica(name: str, layout: Layout) -> Simulator:
     """Compile a replica, or read it from the disk cache. It has no time limit."""

@@ -49,6 +49,22 @@ class Simulator(NamedTuple):
     time_limit: int | None
     mask_size: int = 0  # An action mask of this many 0s and 1s follows the observation in its row.
     check: Callable[[World], None] | None = None  # Called between chunks; raises ValueError.
+    # Whether earlier episodes were seen to change later ones' observations, rewards or endings.
+    carries_over: bool = False
+    env: "SimulatedEnv | None" = None  # Keeps what outlives an episode. Others keep nothing.
+
+    def new_state(self) -> Floats:
+        """A state of the caller's own, as last written back. Reset it before stepping it."""
+        return np.zeros(self.state_size) if self.env is None else self.env.new_state()
+
+    def episode_start(self) -> Floats:
+        """Copy this over the front of a state before a reset, to forget the episodes since."""
+        return np.zeros(0) if self.env is None else self.env.episode_start()
+
+    def write_back(self, state: Floats) -> None:
+        """Leave the environment as if it had itself been stepped to this state."""
+        if self.env is not None:
+            self.env.write_back(state)
 
 
 class MismatchError(ValueError):
@@ -58,10 +74,26 @@ class MismatchError(ValueError):
 class SimulatedEnv(gym.Env[Any, Any]):
     """An environment that brings a simulator of itself, as `compile_env`'s does."""
 
-    original: gym.Env[Any, Any]  # A copy of what was translated, to be looked at and not changed.
+    original: gym.Env[Any, Any]  # The copy of what was translated that Python steps.
     max_episode_steps: int | None
     dropped: tuple[str, ...]  # What the simulator leaves out, such as "prints".
 
     @property
     def simulator(self) -> Simulator:
+        raise NotImplementedError
+
+    def new_state(self) -> Floats:
+        """See `Simulator.new_state`."""
+        raise NotImplementedError
+
+    def episode_start(self) -> Floats:
+        """See `Simulator.episode_start`."""
+        raise NotImplementedError
+
+    def write_back(self, state: Floats) -> None:
+        """Take on a state of this environment's simulator, or of a deep copy's."""
+        raise NotImplementedError
+
+    def follows(self, env: gym.Env[Any, Any]) -> bool:
+        """Whether this was made from `env`, which nothing but `write_back` has changed since."""
         raise NotImplementedError

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaWarning
 
 from tilecode_rl._numba.jit import jit
@@ -57,6 +58,7 @@ def first_call(role: str) -> Iterator[None]:
         raise ValueError(f"{role} failed when tried, with {error!r}.") from None
 
 
+@global_compiler_lock  # Threads that ask at once must get one and the same simulator.
 @functools.cache
 def compile_simulator(
     reset: Function, step: Function, observe: Function | None, layout: Layout
