@@ -38,6 +38,17 @@ class FlatSpace:
         flags = [np.full(leaf.shape, not isinstance(leaf, spaces.Box)) for _, leaf in self.leaves]
         return np.flatnonzero(np.concatenate(flags, axis=None)).tolist()
 
+    @property
+    def names(self) -> list[str]:
+        """Each position's name: its keys in a Dict, or else "obs" and its number."""
+        names: list[str] = []
+        for path, leaf in self.leaves:
+            key = ".".join(map(str, path)) if any(isinstance(p, str) for p in path) else ""
+            size = math.prod(leaf.shape)
+            own = [key] if size == 1 else [f"{key}[{j}]" for j in range(size)]
+            names += own if key else [f"obs {len(names) + j}" for j in range(size)]
+        return names
+
     def bounds(self) -> tuple[Floats, Floats]:
         """Each position's bounds, with working ranges for stock environments that lack them."""
         return _joined(_working_bounds(leaf) for _, leaf in self.leaves)

@@ -1,0 +1,1 @@
+"""The one data type for everything that is learned, and the one reader of it."""

@@ -1,0 +1,1 @@
+"""Heads: from sums to an action or a value. The class `Name` lives in `name.py`."""

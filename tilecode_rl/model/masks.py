@@ -1,0 +1,58 @@
+"""Action masks. As in sb3-contrib, one has a flag for each choice of each dimension in turn."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from tilecode_rl._numba.jit import Floats, Ints, inline
+
+NOTHING_ALLOWED = (
+    "The action mask allows none of the agent's actions. Allow one, or terminate there."
+)
+
+
+class ActionMask(NamedTuple):
+    """A mask as a head's compiled code reads it."""
+
+    flags: Floats  # Empty if every action is allowed.
+    shifts: Ints  # Value v of dimension d has flag `v + shifts[d]`.
+
+
+@inline
+def allows(mask: ActionMask, values: Floats, choice: int, first: int) -> bool:
+    """Whether a row of `values` is allowed, as the action's dimensions from `first` on."""
+    allowed = True
+    if len(mask.flags):
+        for k in range(values.shape[1]):
+            allowed &= mask.flags[int(values[choice, k]) + mask.shifts[first + k]] != 0.0
+    return allowed
+
+
+def choices_of(space: Any) -> tuple[Ints, Ints]:
+    """Each dimension's first value, and its number of values."""
+    if isinstance(space, spaces.Box):
+        raise ValueError("A Box of actions has no mask. Leave out action_masks.")
+    if isinstance(space, spaces.MultiBinary):
+        return np.zeros(math.prod(space.shape), np.int64), np.full(math.prod(space.shape), 2)
+    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
+    return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
+
+
+def read_mask(mask: Any, size: int) -> NDArray[np.bool_]:
+    """Check one mask, or a batch: (..., size). A tuple of masks, one a dimension, is joined."""
+    try:
+        joined = isinstance(mask, tuple) and np.ndim(mask[0])
+        values = np.asarray(np.concatenate(mask, axis=-1) if joined else mask, np.float64)
+    except (TypeError, ValueError, IndexError):
+        values = np.array(np.nan)
+    if not ((values == 0) | (values == 1)).all():
+        raise ValueError(f"An action mask holds only 0 and 1, or booleans, not {mask!r:.80}.")
+    if values.shape[-1:] != (size,):
+        raise ValueError(
+            f"The action mask has shape {values.shape}, but its length must be {size}. "
+            "Give one entry for each action."
+        )
+    return values != 0

@@ -1,0 +1,246 @@
+"""The one compiled reader of models, put together from the code of each model's own parts.
+
+A model therefore compiles, and runs, nothing for a part that it lacks. Models whose parts are of
+the same kinds share their machine code, whatever their sizes.
+"""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
+from tilecode_rl._numba.packed import Packed, on_stack
+from tilecode_rl.model.heads.head import Head
+from tilecode_rl.model.linear import LinearTerm, add_linear
+from tilecode_rl.model.masks import ActionMask
+from tilecode_rl.model.stages.stage import Signals, Stage
+from tilecode_rl.model.table import ANSWERED, PASSED
+from tilecode_rl.tiling.kernel import REFUSED
+
+DONE, NOT_FINITE, NO_TILE, NO_ACTION = range(4)  # What a step returns.
+
+
+class View(NamedTuple):
+    """A model as kernels read it, with the numbers of one step."""
+
+    stages: Any  # (fields, Signals, the later stages), or None
+    tables: Any  # (the first one's fields, every one's address, the fallback, who answered)
+    linear: Any
+    heads: Any  # A run of one kind: (the first one's fields, every one's address, the later runs)
+    shifts: Ints
+    single: bool  # Whether the output is rounded to float32, as an environment is given it.
+    observation: Floats
+    state: Floats
+    inputs: Floats  # The last stage's outputs.
+    sums: Floats
+    output: Floats
+
+
+class Reader:
+    """Reads one model, for one thread.
+
+    Attributes:
+        step: Compiled: `step(view, observation, flags, starting)` fills the view, and gives a
+            status. With no flags, every action is allowed.
+        packed: `view`, as a kernel takes it.
+    """
+
+    def __init__(
+        self,
+        stages: Sequence[Stage],
+        widths: Sequence[int],
+        tables: Sequence[Any],
+        fallback: Floats | None,
+        linear: LinearTerm | None,
+        heads: Sequence[Head],
+        shifts: Ints,
+        single: bool,
+    ) -> None:
+        self._kept: list[Packed] = []  # Kernels hold only their addresses.
+        signals = [np.zeros(width) for width in widths]
+        state = np.zeros(sum(stage.state_size for stage in stages))
+        staged, stop = None, len(state)
+        for i, stage in reversed(list(enumerate(stages))):
+            own = Signals(signals[i], state[stop - stage.state_size : stop], signals[i + 1])
+            staged, stop = (stage.fields(), own, staged), stop - stage.state_size
+        self.tables, self.level = [table.fields() for table in tables], np.zeros(1, np.int64)
+        otherwise = np.zeros(0) if fallback is None else fallback
+        levels = (*self._listed(self.tables), otherwise, self.level) if tables else None
+        firsts = list(itertools.accumulate([0, *(head.n_outputs for head in heads)]))
+        runs = itertools.groupby(zip(heads, firsts, strict=False), lambda pair: type(pair[0]))
+        kinds, decided = [], None
+        for kind, run in reversed([(kind, list(run)) for kind, run in runs]):
+            decided = *self._listed([(head.fields(), first) for head, first in run]), decided
+            kinds.append(kind)
+        sums = np.zeros((linear or tables[0]).weights.shape[1])
+        numbers = signals[0], state, signals[-1], sums, np.zeros(firsts[-1])
+        self.view = View(
+            staged, levels, linear and linear.fields(), decided, shifts, single, *numbers
+        )
+        self.packed = Packed(self.view)
+        reader = tables[0].reader if tables else None
+        self.step = _step_for(tuple(map(type, stages)), reader, bool(linear), tuple(kinds))
+
+    @functools.cached_property
+    def run(self) -> Any:
+        """`run(points, masks, starts, states, sums, outputs)`: see `_run_for`."""
+        flat = np.zeros(0)
+        return bind(_run_for(self.step), self.packed, rest=(flat,) * 6)
+
+    def _listed(self, parts: Sequence[tuple[Any, ...]]) -> tuple[Any, Ints]:
+        """Parts of one type, in a form whose own type does not depend on their number."""
+        packed = [Packed(part) for part in parts]
+        self._kept += packed
+        return parts[0], np.array([each._numba_address_ for each in packed], np.int64)
+
+
+@functools.cache
+def _step_for(stages: tuple[Any, ...], table: Any, linear: bool, heads: tuple[Any, ...]) -> Any:
+    """The step for parts of these kinds. The runs of heads come last one first."""
+    apply = update = _no_stages
+    for stage in reversed(stages):
+        apply, update = _then(stage.apply, apply), _then(stage.update, update)
+    decide = _no_heads
+    for head in heads:
+        decide = _each_head(head.decide, decide)
+    read, add = _first_answer(table) if table else _no_tables, add_linear if linear else _no_term
+    needs_finite = bool(stages) or linear
+
+    @inline
+    def step(view: View, observation: Floats, flags: Floats, starting: bool) -> int:
+        for j in range(len(view.observation)):
+            view.observation[j] = observation[j]
+            if needs_finite and not math.isfinite(observation[j]):
+                return NOT_FINITE
+        apply(view.stages, starting)
+        if read(view.tables, view.inputs, view.sums) == REFUSED:
+            return NO_TILE
+        add(view.linear, view.inputs, view.sums)
+        if not decide(view.heads, view.sums, ActionMask(flags, view.shifts), view.output):
+            return NO_ACTION
+        for k in range(len(view.output) if view.single else 0):
+            view.output[k] = np.float32(view.output[k])
+        update(view.stages, view.output)
+        return DONE
+
+    return step
+
+
+@functools.cache
+def _run_for(step: Any) -> Any:
+    @kernel
+    def run(
+        view: View,
+        points: Floats,
+        masks: Floats,
+        starts: Floats,
+        states: Floats,
+        sums: Floats,
+        outputs: Floats,
+    ) -> int:
+        """Step each point. Arrays are flat; all but `points` may be empty, unless there is state.
+
+        Return DONE, or a status plus 4 times the number of the point that it stopped at.
+        """
+        view, width, size = on_stack(view), len(view.observation), len(view.state)
+        count = len(points) // width
+        n_flags = len(masks) // max(count, 1)
+        for p in range(count):
+            for i in range(size):
+                view.state[i] = states[p * size + i]
+            flags = masks[p * n_flags : (p + 1) * n_flags]
+            status = step(view, points[p * width :], flags, size > 0 and starts[p] != 0.0)
+            if status != DONE:
+                return status + 4 * p
+            copy_row(view.state, states, p)
+            copy_row(view.sums, sums, p)
+            copy_row(view.output, outputs, p)
+        return DONE
+
+    return run
+
+
+@inline
+def copy_row(values: Floats, rows: Floats, row: int) -> None:
+    """Write `values` as a row of a flat array, if that is long enough."""
+    if (row + 1) * len(values) <= len(rows):
+        for k in range(len(values)):
+            rows[np.uint64(row * len(values) + k)] = values[k]
+
+
+@functools.cache
+def _then(first: Any, later: Any) -> Any:
+    @inline
+    def both(stages: Any, argument: Any) -> None:
+        first(stages[0], stages[1], argument)
+        later(stages[2], argument)
+
+    return both
+
+
+@functools.cache
+def _first_answer(read: Any) -> Any:
+    @inline
+    def first_answer(tables: Any, inputs: Floats, sums: Floats) -> int:
+        example, addresses, fallback, level = tables
+        for number in range(len(addresses)):
+            level[0] = number
+            status = read(_load_like(example, addresses[number]), inputs, sums)
+            if status != PASSED:
+                return status
+        for k in range(len(fallback)):
+            sums[k] = fallback[k]
+        return ANSWERED
+
+    return first_answer
+
+
+@functools.cache
+def _each_head(decide: Any, later: Any) -> Any:
+    @inline
+    def each_head(heads: Any, sums: Floats, mask: ActionMask, output: Floats) -> bool:
+        for number in range(len(heads[1])):
+            fields, first = _load_like(heads[0], heads[1][number])
+            if not decide(fields, sums, mask, output, first):
+                return False
+        return later(heads[2], sums, mask, output)
+
+    return each_head
+
+
+@inline
+def _no_stages(stages: None, argument: Any) -> None:
+    pass
+
+
+@inline
+def _no_tables(tables: None, inputs: Floats, sums: Floats) -> int:
+    for k in range(len(sums)):
+        sums[k] = 0.0
+    return ANSWERED
+
+
+@inline
+def _no_term(term: None, inputs: Floats, sums: Floats) -> None:
+    pass
+
+
+@inline
+def _no_heads(heads: None, sums: Floats, mask: ActionMask, output: Floats) -> bool:
+    return True
+
+
+@intrinsic
+def _load_like(typing: Any, example: Any, address: Any) -> Any:
+    """The packed tuple at this address, which has the example's type."""
+
+    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[1], arguments[0].type.as_pointer()))
+
+    return example(example, types.int64), load

@@ -1,0 +1,1 @@
+"""Stages of inputs, which come before the weights. The class `Name` lives in `name.py`."""
