@@ -7,8 +7,9 @@ import pytest
 from tilecode_rl import Schedule
 from tilecode_rl.agents.options import AGENT_OPTIONS
 from tilecode_rl.cli.flags import OPTIONS
-from tilecode_rl.cli.output import progress, show
+from tilecode_rl.cli.output import show
 from tilecode_rl.cli.values import read_count, read_values
+from tilecode_rl.progress import progress_bar
 from tilecode_rl.tiling.coder import CODER_OPTIONS
 
 
@@ -31,7 +32,7 @@ def test_train_loads_no_library_that_it_does_not_need(cli):
     assert not loaded & {"pandas", "sklearn", "torch", "matplotlib.pyplot", "scipy.stats"}
 
 
-def test_every_option_has_a_flag():
+def test_every_option_that_agents_share_has_a_flag():
     assert set(OPTIONS) == {*AGENT_OPTIONS, *CODER_OPTIONS}
 
 
@@ -82,7 +83,7 @@ def test_json_is_strict(capsys):
 
 def test_a_terminals_bar_shows_text_as_it_is(capsys, monkeypatch):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    with progress("Training") as update:
+    with progress_bar("Training") as update:
         update(1.0, "[/red] done")
     printed = capsys.readouterr()
     assert "[/red] done" in printed.err

@@ -85,9 +85,38 @@ def test_a_log_with_its_own_column_names_is_read_as_told(cli):
 
 
 def test_a_search_that_had_not_yet_learned_its_log_does_not_resume_blank(cli):
-    Path("log.csv").write_text("x,action\n0.5,0\n1.5,1\n")
-    assert "width" in cli.refusal("solve CartPole-v1 --from log.csv --steps 100 --out a")
-    assert "--from" in cli.refusal("solve CartPole-v1 --resume --out a")
+    cli.json("solve hall:Corridor-v0 --steps 100 --out a")
+    plan = json.loads(Path("a/run.json").read_text())
+    plan["search"]["from_demonstrations"] = True
+    Path("a/run.json").write_text(json.dumps(plan))
+    Path("a/agent.npz").unlink()
+    assert "--from" in cli.refusal("solve hall:Corridor-v0 --resume --out a")
+
+
+def test_a_refused_command_and_an_idle_resume_lose_nothing(cli):
+    cli.json("solve hall:Corridor-v0 --steps 1500 --seed 0 --out a")
+    before = Path("a/agent.npz").read_bytes()
+    Path("log.csv").write_text("x,y,action\n0.5,1,0\n1.5,2,1\n")
+    line = "solve hall:Corridor-v0 --steps 100 --out a --overwrite"
+    assert "width" in cli.refusal(f"{line} --from log.csv")
+    assert "at 20 steps" in cli.refusal(line.replace("Corridor", "Boxed"), "--max-episode-steps=21")
+    assert Path("a/agent.npz").read_bytes() == before
+    cli.json("solve hall:Corridor-v0 --out a --resume")
+    assert cli.steps_logged("a", "eval/mean_reward") == [1425]
+
+
+def test_a_resumed_search_learns_a_new_log_once(cli):
+    cli.json("solve hall:Corridor-v0 --steps 100 --seed 0 --out a")
+    for action in (0, 1):
+        rows = [f"{step / 8},{action}" for step in range(8)] * 5
+        Path("log.csv").write_text("\n".join(["x,action", *rows]))
+        line = "solve hall:Corridor-v0 --steps 0 --out a --resume --from log.csv"
+        before = load("a").weights
+        assert cli.json(line)["command"] is None
+        weights = load("a").weights
+        assert not np.array_equal(weights, before)
+        assert "already learned" in cli(line).stderr
+        assert np.array_equal(load("a").weights, weights)
 
 
 def test_a_short_resume_keeps_its_translation(cli):

@@ -11,7 +11,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from tilecode_rl import Sarsa, Schedule, evaluate, load
 from tilecode_rl.agents.errors import DivergenceError
-from tilecode_rl.runs.run_folder import RunFolder
+from tilecode_rl.runs.folder import held
 from tilecode_rl.runs.training import Run
 
 CAR = "train MountainCar-v0 --eval-episodes 2"
@@ -169,7 +169,7 @@ def test_a_translated_environment_trains_resumes_and_sweeps(cli, no_pictures):
 
 def test_resume_refuses_another_environment_of_the_same_spaces(cli, no_pictures):
     cli.json("train hall:Corridor-v0 --steps 50 --out a")
-    assert "trained on Corridor-v0" in cli.refusal("train hall:bug-v0 --out a --resume")
+    assert "Corridor-v0 there" in cli.refusal("train hall:bug-v0 --out a --resume")
 
 
 def test_a_time_limit_outlives_a_resume(cli, no_pictures):
@@ -200,7 +200,7 @@ def test_another_programs_files_are_not_overwritten(cli, name):
 
 
 def test_two_runs_cannot_share_a_folder(cli, no_pictures):
-    with RunFolder(Path("a")).held():
+    with held(Path("a")):
         assert "Another run" in cli.refusal(f"{CAR} --steps 10 --out a --overwrite")
     cli.json(f"{CAR} --steps 10 --out a")
 

@@ -1,11 +1,14 @@
 import json
 import logging
+import multiprocessing
+import os
 import re
 import shlex
+import shutil
 import signal
-import sys
 import time
 import warnings
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -13,13 +16,11 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 from typer.testing import CliRunner
 
-from tilecode_rl import Sarsa, evaluate, load, record, solve
+from tilecode_rl import evaluate, load, record, solve
 from tilecode_rl.cli.main import app
-from tilecode_rl.compiler.verifying import Verifier
 from tilecode_rl.envs.budget import Budget
-from tilecode_rl.envs.simulators.simulator import MismatchError
-from tilecode_rl.runs.solving import frugal, racing, running
-from tilecode_rl.runs.solving.survey import Survey
+from tilecode_rl.runs.solving import few_steps
+from tilecode_rl.runs.solving.measuring import Measures
 
 
 class Corridor(gym.Env):
@@ -62,8 +63,13 @@ def score(agent):
 
 
 @pytest.fixture
-def small_race(monkeypatch):
-    monkeypatch.setattr(running, "MANY_STEPS", 50_000)
+def told(caplog):
+    caplog.set_level(logging.INFO, "tilecode_rl")
+    return caplog
+
+
+def solved(env, steps, seed=0, **options):
+    return solve(env, seconds=None, total_timesteps=steps, seed=seed, **options)
 
 
 def test_every_real_step_is_counted_and_a_seed_fixes_the_result(caplog):
@@ -78,47 +84,71 @@ def test_every_real_step_is_counted_and_a_seed_fixes_the_result(caplog):
 
 
 def test_a_race_is_the_same_on_any_number_of_cores_and_its_command_trains_the_winner(
-    small_race, caplog, monkeypatch, tmp_path
+    told, monkeypatch, tmp_path
 ):
-    caplog.set_level(logging.INFO, "tilecode_rl")
     spec = gym.envs.registration.EnvSpec("Far-v0", Corridor, max_episode_steps=50)
     monkeypatch.setitem(gym.registry, spec.id, spec)
-    monkeypatch.setattr(racing, "_REPLAY_COST", 1000)
-    budget = {"seconds": None, "total_timesteps": 200_000, "seed": 2}
-    one, three = (solve(spec.id, **budget, n_jobs=n_jobs) for n_jobs in (1, 3))
+    one, three = (solved(spec.id, 3_200_000, seed=2, n_jobs=n_jobs) for n_jobs in (1, 3))
     assert np.array_equal(one.weights, three.weights)
-    assert (type(one), one.backend, score(one)) == (Sarsa, "compiled", -8)
+    assert (one.backend, score(one)) == ("compiled", -8)
     assert type(one.env.unwrapped) is Corridor
-    words = shlex.split(caplog.messages[-1].partition("again: tilecode-rl")[2])
+    words = shlex.split(told.messages[-1].partition("again: tilecode-rl")[2])
     assert CliRunner().invoke(app, [*words, "--out", str(tmp_path)]).exit_code == 0
     assert np.array_equal(load(tmp_path).weights, one.weights)
 
 
-def test_a_race_that_was_stopped_resumes_at_its_round(small_race, monkeypatch, tmp_path):
-    def stop_in_round_three(self, entrants):
-        if self._number == 2:
-            raise KeyboardInterrupt
-        run(self, entrants)
+def test_a_race_that_was_stopped_resumes_at_its_round_and_mutes_no_warning(told, tmp_path):
+    filters = []
 
-    run, line = racing._Round.run, f"solve MountainCar-v0 --seed 0 --out {tmp_path} --json"
-    with monkeypatch.context() as patch:
-        patch.setattr(racing._Round, "run", stop_in_round_three)
-        first = CliRunner().invoke(app, f"{line} --steps 600000")
-    second = CliRunner().invoke(app, f"{line} --resume")
-    assert (first.exit_code, second.exit_code) == (130, 0)
-    assert re.findall(r"Round (\d)", first.stderr + second.stderr) == list("1234")
-    before, after = (json.loads(result.stdout) for result in (first, second))
-    assert before["steps"] + after["steps"] <= 600_000
-    assert after["mean_return"] > -130
+    class CtrlC(logging.Handler):
+        def emit(self, record):
+            filters.append(list(warnings.filters))
+            if "Round 2" in record.getMessage():
+                raise KeyboardInterrupt
+
+    logger, handler = logging.getLogger("tilecode_rl"), CtrlC()
+    logger.addHandler(handler)
+    try:
+        solved("MountainCar-v0", 3_200_000, tensorboard_log=tmp_path)
+    finally:
+        logger.removeHandler(handler)
+    assert not any(each[0][:3] == ("ignore", None, Warning) for each in filters)
+    taken = int(re.search(r"of the ([\d,]+) steps", told.text)[1].replace(",", ""))
+    left = json.loads((tmp_path / "solve_1" / "run.json").read_text())["search"]["steps_left"]
+    assert taken + left == 3_200_000
+    line = f"solve MountainCar-v0 --out {tmp_path}/solve_1 --json --resume --steps 3200000"
+    resumed = CliRunner().invoke(app, line)
+    assert re.findall(r"Round (\d)", resumed.stderr) == list("234")
+    assert json.loads(resumed.stdout)["mean_return"] > -130
 
 
-def test_after_a_mismatch_the_real_environment_takes_over(small_race, monkeypatch):
-    def differ(self, world):
-        raise MismatchError("They differ.")
+def test_a_search_that_a_release_stopped_resumes_with_its_agent_and_what_was_left(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "released" / "stopped_solve", tmp_path / "a")
+    result = CliRunner().invoke(app, f"solve MountainCar-v0 --out {folder} --resume --json")
+    printed = json.loads(result.stdout)
+    assert (printed["agent"], printed["seed"]) == ("Sarsa", 0)
+    assert 47_000 < printed["agent_steps"] - 6634 < printed["steps"] <= 60_000 - 9803
 
-    monkeypatch.setattr(Verifier, "__call__", differ)
-    with pytest.warns(UserWarning, match="They differ. The search goes on"):
-        agent = solve(corridor(), seconds=None, total_timesteps=20_000, seed=0)
+
+def test_after_a_mismatch_the_real_environment_takes_over(monkeypatch):
+    class Discount(gym.RewardWrapper):
+        def reward(self, reward):
+            return reward / 2
+
+    class Retune(logging.Handler):
+        def emit(self, record):
+            if "Translated" in record.getMessage():
+                monkeypatch.setattr(Discount, "reward", lambda self, reward: reward)
+
+    logger = logging.getLogger("tilecode_rl")
+    monkeypatch.setattr(logger, "handlers", [Retune()])
+    level = logger.level
+    logger.setLevel(logging.INFO)
+    try:
+        with pytest.warns(UserWarning, match="The search goes on"):
+            agent = solved(Discount(corridor()), 120_000)
+    finally:
+        logger.setLevel(level)
     assert (agent.backend, score(agent)) == ("gymnasium", -8)
 
 
@@ -136,13 +166,72 @@ def test_ctrl_c_and_a_bug_in_the_environment_lose_nothing(error):
     assert (agent.num_timesteps, score(agent)) == (3999, -8)
 
 
-def test_no_time_limit_and_a_tiny_budget_are_told_of():
+class Day(gym.Env):
+    """Pays for switching on at 1,020 minutes, and ends at `minutes` with either flag."""
+
+    observation_space, action_space = gym.spaces.Box(0, 1, (1,), float), gym.spaces.Discrete(2)
+
+    def __init__(self, minutes=1440, truncates=True):
+        self.minutes, self.truncates = minutes, truncates
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return np.zeros(1), {}
+
+    def step(self, action):
+        self.t += 1
+        over, reward = self.t >= self.minutes, float(action == (self.t > 1020))
+        flags = over and not self.truncates, over and self.truncates
+        return np.array([min(self.t / 1440, 1.0)]), reward, *flags, {}
+
+
+@pytest.mark.filterwarnings("error:The environment has no time limit")
+@pytest.mark.parametrize("truncates", [True, False])
+@pytest.mark.parametrize("teacher", [None, lambda _: 0])
+def test_an_environments_own_late_ending_is_found_and_kept(truncates, teacher):
+    agent = solved(Day(truncates=truncates), 8000, demonstrations=teacher)
+    assert set(agent.episode_lengths) == {1440}
+
+
+def test_an_endless_task_is_cut_and_a_tiny_budget_is_told_of():
     with pytest.warns(UserWarning) as caught:
-        agent = solve(Corridor(), total_timesteps=40, seed=0)
-    assert agent.env.get_wrapper_attr("_max_episode_steps") == 1000
+        agent = solved(Day(minutes=np.inf), 3000)
+    assert agent.episode_lengths.tolist() == [1000, 1000]
     limit, tiny = (str(warning.message) for warning in caught)
     assert "cut at 1,000 steps" in limit
     assert "too few" in tiny
+
+
+def test_quick_episodes_are_not_given_as_the_score_when_a_long_one_was_stopped(told):
+    class EveryFifthIsStuck(Day):
+        count = 0
+
+        def reset(self, *, seed=None, options=None):
+            self.count = 1 if seed is not None else self.count + 1
+            self.minutes = 10 if self.count % 5 else 1000
+            return super().reset(seed=seed)
+
+    solved(gym.wrappers.TimeLimit(EveryFifthIsStuck(), 1000), 5000)
+    assert "4 episode(s) ended, and another was still running after 210 steps" in told.text
+    assert "Mean return" not in told.text
+
+
+@pytest.mark.parametrize(
+    ("make", "flags"),
+    [
+        (lambda: gym.make("Pendulum-v1"), ""),
+        (lambda: gym.make("Pendulum-v1", max_episode_steps=50), " --max-episode-steps 50"),
+        (lambda: gym.make("Pendulum-v1", g=2.0), None),
+        (lambda: gym.wrappers.ClipReward(gym.make("Pendulum-v1"), -1, 0), None),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:The budget left")
+def test_a_command_is_printed_only_if_it_names_the_same_task(told, make, flags):
+    solved(make(), 100)
+    command = told.messages[-1].partition("again: ")[2]
+    same = "tilecode-rl train Pendulum-v1 --steps 95 --agent replay-q-learning --seed 0"
+    assert command == ("" if flags is None else same + flags)
 
 
 def test_time_lost_to_compiling_is_made_up(caplog):
@@ -157,12 +246,29 @@ def test_time_lost_to_compiling_is_made_up(caplog):
     assert "goes past its time" in caplog.text
 
 
-def test_no_masked_action_is_taken():
-    taken = set()
-    env = Watched(corridor(), lambda _, action: taken.add(int(action)))
-    env.action_masks = lambda: [False, True]
-    solve(env, seconds=None, total_timesteps=4000, seed=0)
-    assert taken == {1}
+class Panel(gym.Env):
+    """Two switches of three positions, of which one each is forbidden."""
+
+    action_space = gym.spaces.MultiDiscrete([3, 3])
+    observation_space = gym.spaces.Dict(action_mask=gym.spaces.MultiBinary(6))
+
+    def look(self):
+        return {"action_mask": np.array([1, 1, 0, 0, 1, 1], np.int8)}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.look(), {}
+
+    def step(self, action):
+        assert action[0] != 2 and action[1] != 0
+        return self.look(), float(action.sum()), self.np_random.random() < 0.1, False, {}
+
+
+def test_no_masked_action_is_taken_in_probes_training_or_scoring(told):
+    env = Panel()
+    env.action_masks = lambda: env.look()["action_mask"]
+    assert solved(env, 4000).uses_action_masks
+    assert "Mean return" in told.text
 
 
 @pytest.mark.parametrize("has_env", [True, False])
@@ -174,22 +280,27 @@ def test_a_log_alone_is_learned_from_with_no_step(tmp_path, has_env):
     assert (env.steps, score(agent)) == (0, -8)
 
 
-def test_other_cores_train_rivals_and_fresh_episodes_choose(monkeypatch, caplog):
-    def until_the_rival_is_in(search, trial, budget, leads):
-        trial.train(budget.part(steps=10))
+def test_an_environment_that_might_be_a_machine_is_stepped_in_this_process_alone(tmp_path):
+    home, children = os.getpid(), []
 
-    def quick_rival(env, name, options, end, path):
-        gym_env = frugal.cloudpickle.loads(env)
-        frugal.agent_class(name)(gym_env, **options).learn(4000).save(path)
+    def command(steps, action):
+        (tmp_path / str(os.getpid())).touch()
+        children.append(multiprocessing.active_children())
+        if steps == 500:
+            raise KeyboardInterrupt
 
-    monkeypatch.setattr(frugal.Search, "train", until_the_rival_is_in)
-    monkeypatch.setattr(frugal, "_train_rival", quick_rival)
-    frugal.cloudpickle.register_pickle_by_value(module := sys.modules[__name__])
-    try:
-        agent = solve(Watched(corridor()), seconds=600, seed=0, n_jobs=2)
-    finally:
-        frugal.cloudpickle.unregister_pickle_by_value(module)
-    assert (agent.num_timesteps, score(agent)) == (4000, -8)
+    before = set(multiprocessing.active_children())
+    solve(Watched(corridor(), command), seconds=600, seed=0, n_jobs=4)
+    assert [file.name for file in tmp_path.iterdir()] == [str(home)]
+    assert set(children[-1]) <= before
+
+
+def test_other_cores_train_on_gymnasiums_own_simulators_and_fresh_episodes_choose(
+    told, monkeypatch
+):
+    monkeypatch.setattr(few_steps, "PARALLEL_SECONDS", 1)
+    solve(gym.make("FrozenLake-v1", render_mode="ansi"), seconds=4.9, seed=0, n_jobs=2)
+    assert re.search(r"fresh episode\(s\): \w+ \S+, \w+ \S+|not done in time", told.text)
 
 
 @pytest.mark.parametrize(
@@ -228,5 +339,5 @@ def test_a_part_of_a_budget_charges_the_whole_and_ends_with_it():
     ],
 )
 def test_first_values_are_the_most_that_a_state_could_be_worth(best, gain, terminates, value):
-    survey = Survey([0], [1], [], [9], best, -5, gain, terminates, 200)
-    assert survey.optimistic_value(0.99) == value
+    measures = Measures([0], [1], [], [9], best, -5, gain, terminates, 200)
+    assert measures.optimistic_value(0.99) == value

@@ -155,18 +155,31 @@ def test_with_no_time_limit_a_scored_episode_is_cut_at_10_000_steps(wrap):
     assert sweep(wrap(endless_car()), {}, **SMALL | options)["mean_return"][0] == -10_000
 
 
-def test_agents_are_let_go_as_their_runs_end(monkeypatch):
-    build, agents, alive = sweep_run.build_agent, [], []
+def test_an_environments_own_late_ending_is_kept_in_the_score():
+    class Day(gym.Wrapper):
+        def step(self, action):
+            self.left -= 1
+            return 0, 1.0, not self.left, False, {}
 
-    def watched(*arguments):
+        def reset(self, **options):
+            self.left = 10_080
+            return self.env.reset(**options)
+
+    options = {"seeds": 1, "total_timesteps": 1, "n_eval_episodes": 1, "n_jobs": 1}
+    assert sweep(Day(gym.make("CliffWalking-v1")), {}, **options)["mean_return"][0] == 10_080
+
+
+def test_agents_are_let_go_as_their_runs_end():
+    agents, alive = [], []
+
+    def watched(agent):
         alive.append(sum(agent() is not None for agent in agents))
-        agents.append(weakref.ref(agent := build(*arguments)))
-        return agent
+        agents.append(weakref.ref(agent))
+        return 0
 
-    monkeypatch.setattr(sweep_run, "build_agent", watched)
     gc.disable()  # The collector counts objects, not bytes: weights must not wait for it.
     try:
-        sweep(CAR, {}, **SMALL | {"seeds": 8}, n_jobs=1)
+        sweep(CAR, {}, **SMALL | {"seeds": 8}, n_jobs=1, score=watched)
     finally:
         gc.enable()
     assert alive == [0] * 8

@@ -15,6 +15,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from tilecode_rl import Schedule, read_sweep, summarise, sweep
 
+RELEASED = Path(__file__).parent / "released"
 FORMAT_1 = Path(__file__).parents[1] / "data" / "format_1"
 SWEEP = {
     "env": "CartPole-v1",
@@ -93,9 +94,12 @@ def test_a_torn_table_is_rebuilt_and_a_damaged_run_is_repeated(tmp_path):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"grid": {"alpha": [0.1, 0.4]}}, r"grid: \{'alpha': 0.5\} there, and \{'alpha': 0.4\}"),
+        (
+            {"grid": {"alpha": [0.1, 0.4]}},
+            r"grid contradicts: \{'alpha': 0.5\} there, and \{'alpha': 0.4\}",
+        ),
         ({"seeds": 4}, "seeds"),
-        ({"episodes": 21}, "episodes: 20 there, and 21 here"),
+        ({"episodes": 21}, "episodes contradicts: 20 there, and 21 here"),
         ({"n_eval_episodes": 6}, "n_eval_episodes"),
         ({"agent": "q-learning"}, "q-learning"),
         ({"gamma": 0.5}, "gamma"),
@@ -200,3 +204,28 @@ def test_tensorboard_groups_a_settings_seeds_with_its_summary(tmp_path):
     expected = summarise(results).set_index("alpha").loc[0.5]
     for name in ("mean", "ci_low", "ci_high"):
         assert numbers[f"summary/{name}"] == pytest.approx(expected[name])
+
+
+def test_a_released_folder_of_a_masked_task_resumes_with_no_masked_action(tmp_path):
+    def taxi():
+        env = gym.Wrapper(gym.make("Taxi-v4"))
+
+        def step(action):
+            assert env.unwrapped.action_mask(env.unwrapped.s)[action]
+            return env.env.step(action)
+
+        env.step = step
+        return env
+
+    if "Taxi-v4" not in gym.registry:
+        pytest.skip("The folder is of Taxi-v4.")
+    out, counts = shutil.copytree(RELEASED / "masked_sweep", tmp_path / "a"), []
+    sizes = {"seeds": 1, "total_timesteps": 300, "n_eval_episodes": 1, "n_jobs": 1, "out": out}
+    grid = {"alpha": [0.25, 0.5]}
+    sweep(taxi, grid, **sizes, action_masks=True, callback=lambda done, _: counts.append(done))
+    assert counts == [1, 2]
+
+
+def test_two_sweeps_cannot_share_a_folder(tmp_path):
+    with pytest.raises(ValueError, match="Another run"):
+        sweep(**SWEEP, out=tmp_path, callback=lambda *_: sweep(**SWEEP, out=tmp_path))

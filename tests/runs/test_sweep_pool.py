@@ -1,6 +1,7 @@
 import multiprocessing
 import os
 import signal
+import subprocess
 import sys
 import threading
 import time
@@ -151,3 +152,29 @@ def test_ctrl_c_ends_runs_that_would_take_days_and_keeps_none_of_them(tmp_path):
         assert time.monotonic() < deadline
         time.sleep(0.01)
     assert read_sweep(tmp_path).empty
+
+
+def test_threads_that_first_load_a_simulator_together_give_one_threads_result():
+    program = """
+from tilecode_rl import sweep
+sizes = {"seeds": 1, "total_timesteps": 200_000, "n_eval_episodes": 0, "preset": None}
+for n_jobs in (4, 1):  # The quick run ends while the others train.
+    results = sweep("MountainCar-v0", {"n_tilings": [1, 200, 201, 202]}, **sizes, n_jobs=n_jobs)
+    print(results["mean_training_return"].tolist())
+"""
+    four, one = subprocess.check_output([sys.executable, "-c", program]).splitlines()
+    assert four == one
+
+
+def test_workers_do_not_outlive_a_killed_parent():
+    program = """
+import os, signal, time
+from tilecode_rl.runs.pool import worker_processes
+with worker_processes(1) as workers:
+    print(workers.submit(abs, -7).result(), flush=True)
+    workers.submit(time.sleep, 600)
+    os.kill(os.getpid(), signal.SIGKILL)
+"""
+    # The worker holds the pipes too, so they close only when it has gone.
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=120)
+    assert done.stdout.strip() == b"7"

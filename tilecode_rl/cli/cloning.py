@@ -16,8 +16,10 @@ from tilecode_rl.cli.flags import (
     OverwriteFlag,
 )
 from tilecode_rl.cli.log_options import LogOptions, with_log_options
-from tilecode_rl.cli.output import asides, progress, score, score_text, show
+from tilecode_rl.cli.output import asides, score, show
 from tilecode_rl.cli.values import read_count
+from tilecode_rl.progress import progress_bar
+from tilecode_rl.runs.spelling import score_text
 
 __all__ = ["clone", "explain", "record"]
 
@@ -90,7 +92,7 @@ def clone(
     }
     source = (file, actions_file) if actions_file else file
     demos = log.read(source, lambda text: typer.echo(text, err=as_json))
-    with asides(as_json), progress("Cloning") as update:
+    with asides(as_json), progress_bar("Cloning") as update:
         policy = clone_behaviour(
             demos, env, seed=seed, tensorboard_log=tensorboard_log, callback=update, **counts
         )

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from tilecode_rl.cli.flags import EnvFlag, JsonFlag, ModelArgument, flag
-from tilecode_rl.cli.output import asides, say, score, show
+from tilecode_rl.cli.output import asides, score, show
 from tilecode_rl.cli.values import read_count
+from tilecode_rl.progress import say
 
 
 def export(

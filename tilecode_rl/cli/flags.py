@@ -34,16 +34,6 @@ ResetFlag = Annotated[
 OverwriteFlag = Annotated[
     bool, typer.Option("--overwrite", help="Let the output replace a file of another kind.")
 ]
-_COLUMNS = "columns or keys, by name or position from 0, set apart by commas."
-ObservationFlag = Annotated[
-    str | None, typer.Option("--observation", metavar="NAMES", help=f"The observation's {_COLUMNS}")
-]
-ActionFlag = Annotated[
-    str | None, typer.Option("--action", metavar="NAMES", help=f"The action's {_COLUMNS}")
-]
-StateAfterFlag = Annotated[
-    bool, typer.Option("--state-after-action", help="A row holds the state its action led to.")
-]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 
 

@@ -19,11 +19,12 @@ from typer.core import TyperGroup
 from tilecode_rl.cli.cloning import clone, explain, record
 from tilecode_rl.cli.evaluate import evaluate
 from tilecode_rl.cli.export import export
-from tilecode_rl.cli.output import say, warn
+from tilecode_rl.cli.output import warn
 from tilecode_rl.cli.plot import plot
 from tilecode_rl.cli.solve import solve
 from tilecode_rl.cli.sweep import sweep
 from tilecode_rl.cli.train import train
+from tilecode_rl.progress import say
 
 
 class _Commands(TyperGroup):

@@ -9,9 +9,7 @@ from typing import Any
 
 import typer
 
-from tilecode_rl.runs.output import progress as progress
-from tilecode_rl.runs.output import say as say
-from tilecode_rl.runs.output import score_text as score_text
+from tilecode_rl.progress import say
 
 
 def warn(text: str) -> None:
@@ -49,17 +47,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     return value if isinstance(value, int | str | None) else str(value)
-
-
-def understood(demos: Any) -> str:
-    """What was read from a log, for the user to check."""
-    from tilecode_rl.data.names import listed
-
-    count = demos.n_episodes
-    episodes = "; episodes are not marked" if count is None else f" in {count:,} episode"
-    lines = [
-        f"Read {len(demos):,} pairs{episodes}{'s' * (count not in (None, 1))}.",
-        f"Observation (width {demos.observations.shape[1]}): {listed(demos.observation_names)}",
-        f"Action: {listed(demos.action_names)}",
-    ]
-    return "\n".join([*lines, *demos.notes])

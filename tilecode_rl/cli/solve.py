@@ -1,27 +1,24 @@
 """tilecode-rl solve"""
 
+import contextlib
 import shlex
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from tilecode_rl.cli.flags import (
-    ENV_HELP,
-    ActionFlag,
-    JsonFlag,
-    ObservationFlag,
-    StateAfterFlag,
-    flag,
-)
-from tilecode_rl.cli.output import asides, progress, say, score, show, understood
+from tilecode_rl.cli.flags import ENV_HELP, JsonFlag, flag
+from tilecode_rl.cli.log_options import LogOptions, with_log_options
+from tilecode_rl.cli.output import asides, score, show
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
 from tilecode_rl.envs.budget import Budget, read_budget
+from tilecode_rl.progress import progress_bar, say
 
 _SECONDS = 60
 
 
+@with_log_options
 def solve(
     env: Annotated[
         str | None, typer.Argument(metavar="[ENV]", help=f"{ENV_HELP} --from can do without.")
@@ -37,9 +34,7 @@ def solve(
             "--from", metavar="FILE", help="Logged steps, or a model, to learn from first."
         ),
     ] = None,
-    observation: ObservationFlag = None,
-    action: ActionFlag = None,
-    state_after_action: StateAfterFlag = False,
+    log: LogOptions,
     seed: Annotated[str | None, flag("S", "With --steps alone, fixes the result.")] = None,
     out: Annotated[Path | None, flag("DIR", "By default, a new folder under runs/.")] = None,
     resume: Annotated[
@@ -63,36 +58,36 @@ def solve(
         raise ValueError("Name an environment, or logged steps with --from.")
     n_steps, first = read_count("--steps", steps, 0), read_count("--seed", seed, 0)
     limit = read_count("--max-episode-steps", max_episode_steps)
+    if limit and env is None:
+        raise ValueError("--max-episode-steps limits an environment. Name one, or leave it out.")
     unstated = seconds is None and n_steps is None
     budget = read_budget(_SECONDS if unstated else seconds, n_steps, source is not None)
 
-    with stop_signals(budget.interrupt), asides(as_json):
-        from tilecode_rl.runs.solving.folder import new_search, stopped_search
-        from tilecode_rl.runs.solving.running import Job, run_search, summary
+    with stop_signals(budget.interrupt), asides(as_json), contextlib.ExitStack() as stack:
+        from tilecode_rl.runs.folder import RunFolder, held, latest_folder, new_folder
+        from tilecode_rl.runs.loading import PLAN_FILE
+        from tilecode_rl.runs.pool import read_n_jobs
+        from tilecode_rl.runs.solving.folder import SearchFolder
+        from tilecode_rl.runs.solving.search import Search
+        from tilecode_rl.runs.solving.solve import new_state, run_search
         from tilecode_rl.runs.solving.task import Task
-        from tilecode_rl.runs.sweeps.pool import read_n_jobs
 
-        teacher = _read(source, observation, action, state_after_action)
-        task, n_jobs, earlier = Task(env, teacher), read_n_jobs(jobs), None
+        task, n_jobs = Task(env, _read(source, log)), read_n_jobs(jobs)
+        name = env or "log", "solve"
+        run = RunFolder(out or (latest_folder(*name, PLAN_FILE) if resume else new_folder(*name)))
+        folder, state = SearchFolder(run, env), new_state(first, limit)
+        if run.path.exists() or not resume:
+            stack.enter_context(held(run.path))
         if resume:
-            run, earlier = stopped_search(out, env, first, limit)
-            if earlier.awaits_demonstrations and source is None:
-                raise ValueError(
-                    f"The search in {run.path} was stopped before it had learned from its "
-                    "demonstrations. Pass them again with --from."
-                )
+            state, *left = folder.resume(first, limit)
             if unstated:
-                budget.limit(earlier.seconds, earlier.steps)
-        else:
-            run = new_search(out, env)
-        job = Job(task, budget, first, n_jobs, limit, earlier)
-        with run.held(), progress("Solving") as update:
-            if not resume:
-                run.clear(overwrite=overwrite)
-            verb = "Resuming" if resume else "Solving"
-            within = _within(budget) if env and budget.steps else ""
-            say(f"{verb} {env or source}{within}, into {run.path}")
-            solution = run_search(job, run, say, update)
+                budget.limit(*left)
+        elif not overwrite:
+            run.check_free()
+        within = _within(budget) if env and budget.steps else ""
+        say(f"{'Resuming' if resume else 'Solving'} {env or source}{within}, into {run.path}")
+        update = stack.enter_context(progress_bar("Solving"))
+        solution = run_search(Search(task, budget, state, n_jobs, folder, say, update))
 
     agent = solution.agent
     result = {
@@ -100,42 +95,37 @@ def solve(
         **(score(solution.score.returns) if solution.score else {}),
         "env": agent.env_id,
         "agent": type(agent).__name__,
-        "backend": "gymnasium" if solution.backend_reason else "compiled",
-        "backend_reason": solution.backend_reason,
+        "backend": "gymnasium" if task.why_slow else "compiled",
+        "backend_reason": task.why_slow,
         "out": run.path,
         "steps": budget.steps_spent,
         "agent_steps": agent.num_timesteps,
         "seconds": budget.seconds_spent,
-        "seed": solution.seed,
+        "seed": state.seed,
         "command": solution.command,
         "interrupted": budget.interrupted,
         "settings": agent.settings,
     }
-    folder = shlex.quote(str(run.path))
-    where = f"The run is in {run.path}. For its curves: tensorboard --logdir {folder}"
-    show(result, f"{summary(solution, budget)}\n{where}", as_json=as_json)
+    logs = shlex.quote(str(run.path))
+    where = f"The run is in {run.path}. For its curves: tensorboard --logdir {logs}"
+    show(result, f"{solution.summary(budget)}\n{where}", as_json=as_json)
     if budget.interrupted:
         say(f"Stopped. {run.path} holds the best agent so far, and --resume goes on.")
         raise KeyboardInterrupt
 
 
-def _read(source: Path | None, observation: str | None, action: str | None, after: bool) -> Any:
+def _read(source: Path | None, log: LogOptions) -> Any:
     """The log that `--from` names, or else what it names as it is."""
     from tilecode_rl.runs.loading import holds_model
 
     if source is None or holds_model(source):
-        if observation or action or after:
+        if log:
             raise ValueError(
-                "--observation, --action and --state-after-action describe a log. "
+                "Flags such as --observation and --action describe a log. "
                 "Give one with --from, or leave them out."
             )
         return source
-    from tilecode_rl.data.loading import load_demonstrations
-
-    demos = load_demonstrations(
-        source, observation=observation, action=action, state_after_action=after
-    )
-    say(understood(demos))
+    demos = log.read(source, say)
     if demos.rewards is None:
         say("No rewards were found, so the log is only imitated.")
     return demos

@@ -8,9 +8,10 @@ import typer
 
 from tilecode_rl._checks import significant
 from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, TRY_COMPILING, JsonFlag, flag, grid_flags
-from tilecode_rl.cli.output import asides, progress, say, show, warn
+from tilecode_rl.cli.output import asides, show, warn
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
+from tilecode_rl.progress import progress_bar, say
 
 _SHOWN = 20
 
@@ -61,7 +62,7 @@ def sweep(
                 say(f"Loop: gymnasium, because {reason}. {TRY_COMPILING}")
     started = False
     try:
-        with stop_signals(), progress("Sweeping") as update, asides(as_json):
+        with stop_signals(), progress_bar("Sweeping") as update, asides(as_json):
 
             def report(done: int, total: int) -> None:
                 nonlocal started

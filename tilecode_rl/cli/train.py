@@ -13,9 +13,11 @@ import typer
 from tilecode_rl._checks import real_number
 from tilecode_rl.cli.evaluate import report_score
 from tilecode_rl.cli.flags import AGENT_HELP, ENV_HELP, TRY_COMPILING, JsonFlag, flag, option_flags
-from tilecode_rl.cli.output import asides, progress, say, show, warn
+from tilecode_rl.cli.output import asides, show, warn
 from tilecode_rl.cli.signals import stop_signals
 from tilecode_rl.cli.values import read_count
+from tilecode_rl.progress import progress_bar, say
+from tilecode_rl.runs.spelling import as_flags, spell
 
 _MUCH_CLIPPED = 0.05
 _MAX_EVAL_EPISODES = 10**7
@@ -49,17 +51,17 @@ def train(
     """
     if resume and overwrite:
         raise ValueError("--resume continues a run and --overwrite replaces it. Choose one.")
-    counts = {
+    counts: dict[str, Any] = {
         "steps": read_count("--steps", steps),
         "episodes": read_count("--episodes", episodes),
         "seed": read_count("--seed", seed, 0),
         "max_episode_steps": read_count("--max-episode-steps", max_episode_steps),
+        "checkpoint_seconds": real_number("--checkpoint-seconds", checkpoint_seconds, 0.0),
     }
     n_eval = read_count("--eval-episodes", eval_episodes, 0, _MAX_EVAL_EPISODES)
-    real_number("--checkpoint-seconds", checkpoint_seconds, 0.0)
 
     with stop_signals() as signals, asides(as_json):
-        from tilecode_rl.runs.scoring import score_policy
+        from tilecode_rl.envs.play import play
         from tilecode_rl.runs.training import Request, new_run, resumed_run
 
         request = Request(env, agent and agent.lower(), options=options, **counts)
@@ -67,19 +69,19 @@ def train(
         with opened as run, _saying_what_is_saved(run):
             learner, folder, began = run.agent, run.folder.path, time.perf_counter()
             say(_opening(run, "backend" in options))
-            with progress("Training") as update:
+            with progress_bar("Training") as update:
 
                 def report(share: float, note: str) -> bool:
                     update(share, note)
                     return not signals
 
                 update(0, "a first run compiles its loop")
-                run.train(report, checkpoint_seconds)
+                run.train(report)
             if signals:
                 raise KeyboardInterrupt
             seconds = time.perf_counter() - began
             _warn_of_clipping(learner)
-            score = score_policy(learner, learner.env, n_eval, 0, None) if n_eval else None
+            score = play(learner, learner.env, n_episodes=n_eval) if n_eval else None
             run.finish(score)
 
     fields, sentence = report_score(score, "--max-episode-steps") if score else ({}, "")
@@ -126,8 +128,6 @@ def _saved(run: Any) -> str:
 
 
 def _opening(run: Any, chose_loop: bool) -> str:
-    from tilecode_rl.runs.spelling import as_flags, spell
-
     agent = run.agent
     left = {"steps": run.steps_left, "episodes": run.episodes_left}
     length = " or ".join(f"{count:,} {unit}" for unit, count in left.items() if count is not None)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from tilecode_rl.envs.stepping import read_mask
+from tilecode_rl.model.masks import choices_of, read_mask
 
 
 class Player:
@@ -75,18 +75,15 @@ def own_copy(value: Any) -> Any:
 
 def _allowed_sample(space: Any, mask: Any) -> Any:
     """As in sb3-contrib, a mask holds each dimension's choices in turn."""
-    if isinstance(space, spaces.MultiBinary):
-        counts, first = np.full(space.shape, 2), 0
-    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        counts, first = space.n if isinstance(space, spaces.Discrete) else space.nvec, space.start
-    else:
-        return space.sample(mask)  # A Tuple's or a Dict's mask has the space's own form.
+    if isinstance(space, spaces.Tuple | spaces.Dict):
+        return space.sample(mask)  # Such a mask has the space's own form.
+    first, counts = choices_of(space)
     ends = np.cumsum(counts)
     parts = np.split(read_mask(mask, ends[-1]).ravel(), ends[:-1])
     if not all(part.any() for part in parts):
         raise ValueError("The action mask allows no action. Allow one, or terminate there.")
     chosen = [space.np_random.choice(np.flatnonzero(part)) for part in parts]
-    return (np.reshape(chosen, space.shape) + first).astype(space.dtype)[()]
+    return (chosen + first).reshape(space.shape).astype(space.dtype)[()]
 
 
 def _keywords(function: Callable[..., Any]) -> tuple[list[str], bool]:

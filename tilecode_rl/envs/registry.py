@@ -11,6 +11,7 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, find_highest_version, get_env_id
 
 from tilecode_rl._checks import missing_extra, whole_number
+from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.simulators.compiled_env import CompiledEnv
 from tilecode_rl.envs.simulators.stock import GYMNASIUM_ENVS, first_change, unwrap
 
@@ -39,9 +40,23 @@ def make_env(env_or_id: Any, **make_kwargs: Any) -> gym.Env[Any, Any]:
     return env
 
 
+def make_limited(env_id: str, max_episode_steps: int | None) -> gym.Env[Any, Any]:
+    """Make an environment with this time limit in place of its registered one, if one is given."""
+    if max_episode_steps is None:
+        return make_env(env_id)
+    env = make_env(env_id, max_episode_steps=max_episode_steps)
+    if (limit := time_limit(env)) != max_episode_steps:
+        env.close()
+        raise ValueError(
+            f"{env_id} has a TimeLimit of its own, at {limit:,} steps, which "
+            "--max-episode-steps cannot lengthen. Change it there."
+        )
+    return env
+
+
 def describe_stock(env: gym.Env[Any, Any]) -> dict[str, Any] | None:
     """JSON data for `rebuild_stock`, or None if `env` is wrapped, changed or not Gymnasium's."""
-    inner, time_limit = unwrap(env)
+    inner, limit = unwrap(env)
     if isinstance(inner, gym.Wrapper) or (spec := _stock_spec(inner)) is None:
         return None
     given = {} if inner.spec is None else inner.spec.kwargs
@@ -50,7 +65,7 @@ def describe_stock(env: gym.Env[Any, Any]) -> dict[str, Any] | None:
         changed = first_change(inner, spec.kwargs | kwargs)
     except (TypeError, ValueError):  # Options that JSON cannot hold, or settings with no plain ==.
         return None
-    return None if changed else {"id": spec.id, "time_limit": time_limit, "kwargs": kwargs}
+    return None if changed else {"id": spec.id, "time_limit": limit, "kwargs": kwargs}
 
 
 def rebuild_stock(data: Any) -> gym.Env[Any, Any]:

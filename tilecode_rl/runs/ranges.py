@@ -1,13 +1,13 @@
 """Measured ranges for the dimensions that neither the space nor the user bounds."""
 
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.bounds import estimate_bounds
+from tilecode_rl.runs.trial import Trial
 from tilecode_rl.tiling.axes import UNBOUNDED
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -16,33 +16,27 @@ _MARGIN = 0.25  # A trained policy goes further than random play.
 _PLACEHOLDER = 1e12
 
 
-class Measured(NamedTuple):
-    """An agent, and the steps of random play that its ranges cost."""
+def with_ranges(trial: Trial, env: gym.Env[Any, Any], steps: int | None) -> tuple[Any, int]:
+    """Build an agent. If it needs bounds, first measure them in a tenth of `steps` at most.
 
-    agent: Any
-    steps: int
-
-
-def with_ranges(
-    build: Callable[..., Any], env: gym.Env[Any, Any], options: Mapping[str, Any], steps: int | None
-) -> Measured:
-    """Build an agent. If it needs bounds, first measure them in a tenth of `steps` at most."""
+    Return it with the steps of random play that this took.
+    """
     try:
-        return Measured(build(**options), 0)
+        return trial.build(env), 0
     except ValueError:
         if not (np.abs(own := FlatSpace(env.observation_space).bounds()) >= UNBOUNDED).any():
             raise
 
-    def bounded(low: Any, high: Any) -> dict[str, Any]:
+    def bounded(low: Any, high: Any) -> Trial:
         found = np.where(np.abs(own) < UNBOUNDED, own, [low, high])
         sides = zip(("low", "high"), found.tolist(), strict=True)
-        return {**options, **{name: completed(options.get(name), rest) for name, rest in sides}}
+        return trial.with_options(**{k: completed(trial.options.get(k), rest) for k, rest in sides})
 
     far = np.full(len(own[0]), _PLACEHOLDER)
-    seed = build(**bounded(-far, far)).settings["seed"]  # Other mistakes cost no step.
+    seed = bounded(-far, far).build(env).settings["seed"]  # Other mistakes cost no step.
     count = min(max((steps or 10 * _MOST_STEPS) // 10, 1), _MOST_STEPS)
     ranges = rounded_outward(*estimate_bounds(env, n_steps=count, seed=seed, margin=_MARGIN))
-    return Measured(build(**bounded(*ranges) | {"seed": seed}), count)
+    return bounded(*ranges)._replace(seed=seed).build(env), count
 
 
 def completed(given: Any, rest: list[float]) -> Any:

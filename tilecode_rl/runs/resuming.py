@@ -1,4 +1,4 @@
-"""Finding the run to continue, and refusing a request that contradicts it."""
+"""Reopening a training run, and refusing a request that contradicts it."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -9,35 +9,22 @@ from tilecode_rl.agents.actions import action_set
 from tilecode_rl.agents.options import OPTIONS
 from tilecode_rl.agents.schedule import Schedule
 from tilecode_rl.envs.limits import time_limit
-from tilecode_rl.envs.registry import make_env
-from tilecode_rl.runs.loading import MODEL_FILE, load
+from tilecode_rl.envs.registry import make_limited
+from tilecode_rl.runs.folder import require_same
+from tilecode_rl.runs.loading import load
 from tilecode_rl.runs.ranges import completed
-from tilecode_rl.runs.sweeps.agents import CONTROL, named
+from tilecode_rl.runs.trial import CONTROL, named
 from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 
 
-def latest_run(parent: Path, pattern: str, file_name: str = MODEL_FILE) -> Path:
-    """The most recently saved of the runs whose names match."""
-    files = list(parent.glob(f"{pattern}/{file_name}"))
-    if not files:
-        raise ValueError(
-            f"There is no run to resume in {parent / pattern}. "
-            "Give its folder as --out, or leave out --resume."
-        )
-    return max(files, key=lambda file: file.stat().st_mtime_ns).parent
-
-
-def reopen(folder: Path, env_id: str, env_options: Mapping[str, Any]) -> Any:
+def reopen(folder: Path, env_id: str, limit: int | None) -> Any:
     """A run's agent, on the environment that it was trained on."""
     agent = load(folder)
     if type(agent).__name__ not in CONTROL.values():
         raise ValueError(f"{folder} holds a {type(agent).__name__}, which train cannot resume.")
-    env = make_env(env_id, **env_options)
-    if agent.env_id and env.spec and env.spec.id != agent.env_id:
-        raise ValueError(
-            f"{folder} was trained on {agent.env_id}, not {env_id}. "
-            "Name that environment, or start a new run."
-        )
+    env = make_limited(env_id, limit)
+    if agent.env_id and env.spec:
+        require_same(folder, "run", "ENV", agent.env_id, env.spec.id)
     try:
         _ = agent.env  # A stock one is rebuilt, with the options that it had.
     except ValueError:
@@ -45,7 +32,7 @@ def reopen(folder: Path, env_id: str, env_options: Mapping[str, Any]) -> Any:
     return agent
 
 
-def apply_options(agent: Any, given: Mapping[str, Any]) -> None:
+def apply_options(folder: Path, agent: Any, given: Mapping[str, Any]) -> None:
     """Change the options that can change. The others may be repeated, so that a command resumes."""
     free = {name for name, row in agent.kind.options.items() if row.changeable}
     changes = {name: value for name, value in given.items() if name in free and value is not None}
@@ -61,11 +48,8 @@ def apply_options(agent: Any, given: Mapping[str, Any]) -> None:
     for name, value in given.items():
         stated = name not in free and (value is not None or name == "preset")
         if stated and not _agrees(agent, saved, name, value):
-            found = "others" if name == "offsets" else f"{name}={saved.get(name)}"
-            raise ValueError(
-                f"--{name.replace('_', '-')} contradicts the saved run, which has {found:.200}. "
-                "Leave it out, or start a new run."
-            )
+            found = "others" if name == "offsets" else saved.get(name)
+            require_same(folder, "run", f"--{name.replace('_', '-')}", found, value)
     if changes:
         agent.set_options(**changes)
 

@@ -1,11 +1,11 @@
-"""Options as the command line spells them."""
+"""Options as the command line spells them, and a score as commands word it."""
 
 import dataclasses
 import json
 from collections.abc import Mapping
 from typing import Any
 
-from tilecode_rl.agents.schedule import Schedule
+from tilecode_rl._checks import significant
 
 
 def as_flags(options: Mapping[str, Any]) -> list[str]:
@@ -16,7 +16,7 @@ def as_flags(options: Mapping[str, Any]) -> list[str]:
 
 def spell(value: Any, digits: int | None = None) -> str:
     """A flag's value. With `digits`, numbers are rounded to that many."""
-    if isinstance(value, Schedule):
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
         value = dataclasses.asdict(value)
     if isinstance(value, dict) and "steps" in value:
         return ":".join(spell(item, digits) for item in value.values())
@@ -27,3 +27,12 @@ def spell(value: Any, digits: int | None = None) -> str:
     if isinstance(value, float):
         return repr(value) if digits is None else f"{value:.{digits}g}"
     return "none" if value is None else json.dumps(value).strip('"')
+
+
+def score_text(returns: Any) -> str:
+    """The sentence for an array of episodes' returns."""
+    return (
+        f"Mean return {significant(returns.mean())} "
+        f"(standard deviation {significant(returns.std())}) "
+        f"over {len(returns):,} episode{'s' * (len(returns) != 1)}."
+    )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 
 from tilecode_rl.agents.schedule import Schedule
-from tilecode_rl.runs.solving.survey import Survey
+from tilecode_rl.runs.solving.measuring import Measures
 from tilecode_rl.tiling.spaces import FlatSpace
 
 SARSA, REPLAY, ACTOR_CRITIC = "sarsa", "replay-q-learning", "actor-critic"
@@ -14,7 +14,7 @@ SARSA, REPLAY, ACTOR_CRITIC = "sarsa", "replay-q-learning", "actor-critic"
 # Sarsa(λ) on one grid of tiles. The first value of each is the first guess. Exploration dies away,
 # so Q-learning would end at the same policy, after a wait to compile its own loop.
 ONLINE: dict[str, list[Any]] = {
-    "gamma": [None, 0.97, 0.99, 0.997],  # None is 1 for a race to a goal, and otherwise 0.99.
+    "gamma": [None, 0.97, 0.99, 0.997],  # None is 1 where a goal is sought, and otherwise 0.99.
     "lam": [0.6, 0.3, 0.8, 0.9],
     "alpha": [0.4, 0.2, 0.1],
     "epsilon": [0.0, 0.02, 0.05, 0.2],
@@ -51,20 +51,22 @@ def known_candidate(agent: Any, choices: Any) -> Candidate:
     return Candidate(agent, choices)
 
 
-def first_guess(env: gym.Env[Any, Any], survey: Survey) -> list[Candidate]:
+def first_guess(env: gym.Env[Any, Any], measures: Measures) -> list[Candidate]:
     """Sarsa with the likeliest choices, or nothing if no one grid can cover the task."""
-    fits = len(survey.low) - len(survey.angles) <= _MOST_AXES and _n_actions(env.action_space, 3)
+    fits = len(measures.low) - len(measures.angles) <= _MOST_AXES and _n_actions(
+        env.action_space, 3
+    )
     return [Candidate(SARSA, {name: each[0] for name, each in ONLINE.items()})] if fits else []
 
 
 def draw_candidates(
-    count: int, env: gym.Env[Any, Any], survey: Survey, seed: int
+    count: int, env: gym.Env[Any, Any], measures: Measures, seed: int
 ) -> list[Candidate]:
     """The likeliest first. None is a replay learner, since a search already has one."""
     from sklearn.model_selection import ParameterSampler
 
     actors = [Candidate(ACTOR_CRITIC, choices) for choices in VARIED[ACTOR_CRITIC]]
-    if not (drawn := first_guess(env, survey)):
+    if not (drawn := first_guess(env, measures)):
         return actors[:count]
     careful = drawn[0].choices | {"gamma": 0.99, "lam": 0.8, "alpha": 0.1, "epsilon": 0.05}
     sampled = ParameterSampler(ONLINE, count, random_state=seed)
@@ -78,17 +80,17 @@ def draw_candidates(
 
 
 def options_of(
-    candidate: Candidate, env: gym.Env[Any, Any], survey: Survey, steps: int
+    candidate: Candidate, env: gym.Env[Any, Any], measures: Measures, steps: int
 ) -> dict[str, Any]:
     """An online learner's options, for a run of about this many steps."""
     choices, steps = candidate.choices, int(float(f"{max(steps, 1000):.2g}"))
-    episodes = scoring_episodes(survey, steps / 200)
-    interval = max(steps // 20, round(8 * episodes * survey.episode_steps))
+    episodes = scoring_episodes(measures, steps / 200)
+    interval = max(steps // 20, round(8 * episodes * measures.episode_steps))
     keeping = {"keep_best_steps": interval, "keep_best_episodes": episodes}
     if candidate.agent == ACTOR_CRITIC:
         return choices | keeping
-    race = survey.terminates and survey.worst_reward < 0 and survey.best_reward <= 0
-    gamma = choices["gamma"] or (1.0 if race else 0.99)
+    seeks_goal = measures.terminates and measures.worst_reward < 0 and measures.best_reward <= 0
+    gamma = choices["gamma"] or (1.0 if seeks_goal else 0.99)
     levels = choices["actions"] if _n_actions(env.action_space, choices["actions"]) else 3
     n_actions = _n_actions(env.action_space, levels)
     return {
@@ -97,16 +99,16 @@ def options_of(
         "gamma": gamma,
         "lam": choices["lam"],
         "epsilon": choices["epsilon"] and Schedule(choices["epsilon"], 0.0, steps),
-        "initial_value": survey.optimistic_value(gamma),
+        "initial_value": measures.optimistic_value(gamma),
         **keeping,
         **({"actions": levels} if isinstance(env.action_space, gym.spaces.Box) else {}),
-        **_tiling(env, survey, steps / choices["steps_per_weight"] / n_actions, n_actions),
+        **_tiling(env, measures, steps / choices["steps_per_weight"] / n_actions, n_actions),
     }
 
 
-def scoring_episodes(survey: Survey, steps: float) -> int:
+def scoring_episodes(measures: Measures, steps: float) -> int:
     """How many episodes score a policy in about this many steps."""
-    return int(min(max(steps / survey.episode_steps, 30), 1000))
+    return int(min(max(steps / measures.episode_steps, 30), 1000))
 
 
 def _n_actions(space: gym.Space[Any], levels: int) -> int:
@@ -119,24 +121,29 @@ def _n_actions(space: gym.Space[Any], levels: int) -> int:
     return int(math.prod(counts)) if fits else 0
 
 
-def _tiling(env: gym.Env[Any, Any], survey: Survey, cells: float, n_actions: int) -> dict[str, Any]:
+def _tiling(
+    env: gym.Env[Any, Any], measures: Measures, cells: float, n_actions: int
+) -> dict[str, Any]:
     """A grid of about this many cells, over the measured ranges."""
-    discrete, sines = FlatSpace(env.observation_space).discrete, [sine for _, sine in survey.angles]
-    axes = [j for j in range(len(survey.low)) if j not in (*discrete, *sines)]
-    states = math.prod(survey.high[j] - survey.low[j] + 1 for j in discrete)
+    discrete, sines = (
+        FlatSpace(env.observation_space).discrete,
+        [sine for _, sine in measures.angles],
+    )
+    axes = [j for j in range(len(measures.low)) if j not in (*discrete, *sines)]
+    states = math.prod(measures.high[j] - measures.low[j] + 1 for j in discrete)
     options: dict[str, Any] = {}
     if axes:
 
         def tiles(most: int) -> list[int]:
-            return [min(most, n_values) for n_values in survey.n_values]
+            return [min(most, n_values) for n_values in measures.n_values]
 
         def size(most: int) -> float:
             return states * math.prod(tiles(most)[j] for j in axes)
 
         most = next((n for n in range(_MOST_TILES, 2, -1) if size(n) <= cells), 2)
-        options = {"low": survey.low, "high": survey.high, "n_tiles": tiles(most)}
+        options = {"low": measures.low, "high": measures.high, "n_tiles": tiles(most)}
         options |= {"n_tilings": 16 if len(axes) <= 4 else 32}
-        options |= {"angles": survey.angles} if survey.angles else {}
+        options |= {"angles": measures.angles} if measures.angles else {}
         states *= options["n_tilings"] * math.prod(tiles(most)[j] + 1 for j in axes)
     if states * n_actions > _MOST_WEIGHTS:
         options["hash_size"] = _MOST_WEIGHTS // n_actions

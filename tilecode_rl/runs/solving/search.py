@@ -1,104 +1,127 @@
-"""What the two ways of searching share: the task, the best agent so far, and the reporting."""
+"""What the ways of searching share: the task, the best agent so far, and the reporting."""
 
+import math
 import threading
-import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from tilecode_rl._checks import significant
+from tilecode_rl.agents.errors import DivergenceError
 from tilecode_rl.envs.budget import Budget
-from tilecode_rl.runs.solving.candidates import REPLAY, Candidate
+from tilecode_rl.progress import ADVICE
+from tilecode_rl.runs.solving.candidates import REPLAY
+from tilecode_rl.runs.solving.folder import SearchFolder, State
 from tilecode_rl.runs.solving.task import Task
-from tilecode_rl.runs.solving.trial import Trial
-from tilecode_rl.runs.spelling import as_flags
+from tilecode_rl.runs.trial import Trial
 
-_FIRST_SAVE_SECONDS, _SAVE_SECONDS = 1.0, 10.0
-_SAVING_SHARE = 0.05
+_TICK_SECONDS = 0.1
+_ENDLESS = 2**60
 
 
-@dataclass
-class State:
-    """What a search has settled. With the best agent, it is all that resuming needs."""
+@dataclass(eq=False)
+class ScoredAgent:
+    """One agent of a search. It has a `trial` for as long as training that would repeat it."""
 
-    seed: int
-    cut: int | None = None  # The time limit that was added.
-    steps: int = 0  # Those spent before this process began.
-    round: int = 0  # The race's next.
-    ranking: list[Candidate] = field(default_factory=list)
-    speeds: dict[str, float] = field(default_factory=dict)  # Steps a second, by candidate.
-    from_demonstrations: bool = False
+    agent: Any
+    trial: Trial | None
+    score: float = -math.inf
+    diverged: bool = False
+
+    def train(
+        self, budget: Budget, watch: Callable[[], None] | None = None, episodes: int | None = None
+    ) -> None:
+        """Learn while the budget lasts, and charge it for every step."""
+        if not budget.lasts():
+            return
+        agent, counted = self.agent, self.agent.num_timesteps
+        if counted and agent.backend != "compiled":  # It may have lost its place in an episode.
+            self.trial = None
+
+        def charge() -> None:
+            nonlocal counted
+            budget.spend(agent.num_timesteps - counted)
+            counted = agent.num_timesteps
+
+        def tick(_: Any) -> bool:
+            charge()
+            if watch:
+                watch()
+            return budget.lasts()
+
+        steps, advice = int(min(budget.steps_left, _ENDLESS)), ADVICE.set(False)
+        try:
+            agent.learn(steps, episodes=episodes, callback=tick, callback_seconds=_TICK_SECONDS)
+        except DivergenceError:
+            self.diverged, self.score = True, -math.inf
+        finally:
+            ADVICE.reset(advice)
+            charge()
 
 
 class Search:
-    """Holds the best agent so far.
+    """Holds the best agent so far, and keeps it in the folder if there is one.
 
     Args:
         say: Takes a sentence for the user.
-        update: Takes a short note on the progress.
-        save: Keeps a trial on disk, if there is a folder.
+        update: Takes the share done and a short note.
     """
 
     def __init__(
         self,
         task: Task,
+        budget: Budget,
         state: State,
         n_jobs: int,
+        folder: SearchFolder | None,
         say: Callable[[str], None],
-        update: Callable[[str], None],
-        save: Callable[[Trial], None] | None,
+        update: Callable[[float, str], None],
     ) -> None:
-        self.task, self.state, self.n_jobs, self.say = task, state, n_jobs, say
-        self._update, self._save = update, save
-        self.best: Trial | None = None
-        self.pilot: Trial | None = None  # The replay learner, which never starts afresh.
-        self.imitates = False  # Whether it began from demonstrations, so nothing plays at random.
+        self.task, self.budget, self.state, self.n_jobs = task, budget, state, n_jobs
+        self.folder, self.say, self.update = folder, say, update
+        self.best: ScoredAgent | None = None
+        self.replay: ScoredAgent | None = None  # It goes on from round to round.
         self._lock = threading.Lock()
-        self._save_at = time.monotonic() + _FIRST_SAVE_SECONDS
 
     def seed(self, *purpose: int) -> int:
         """A seed for each use, so that no episode both trains and judges."""
         sequence = np.random.SeedSequence(self.state.seed, spawn_key=purpose)
         return int(sequence.generate_state(1)[0] >> 1)
 
-    def new_trial(self, candidate: Candidate, seed: int, options: dict[str, Any]) -> Trial:
-        options = options | self.task.options
-        agent = self.task.new_agent(candidate.agent, seed, options)
-        return Trial(candidate, agent, as_flags({"agent": candidate.agent, "seed": seed} | options))
+    def new_agent(self, trial: Trial) -> ScoredAgent:
+        trial = trial.with_options(**self.task.options)
+        return ScoredAgent(trial.build(self.task.training_env()), trial)
 
-    def piloting(self) -> Trial:
+    def replay_agent(self) -> ScoredAgent:
         """The replay learner with its defaults."""
-        self.pilot = self.pilot or self.new_trial(Candidate(REPLAY, {}), self.state.seed, {})
-        self.best = self.best or self.pilot
-        return self.pilot
+        self.replay = self.replay or self.new_agent(Trial(REPLAY, {}, self.state.seed))
+        self.best = self.best or self.replay
+        return self.replay
 
-    def crown(self, trial: Trial) -> None:
-        """Make a trial the best so far."""
-        self.best = trial
-        self.checkpoint(trial)
+    def train(
+        self, scored: ScoredAgent, budget: Budget, leads: Callable[[ScoredAgent], bool]
+    ) -> None:
+        """Train, and now and then save the agent if `leads` says that it is the best."""
 
-    def train(self, trial: Trial, budget: Budget, leads: Callable[[Trial], bool]) -> None:
-        """Train, and now and then save the trial if `leads` says that it is the best."""
-
-        def watch(trial: Trial) -> None:
-            if self._save and time.monotonic() >= self._save_at and leads(trial):
-                self.checkpoint(trial)
-            recent = trial.agent.episode_returns[-20:] if trial is self.best else ()
+        def watch() -> None:
+            if self.folder and self.folder.run.checkpoint_is_due and leads(scored):
+                self.checkpoint(scored)
+            recent = scored.agent.episode_returns[-20:] if scored is self.best else ()
             score = np.mean(recent) if len(recent) else getattr(self.best, "score", np.nan)
+            note = f", return {significant(float(score), 1)}" if np.isfinite(score) else ""
             with self._lock:
-                self._update(
-                    f", return {significant(float(score), 1)}" if np.isfinite(score) else ""
-                )
+                self.update(self.budget.share_spent, f"{self.budget.steps_spent:,} steps{note}")
 
-        trial.train(budget, watch)
+        scored.train(budget, watch)
 
-    def checkpoint(self, trial: Trial) -> None:
-        if self._save and not trial.diverged:
+    def checkpoint(self, scored: ScoredAgent | None) -> None:
+        """Save this agent, or with None the state alone."""
+        if self.folder and not (scored and scored.diverged):
             with self._lock:
-                began = time.monotonic()
-                self._save(trial)
-                self._save_at = began + max(
-                    _SAVE_SECONDS, (time.monotonic() - began) / _SAVING_SHARE
-                )
+                if scored:
+                    self.state.trial = scored.trial
+                    steps = self.state.steps + self.budget.steps_spent
+                    self.folder.save_agent(scored.agent, scored.score, steps)
+                self.folder.save_state(self.state, self.budget)

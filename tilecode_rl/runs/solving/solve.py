@@ -1,23 +1,40 @@
-"""The function `solve`."""
+"""`solve`: a search from start to finish, for the function and for the command."""
 
 import contextlib
 import logging
+import math
+import secrets
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from numba.core import event
 
+from tilecode_rl import progress
 from tilecode_rl._checks import whole_number
-from tilecode_rl.envs.budget import read_budget
+from tilecode_rl.envs.budget import Budget, read_budget
+from tilecode_rl.envs.episodes import Episodes
+from tilecode_rl.envs.limits import time_limit
+from tilecode_rl.envs.simulators.simulator import MismatchError
 from tilecode_rl.run_folders import new_run_folder
-from tilecode_rl.runs.output import progress, say
-from tilecode_rl.runs.run_folder import RunFolder
-from tilecode_rl.runs.solving.running import Job, run_search, summary
+from tilecode_rl.runs.folder import RunFolder, held
+from tilecode_rl.runs.pool import read_n_jobs
+from tilecode_rl.runs.solving.few_steps import learn_from_few_steps
+from tilecode_rl.runs.solving.folder import SearchFolder, State
+from tilecode_rl.runs.solving.preparing import learn_demonstrations, prepare, warn_if_cut
+from tilecode_rl.runs.solving.racing import MANY_STEPS, race
+from tilecode_rl.runs.solving.search import Search
+from tilecode_rl.runs.solving.solution import SCORED_EPISODES, Solution, final_score, train_command
 from tilecode_rl.runs.solving.task import Task
-from tilecode_rl.runs.sweeps.pool import read_n_jobs
 from tilecode_rl.storage import PathLike
 
 _LOGGER = logging.getLogger("tilecode_rl")
+_SCORING_SHARE, _MOST_SCORING_SECONDS, _DRAWING_SECONDS = 0.05, 30.0, 2.0
+_RACING_SECONDS = 2
+_LEAST_SHARE = 1 / 3  # Of the seconds, for other work than compiling.
+_TOO_FEW_STEPS = 3000
 
 
 def solve(
@@ -48,17 +65,135 @@ def solve(
             gets those lines.
     """
     budget = read_budget(seconds, total_timesteps, demonstrations is not None)
-    seed = None if seed is None else whole_number("seed", seed, 0)
-    job = Job(Task(env, demonstrations), budget, seed, read_n_jobs(n_jobs))
-    tell = say if progress_bar else _LOGGER.info
+    state, n_jobs, task = new_state(seed), read_n_jobs(n_jobs), Task(env, demonstrations)
+    say = progress.say if progress_bar else _LOGGER.info
     with contextlib.ExitStack() as stack:
-        run = None
+        folder, update = None, lambda *_: None
         if tensorboard_log is not None:
-            run = RunFolder(new_run_folder(Path(tensorboard_log), "solve"))
-            stack.enter_context(run.held())
-        update = stack.enter_context(progress("Solving")) if progress_bar else lambda *_: None
-        solution = run_search(job, run, tell, update)
-    if solution.backend_reason and budget.steps_spent and not progress_bar:
-        _LOGGER.warning("solve stepped the environment from Python: %s.", solution.backend_reason)
-    tell(summary(solution, budget))
+            stack.enter_context(held(path := new_run_folder(Path(tensorboard_log), "solve")))
+            folder = SearchFolder(RunFolder(path), task.name)
+        if progress_bar:
+            update = stack.enter_context(progress.progress_bar("Solving"))
+        solution = run_search(Search(task, budget, state, n_jobs, folder, say, update))
+    if task.why_slow and budget.steps_spent and not progress_bar:
+        _LOGGER.warning("solve stepped the environment from Python: %s.", task.why_slow)
+    say(solution.summary(budget))
     return solution.agent
+
+
+def new_state(seed: int | None, cut: int | None = None) -> State:
+    """The state of a search that begins."""
+    return State(secrets.randbits(31) if seed is None else whole_number("seed", seed, 0), cut)
+
+
+def run_search(search: Search) -> Solution:
+    """Search until the budget ends. Ctrl-C ends it early, and sets `search.budget.interrupted`."""
+    task, budget, folder = search.task, search.budget, search.folder
+    adds_limit, is_begun, score = not search.state.cut, False, None
+    search.update(0, "a first run compiles its learners")
+    try:
+        with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
+            prepare(search)
+            if folder and not folder.is_resumed:
+                folder.run.clear()
+            is_begun = True
+            search.checkpoint(search.best)
+            if task.playable and budget.lasts():
+                _train(search)
+            if task.playable:
+                _make_up_for(compiling, search)
+        if adds_limit:
+            warn_if_cut(search)
+        _warn_if_too_small(search)
+        if search.best and task.playable and not budget.interrupted:
+            seconds = budget.seconds_left - _drawing_seconds(search)
+            score = final_score(search, max(seconds, _scoring_seconds(search)))
+    except KeyboardInterrupt:
+        budget.interrupt()
+        if not (is_begun and search.best):
+            raise
+    except Exception as error:
+        if is_begun and search.best and search.best.agent.num_timesteps:
+            search.checkpoint(search.best)
+            task.attach_real(search.best.agent)
+            error.best_agent = search.best.agent  # type: ignore[attr-defined]
+            where = f"is in {folder.run.path}" if folder else "is this error's best_agent"
+            error.add_note(f"The best agent so far {where}.")
+        raise
+    return _finish(search, score)
+
+
+def _train(search: Search) -> None:
+    budget = _training_budget(search)
+    is_cheap = budget.steps >= MANY_STEPS and budget.seconds >= _RACING_SECONDS
+    _learn(search, budget, race if search.task.fast and is_cheap else learn_from_few_steps)
+
+
+def _learn(search: Search, budget: Budget, method: Callable[[Search, Budget], None]) -> None:
+    """Search by this method, and on the real environment if its translation proves wrong."""
+    task = search.task
+    try:
+        method(search, budget)
+    except MismatchError as mismatch:
+        task.fast, task.why_slow = None, "its translation differed from it in training"
+        warnings.warn(f"{mismatch} The search goes on with the real environment.", stacklevel=2)
+        search.replay = None  # It learned from the translation, so a new one begins.
+        if task.demonstrations is not None:
+            learn_demonstrations(search)
+        search.replay_agent()
+        learn_from_few_steps(search, budget)
+
+
+def _make_up_for(compiling: event.TimingListener, search: Search) -> None:
+    """Go past the time if compiling took nearly all of it: an untrained agent is of no use."""
+    whole = search.budget
+    if math.isinf(whole.seconds):
+        return
+    least = _LEAST_SHARE * whole.seconds
+    for _ in range(3 * compiling.done):  # Training further may meet more code to compile.
+        owed = least - (whole.seconds_spent - compiling.duration)
+        is_spent = whole.steps_spent >= (1 - 2 * _SCORING_SHARE) * whole.steps
+        if owed < least / 10 or is_spent or whole.interrupted:
+            return
+        search.say(f"Compiling took {compiling.duration:.0f} s, so this run goes past its time.")
+        whole.limit(whole.seconds_spent + owed, whole.steps)
+        _learn(search, whole.part(steps=_training_budget(search).steps), learn_from_few_steps)
+
+
+def _finish(search: Search, score: Episodes | None) -> Solution:
+    """Hand the winner the real environment, and complete the folder."""
+    best, budget, folder = search.best or search.replay_agent(), search.budget, search.folder
+    search.task.attach_real(best.agent)
+    search.checkpoint(best)
+    if folder and not budget.interrupted:
+        folder.save_state(search.state, budget, finished=True)
+        folder.log_winner(best.agent, score, search.state)
+    return Solution(best.agent, score, train_command(search))
+
+
+def _training_budget(search: Search) -> Budget:
+    """What is left, less the reported score's share and the time to draw."""
+    whole, episodes = search.budget, SCORED_EPISODES * (time_limit(search.task.real) or math.inf)
+    steps = whole.steps_left - min(whole.steps_left // int(1 / _SCORING_SHARE), episodes)
+    seconds = whole.seconds_left - _drawing_seconds(search) - _scoring_seconds(search)
+    return whole.part(seconds, math.inf if math.isinf(whole.steps) else steps)
+
+
+def _scoring_seconds(search: Search) -> float:
+    return min(_SCORING_SHARE * search.budget.seconds, _MOST_SCORING_SECONDS)
+
+
+def _drawing_seconds(search: Search) -> float:
+    return min(_DRAWING_SECONDS, search.budget.seconds / 10) if search.folder else 0.0
+
+
+def _warn_if_too_small(search: Search) -> None:
+    steps = search.best.agent.num_timesteps if search.best else 0
+    if steps < _TOO_FEW_STEPS and not (
+        search.state.from_demonstrations or search.budget.interrupted
+    ):
+        warnings.warn(
+            f"The budget left only {steps:,} steps of training, which is too few to learn most "
+            "tasks. Allow more seconds or steps.",
+            stacklevel=2,
+        )

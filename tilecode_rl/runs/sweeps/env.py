@@ -13,15 +13,18 @@ import numpy as np
 from gymnasium.utils import EzPickle
 from gymnasium.vector.utils import CloudpickleWrapper
 
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.limits import layers_of, time_limit
+from tilecode_rl.envs.play import Step, play
+from tilecode_rl.envs.policies import RandomPolicy
 from tilecode_rl.envs.registry import describe_stock, make_env
 from tilecode_rl.envs.simulators.simulator import SimulatedEnv
-from tilecode_rl.envs.stepping import reset_env, step_env
+from tilecode_rl.envs.stepping import find_mask, reset_env
 
 Env = gym.Env[Any, Any]
 Factory = Callable[[], Env]
 
-_TRIAL_STEPS = 200
+_DIGESTED_STEPS = 200
 _FACTORY = "Pass a function that makes the environment."
 
 
@@ -39,11 +42,6 @@ def translated_factory(make: Factory) -> Factory:
     return make if fast is env else CloudpickleWrapper(functools.partial(copy.deepcopy, fast))
 
 
-def shared_factory(env: Env) -> Factory:
-    """One environment for all the runs of a sweep in which none steps it."""
-    return lambda: env
-
-
 def is_translation(env: Env) -> bool:
     """Whether the compiled loop runs other code than the environment's own."""
     return isinstance(env.unwrapped, SimulatedEnv)
@@ -54,12 +52,15 @@ def describe_env(make: Factory) -> dict[str, Any]:
     with contextlib.closing(make()) as env:
         if stock := describe_stock(env):
             return stock
-        trial = _trial(env)
+        digest = _digest_steps(env)
+        is_masked = find_mask(env, *reversed(reset_env(env, 0))) is not None
         return {
             "classes": [type(layer).__name__ for layer in layers_of(env)],
             "time_limit": time_limit(env),
             "spaces": [repr(env.observation_space), repr(env.action_space)],
-            "first_steps": trial if trial == _trial(env) else "not repeatable",
+            "allowed_steps" if is_masked else "first_steps": (
+                digest if digest == _digest_steps(env) else "not repeatable"
+            ),
         }
 
 
@@ -101,17 +102,14 @@ def _copy(env: Env) -> Env:
     return twin
 
 
-def _trial(env: Env) -> str:
+def _digest_steps(env: Env) -> str:
     """Digest some seeded random steps: they show a changed reward or constant, as no name does."""
-    actions = copy.deepcopy(env.action_space)
-    actions.seed(0)
-    reset_env(env, 0)
-    seen = hashlib.sha256()
-    for _ in range(_TRIAL_STEPS):
-        observation, reward, terminated, truncated, _ = step_env(env, actions.sample())
-        flat: Any = gym.spaces.flatten(env.observation_space, observation)
+    seen, budget = hashlib.sha256(), Budget(steps=_DIGESTED_STEPS)
+
+    def add(step: Step) -> None:
+        flat: Any = gym.spaces.flatten(env.observation_space, step.next_observation)
         # Rounded, since the last bits of a sine differ between machines.
-        seen.update(np.array([*flat, reward, terminated], np.float32).tobytes())
-        if terminated or truncated:
-            reset_env(env)
+        seen.update(np.array([*flat, step.reward, step.terminated], np.float32).tobytes())
+
+    play(RandomPolicy(env.action_space, 0), env, budget=budget, min_episodes=0, on_step=add)
     return seen.hexdigest()[:16]

@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import math
-import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import CancelledError
 from typing import Any, NamedTuple
 
@@ -13,17 +12,17 @@ import numpy as np
 from tilecode_rl.agents.errors import DivergenceError
 from tilecode_rl.envs.registry import describe_stock
 from tilecode_rl.policy import Policy
-from tilecode_rl.runs.sweeps.agents import make_agent
 from tilecode_rl.runs.sweeps.env import Env, Factory, is_translation
 from tilecode_rl.runs.sweeps.grid import digest, plain
 from tilecode_rl.runs.sweeps.scoring import mean_return, value_error
+from tilecode_rl.runs.trial import Trial
 
 _STOP_SECONDS = 0.1
 _LEAST_STEPS_BETWEEN_CHECKS = 100_000
-_wanted: dict[str, bool] = {}  # By token, for the sweeps that began in this process.
+WANTED: dict[str, bool] = {}  # By token, whether each sweep that began in this process goes on.
 
 
-class Budget(NamedTuple):
+class RunLength(NamedTuple):
     """How long each run trains, and how long it is scored."""
 
     total_timesteps: int | None
@@ -36,30 +35,12 @@ class Job(NamedTuple):
     """All that a worker needs for a run."""
 
     run: int
-    make_env: Factory
-    options: dict[str, Any]
+    env: Factory | Env  # A shared one is only read, so it is not even closed.
+    trial: Trial
     expected: str  # The `fingerprint` of this setting where the sweep began.
-    seed: int
-    budget: Budget
+    length: RunLength
     token: str
     score: Callable[[Any], float] | None
-
-
-@contextlib.contextmanager
-def stop_token() -> Iterator[str]:
-    """A name for a sweep's jobs. On leaving, those still training in this process give up."""
-    token = uuid.uuid4().hex
-    _wanted[token] = True
-    try:
-        yield token
-    finally:
-        _wanted[token] = False
-
-
-def build_agent(env: Env, options: dict[str, Any], seed: int) -> Any:
-    """The agent that `options` describe. Their "agent" is its name or its class."""
-    rest = dict(options)
-    return make_agent(rest.pop("agent"), env, seed=seed, **rest)
 
 
 def resolved(agent: Any) -> dict[str, Any]:
@@ -75,11 +56,11 @@ def fingerprint(agent: Any) -> str:
 
 def run_job(job: Job) -> tuple[int, dict[str, Any]]:
     """Train and score one agent, and return the run's number with numbers only."""
-    budget = job.budget
-    with contextlib.closing(job.make_env()) as env:
-        agent = build_agent(env, job.options, job.seed)
+    own = contextlib.closing(job.env()) if callable(job.env) else None
+    with own or contextlib.nullcontext(job.env) as env:
+        agent = job.trial.build(env)
         # Threads share the sweep's own code, and would only wait for each other's check.
-        if job.token not in _wanted and fingerprint(agent) != job.expected:
+        if job.token not in WANTED and fingerprint(agent) != job.expected:
             raise ValueError(
                 "A worker has built another environment or agent than this process. Make any "
                 "change to Gymnasium inside a function given as env, and install the same "
@@ -88,10 +69,10 @@ def run_job(job: Job) -> tuple[int, dict[str, Any]]:
         status = _train(agent, job)
         returns, lengths = np.array(agent.episode_returns), np.array(agent.episode_lengths)
         timesteps = agent.num_timesteps
-        if (stalled := _first_stall(agent, budget.stall_steps)) is not None:
+        if (stalled := _first_stall(agent, job.length.stall_steps)) is not None:
             # When a stall is noticed depends on the clock, so cut the run where it happened.
             status, returns, lengths = "stalled", returns[:stalled], lengths[:stalled]
-            timesteps = int(lengths.sum()) + (budget.stall_steps or 0)
+            timesteps = int(lengths.sum()) + (job.length.stall_steps or 0)
         fine = status == "ok"
         return job.run, {
             "status": status,
@@ -106,7 +87,7 @@ def run_job(job: Job) -> tuple[int, dict[str, Any]]:
 
 
 def _train(agent: Any, job: Job) -> str:
-    budget, limit = job.budget, job.budget.stall_steps
+    length, limit = job.length, job.length.stall_steps
 
     def go_on(_: Any) -> bool:
         _check_wanted(job)
@@ -114,8 +95,8 @@ def _train(agent: Any, job: Job) -> str:
 
     try:
         agent.learn(
-            budget.total_timesteps,
-            episodes=budget.episodes,
+            length.total_timesteps,
+            episodes=length.episodes,
             callback=go_on,
             callback_steps=limit and max(limit, _LEAST_STEPS_BETWEEN_CHECKS),
             callback_seconds=_STOP_SECONDS,
@@ -135,16 +116,15 @@ def _first_stall(agent: Any, limit: int | None) -> int | None:
 
 
 def _scores(agent: Any, job: Job) -> dict[str, float]:
-    n_episodes, check = job.budget.n_eval_episodes, functools.partial(_check_wanted, job)
-    scores = {}
-    real = is_translation(agent.env)
+    n_episodes, check = job.length.n_eval_episodes, functools.partial(_check_wanted, job)
+    scores, seed, real = {}, job.trial.seed or 0, is_translation(agent.env)
     if n_episodes and isinstance(agent, Policy):
-        scores["mean_return"] = mean_return(agent, n_episodes, job.seed, check, real)
+        scores["mean_return"] = mean_return(agent, n_episodes, seed, check, real)
     elif n_episodes and not job.score:
-        scores["score"] = -value_error(agent, n_episodes, job.seed, check)
+        scores["score"] = -value_error(agent, n_episodes, seed, check)
     return scores | ({"score": float(job.score(agent))} if job.score else {})
 
 
 def _check_wanted(job: Job) -> None:
-    if not _wanted.get(job.token, True):
+    if not WANTED.get(job.token, True):
         raise CancelledError

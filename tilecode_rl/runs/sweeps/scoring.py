@@ -1,13 +1,13 @@
 """The scores of a sweep's trained agents."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from tilecode_rl.envs.endless import episode_limit
-from tilecode_rl.envs.play import Step, rollout
+from tilecode_rl.envs.episodes import Episodes
+from tilecode_rl.envs.play import Step, play
 
 
 def mean_return(
@@ -16,9 +16,7 @@ def mean_return(
     """The greedy policy's. `real` rules out a simulator, and `check` may raise to stop the play."""
     # Training and keep_best draw from other streams of the seed, so these starts are new.
     if real or (returns := agent.simulated_returns(n_episodes, seed)) is None:
-        returns = np.zeros(n_episodes)
-        for step in _play(agent, agent, n_episodes, seed, check):
-            returns[step.episode] += step.reward
+        returns = _play(agent, agent, n_episodes, seed, lambda _: check()).returns
     return float(returns.mean())
 
 
@@ -27,24 +25,28 @@ def value_error(agent: Any, n_episodes: int, seed: int, check: Callable[[], None
 
     A truncated episode's returns end with the value of its last step's observation.
     """
-    steps = _play(agent, agent.valued_policy(seed), n_episodes, seed, check)
+    steps: list[tuple[int, float, float, bool]] = []
+
+    def keep(step: Step) -> None:
+        check()
+        value = float(agent.value(step.observation))
+        steps.append((step.episode, value, step.reward, step.terminated))
+
+    lengths = _play(agent, agent.valued_policy(seed), n_episodes, seed, keep).lengths
     gamma, errors = agent.settings["gamma"], []
-    for _, episode in itertools.groupby(steps, lambda step: step.episode):
-        following = 0.0
-        for step in reversed(list(episode)):
-            value = float(agent.value(step.observation))
-            if step.truncated and not step.terminated:
+    for episode, own in itertools.groupby(steps, lambda step: step[0]):
+        following = None
+        for _, value, reward, terminated in reversed(list(own)[: lengths[episode]]):
+            if following is None and not terminated:
                 following = value
             else:
-                following = step.reward + gamma * following
+                following = reward + gamma * (following or 0.0)
                 errors.append(following - value)
     return float(np.sqrt(np.mean(np.square(errors)))) if errors else np.nan
 
 
 def _play(
-    agent: Any, policy: Any, n_episodes: int, seed: int, check: Callable[[], None]
-) -> Iterator[Step]:
-    limit = episode_limit(agent.env, agent.settings.get("max_episode_steps"))
-    for step in rollout(policy, agent.env, n_episodes=n_episodes, seed=seed, max_steps=limit):
-        check()
-        yield step
+    agent: Any, policy: Any, n_episodes: int, seed: int, on_step: Callable[[Step], None]
+) -> Episodes:
+    own = {"n_episodes": n_episodes, "max_steps": agent.settings.get("max_episode_steps")}
+    return play(policy, agent.env, seed=seed, on_step=on_step, **own)

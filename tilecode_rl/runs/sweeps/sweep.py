@@ -1,8 +1,10 @@
 """Train an agent for every setting of a grid, with every seed."""
 
 import contextlib
+import uuid
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -10,14 +12,14 @@ import pandas as pd
 from tilecode_rl._checks import whole_number
 from tilecode_rl.agents.acting import ValueAgent
 from tilecode_rl.envs.play import MAX_EPISODE_STEPS, MAX_EPISODES
-from tilecode_rl.runs.sweeps.agents import named
+from tilecode_rl.runs.folder import held
+from tilecode_rl.runs.pool import as_finished, in_threads, read_n_jobs
 from tilecode_rl.runs.sweeps.env import (
     Env,
     Factory,
     describe_env,
     env_factory,
     is_translation,
-    shared_factory,
     translated_factory,
 )
 from tilecode_rl.runs.sweeps.folder import CURVES, Outcome, SweepPlan
@@ -31,24 +33,25 @@ from tilecode_rl.runs.sweeps.grid import (
     require_distinct,
     spell,
 )
-from tilecode_rl.runs.sweeps.pool import as_finished, read_n_jobs
 from tilecode_rl.runs.sweeps.run import (
-    Budget,
+    WANTED,
     Job,
-    build_agent,
+    RunLength,
     fingerprint,
     resolved,
     run_job,
-    stop_token,
 )
+from tilecode_rl.runs.trial import Trial, named
 from tilecode_rl.storage import PathLike
 from tilecode_rl.tiling.coder import CODER_OPTIONS
 
 _MOST_SHARED = 1000  # Settings whose coders are all kept in memory.
 
 
-class _Trial(NamedTuple):
-    options: Setting
+class _Checked(NamedTuple):
+    """A setting whose agent could be built."""
+
+    trial: Trial
     resolved: Setting
     fingerprint: str
     compiled: bool
@@ -102,7 +105,7 @@ def sweep(
     """
     seeds = read_seeds(seeds)
     settings = expand(grid, len(seeds))
-    budget = _read_budget(total_timesteps, episodes, stall_steps, n_eval_episodes)
+    length = _read_length(total_timesteps, episodes, stall_steps, n_eval_episodes)
     n_jobs = read_n_jobs(n_jobs, executor)
     options |= {} if agent is None else {"agent": named(agent)}
     for setting in settings:
@@ -114,58 +117,67 @@ def sweep(
         make_env = translated_factory(make_real)
     with contextlib.closing(make_env()) as sample:
         shares = executor is None and score is None and len(settings) <= _MOST_SHARED
-        trials = [_try_setting(sample, setting, options, shares) for setting in settings]
+        checked = [_check_setting(sample, setting, options, shares) for setting in settings]
 
     plan = SweepPlan(plain(settings), seeds)
     folder, outcomes = None, dict[int, Outcome]()
-    if out is not None:
-        from tilecode_rl.runs.sweeps.writer import RESOLVED, SweepWriter  # SciPy and TensorBoard
+    with contextlib.ExitStack() as stack:
+        if out is not None:
+            from tilecode_rl.runs.sweeps.writer import RESOLVED, SweepWriter  # SciPy, TensorBoard
 
-        identity = {
-            "environment": describe_env(make_real),
-            "options": {"agent": DEFAULTS["agent"]} | options,
-            **budget._asdict(),
-            "score": score,
-            RESOLVED: [trial.resolved for trial in trials],
-        }
-        folder = SweepWriter(out, plan, plain(identity), [t.hyperparameters for t in trials])
-        outcomes = folder.resume(curves=curves)
+            identity = {
+                "environment": describe_env(make_real),
+                "options": {"agent": DEFAULTS["agent"]} | options,
+                **length._asdict(),
+                "score": score,
+                RESOLVED: [each.resolved for each in checked],
+            }
+            stack.enter_context(held(Path(out)))
+            folder = SweepWriter(out, plan, plain(identity), [c.hyperparameters for c in checked])
+            outcomes = folder.resume(curves=curves)
 
-    total = len(settings) * len(seeds)
-    missing = [(run, *plan.setting_and_seed(run)) for run in range(total) if run not in outcomes]
-    if callback:
-        callback(len(outcomes), total)
-    if missing:
-        compiled = all(trial.compiled for trial in trials)
-        if all(trial.shared for trial in trials):  # Making them would be a quarter of a short run.
-            make_env = shared_factory(make_env())
-        with stop_token() as token:
-            shared: dict[str, Any] = {"budget": budget, "token": token, "score": score}
-            jobs = (
-                Job(run, make_env, trials[i].options, trials[i].fingerprint, seed, **shared)
-                for run, i, seed in missing
-            )
-            finished = as_finished(run_job, jobs, n_jobs, threads=compiled, executor=executor)
-            with contextlib.closing(finished):
-                for run, outcome in finished:
-                    if folder:
-                        folder.add(run, outcome)
-                    outcomes[run] = {k: v for k, v in outcome.items() if curves or k not in CURVES}
-                    if callback:
-                        callback(len(outcomes), total)
-    if folder:
-        folder.finish(plan.table(outcomes))
+        total, token = len(settings) * len(seeds), uuid.uuid4().hex
+        missing = [run for run in range(total) if run not in outcomes]
+        # Making an environment for each would be a quarter of a short run.
+        is_shared = all(each.shared for each in checked)
+        source = stack.enter_context(contextlib.closing(make_env())) if is_shared else make_env
+
+        def job(run: int) -> Job:
+            setting, seed = plan.setting_and_seed(run)
+            trial, expected = checked[setting].trial, checked[setting].fingerprint
+            return Job(run, source, trial._replace(seed=seed), expected, length, token, score)
+
+        def stop() -> None:
+            WANTED[token] = False
+
+        WANTED[token] = True
+        stack.callback(stop)
+        if executor is None and all(each.compiled for each in checked):
+            finished = in_threads(run_job, map(job, missing), n_jobs, stop)
+        else:
+            finished = as_finished(run_job, map(job, missing), n_jobs, executor)
+        stack.enter_context(contextlib.closing(finished))
+        if callback:
+            callback(len(outcomes), total)
+        for run, outcome in finished if missing else ():
+            if folder:
+                folder.add(run, outcome)
+            outcomes[run] = {k: v for k, v in outcome.items() if curves or k not in CURVES}
+            if callback:
+                callback(len(outcomes), total)
+        if folder:
+            folder.finish(plan.table(outcomes))
     return plan.table(outcomes, curves=curves)
 
 
-def _read_budget(total_timesteps: Any, episodes: Any, stall_steps: Any, n_eval: Any) -> Budget:
+def _read_length(total_timesteps: Any, episodes: Any, stall_steps: Any, n_eval: Any) -> RunLength:
     if stall_steps is None and total_timesteps is None and episodes is not None:
         stall_steps = MAX_EPISODE_STEPS
     given = {"total_timesteps": total_timesteps, "episodes": episodes, "stall_steps": stall_steps}
     limits = {
         name: n if n is None else whole_number(name, n, 1, 2**62) for name, n in given.items()
     }
-    return Budget(
+    return RunLength(
         **limits, n_eval_episodes=whole_number("n_eval_episodes", n_eval, 0, MAX_EPISODES)
     )
 
@@ -174,21 +186,24 @@ def _with_shared(setting: Setting, options: Setting) -> Setting:
     for name in setting:
         if name in options:
             raise ValueError(f"{name} is both in the grid and beside it. Give it in one place.")
-    complete = DEFAULTS | options | setting
+    complete = {"agent": DEFAULTS["agent"]} | options | setting
     if "tensorboard_log" in complete:
         raise ValueError("A sweep takes no tensorboard_log. It logs into its folder: pass out=.")
-    for name in ("seed", "seeds", *Budget._fields):
+    for name in ("seed", "seeds", *RunLength._fields):
         if name in complete:
             argument = "seeds" if name == "seed" else name
             raise ValueError(f"{name} is not an agent's option. Pass {argument}= beside the grid.")
     return complete
 
 
-def _try_setting(env: Env, setting: Setting, options: Setting, shares: bool) -> _Trial:
+def _check_setting(env: Env, setting: Setting, options: Setting, shares: bool) -> _Checked:
     """Build a setting's agent, so that a bad one is refused before any runs."""
     complete = _with_shared(setting, options)
+    kind = complete.pop("agent")
+    if setting.get("preset") == DEFAULTS["preset"]:  # How a table shows that none was named.
+        del complete["preset"]
     try:
-        agent = build_agent(env, complete, seed=0)
+        agent = Trial(kind, complete, 0).build(env)
     except ValueError as error:
         if not setting:
             raise
@@ -197,10 +212,12 @@ def _try_setting(env: Env, setting: Setting, options: Setting, shares: bool) -> 
     used = {name: agent.settings.get(name, plain(value)) for name, value in setting.items()}
     shown = {name: value for name, value in used.items() if value is not None}
     shown["agent"] = type(agent).__name__
-    compiled, ours = agent.backend == "compiled", isinstance(complete["agent"], str)
+    compiled, ours = agent.backend == "compiled", isinstance(kind, str)
     # Only these agents' tiles are the same for every seed, and only their scoring steps nothing.
     shares &= compiled and ours and isinstance(agent, ValueAgent) and not is_translation(env)
     if shares:
         complete = {k: v for k, v in complete.items() if k not in CODER_OPTIONS}
         complete["coder"] = agent.coder
-    return _Trial(complete, resolved(agent), fingerprint(agent), compiled, shown, shares)
+    return _Checked(
+        Trial(kind, complete, 0), resolved(agent), fingerprint(agent), compiled, shown, shares
+    )

@@ -1,6 +1,5 @@
 """Claim a folder for one sweep, and write its runs as they end."""
 
-import contextlib
 import csv
 import json
 from pathlib import Path
@@ -8,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from tilecode_rl.runs.board import log_run, log_summary
+from tilecode_rl.runs.folder import require_same
 from tilecode_rl.runs.sweeps.folder import (
     CURVES,
     FORMAT_VERSION,
@@ -21,7 +22,6 @@ from tilecode_rl.runs.sweeps.folder import (
     read_run,
     run_file,
 )
-from tilecode_rl.runs.sweeps.logs import log_run, log_summary
 from tilecode_rl.runs.sweeps.summary import summarise
 from tilecode_rl.storage import PathLike, Saved, atomic_write, naming, write_model
 
@@ -103,28 +103,19 @@ class SweepWriter:
 
     def _require_same(self, header: dict[str, Any]) -> None:
         saved = read_header(self._path)
-        # An option that the folder's release lacked was left alone, or "options" would differ.
-        with contextlib.suppress(LookupError, TypeError, ValueError):
-            pairs = zip(saved[RESOLVED], header[RESOLVED], strict=True)
-            known = [{name: here.get(name) for name in there} for there, here in pairs]
-            header = header | {RESOLVED: known}
         for name, value in header.items():
-            if saved.get(name) != value:
-                there, here = _first_difference(saved.get(name), value)
-                raise ValueError(
-                    f"{self._path} holds a different sweep. Its {name}: {there!s:.200} there, and "
-                    f"{here!s:.200} here. Choose a new folder, or repeat that sweep to resume it."
-                )
+            there = saved.get(name)
+            if name in (RESOLVED, "environment"):
+                there, value = _in_common(there, value)
+            require_same(self._path, "sweep", name, there, value)
 
 
-def _first_difference(there: Any, here: Any) -> tuple[Any, Any]:
-    """Narrow two long values down to a part in which they differ."""
-    if isinstance(there, list) and isinstance(here, list):
-        if len(there) != len(here):
-            return f"a list of {len(there)}", f"a list of {len(here)}"
-        pairs = zip(there, here, strict=True)
-        return next((_first_difference(a, b) for a, b in pairs if a != b), (there, here))
-    if isinstance(there, dict) and isinstance(here, dict):
-        names = [name for name in there | here if there.get(name, ...) != here.get(name, ...)]
-        return {n: there[n] for n in names if n in there}, {n: here[n] for n in names if n in here}
+def _in_common(there: Any, here: Any) -> tuple[Any, Any]:
+    """What both releases record. What a user chose is in "options" and "grid" too."""
+    if isinstance(there, list) and isinstance(here, list) and len(there) == len(here):
+        pairs = list(map(_in_common, there, here))
+        return [a for a, _ in pairs], [b for _, b in pairs]
+    if isinstance(there, dict) and isinstance(here, dict) and ("id" in there) == ("id" in here):
+        names = there.keys() & here.keys()
+        return {name: there[name] for name in names}, {name: here[name] for name in names}
     return there, here

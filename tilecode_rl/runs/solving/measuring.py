@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from tilecode_rl.bounds import estimate_bounds
-from tilecode_rl.envs.play import Step
+from tilecode_rl.envs.episodes import TERMINATED, Episodes
 from tilecode_rl.runs.ranges import rounded_outward
 from tilecode_rl.tiling.fitting import find_angles
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -17,7 +17,7 @@ _OUTLIERS = 0.0005
 _MARGIN = 0.1
 
 
-class Survey(NamedTuple):
+class Measures(NamedTuple):
     """The ranges to tile, by dimension, and what the rewards were like."""
 
     low: list[float]
@@ -45,10 +45,11 @@ class Survey(NamedTuple):
         return float(f"{value:.3g}")
 
 
-def survey_of(steps: Sequence[Step], space: gym.Space[Any]) -> Survey:
+def measure(plays: Sequence[Episodes], space: gym.Space[Any]) -> Measures:
     """Measure, trusting no declared bound to be tight."""
     flat = FlatSpace(space)
-    points = np.array([flat.flatten(step.observation) for step in steps])
+    steps = [each.steps for each in plays if each.steps]
+    points = np.concatenate([each.observations for each in steps])
     low, high = rounded_outward(*estimate_bounds(points, quantile=_OUTLIERS, margin=_MARGIN))
     own_low, own_high = flat.declared_bounds()
     inside = (
@@ -59,16 +60,17 @@ def survey_of(steps: Sequence[Step], space: gym.Space[Any]) -> Survey:
     angles = [list(pair) for pair in find_angles(points) if not set(pair) & set(flat.discrete)]
     for pair in angles:
         low[pair], high[pair] = -1.0, 1.0
-    rewards = np.array([step.reward for step in steps])
-    ends = np.array([step.terminated or step.truncated for step in steps])
-    return Survey(
+    rewards = np.concatenate([each.rewards for each in steps])
+    lengths = np.concatenate([np.append(each.lengths, each.unfinished) for each in plays])
+    endings = np.concatenate([each.endings for each in plays])
+    return Measures(
         low.tolist(),
         high.tolist(),
         angles,
         [len(np.unique(column)) for column in points.T],
         float(rewards.max()),
         float(rewards.min()),
-        float(np.bincount(ends.cumsum() - ends, rewards.clip(min=0)).max()),
-        any(step.terminated for step in steps),
-        len(steps) / max(int(ends.sum()), 1),
+        float(np.bincount(np.arange(len(lengths)).repeat(lengths), rewards.clip(min=0)).max()),
+        TERMINATED in endings,
+        len(rewards) / max(len(endings), 1),
     )

@@ -1,7 +1,7 @@
-"""A sweep in TensorBoard.
+"""Finished runs in TensorBoard.
 
-The hyperparameter view groups runs that have equal hyperparameters. So the seed is left out of
-them, and a setting's seeds and its summary appear as one row.
+The hyperparameter view groups runs that have equal hyperparameters. So a sweep leaves the seed out
+of them, and a setting's seeds and its summary appear as one row.
 """
 
 from collections.abc import Mapping

@@ -1,16 +1,17 @@
 """Where runs execute: joblib's threads or processes, or a user's executor, such as Dask's."""
 
 import contextlib
+import functools
 import itertools
 import os
 import pickle
 import signal
 import sys
 import threading
-import time
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
+from multiprocessing import Pipe
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 
 MAX_WORKERS = 4096
 _CONNECT_SECONDS = 10
+_EACH: dict[str, Any] = {"return_as": "generator_unordered", "batch_size": 1}
 _RESUME = "With an output folder, the same call resumes from the runs that have finished."
 
 
@@ -39,15 +41,38 @@ def read_n_jobs(n_jobs: int | None, executor: Any = None) -> int:
     return whole_number("n_jobs", n_jobs, 1, MAX_WORKERS)
 
 
+def in_threads(
+    function: Callable[[Job], Result], jobs: Iterable[Job], n_jobs: int, stop: Callable[[], None]
+) -> Generator[Result, None, None]:
+    """Yield each job's result as it ends.
+
+    However it ends, it calls `stop`, which must make the running jobs return, and waits for them.
+    """
+    idle = threading.Semaphore(n_jobs)
+
+    def run(job: Job) -> Result:
+        with idle:
+            return function(job)
+
+    try:
+        yield from Parallel(n_jobs, "threading", **_EACH)(map(delayed(run), jobs))
+    finally:
+        stop()
+        for _ in range(n_jobs):
+            idle.acquire()
+        idle.release(n_jobs)
+
+
 def as_finished(
     function: Callable[[Job], Result],
     jobs: Iterable[Job],
     n_jobs: int,
-    *,
-    threads: bool,
     executor: Any = None,
 ) -> Generator[Result, None, None]:
-    """Yield each job's result as it ends. Closing the iterator cancels the rest."""
+    """Yield each job's result as it ends, from processes unless there is an executor.
+
+    Closing the iterator cancels the rest.
+    """
     try:
         with contextlib.ExitStack() as stack:
             if isinstance(executor, str):
@@ -55,7 +80,10 @@ def as_finished(
             if hasattr(executor, "get_executor"):  # A Dask client.
                 executor = executor.get_executor(pure=False)
             if executor is None:
-                yield from _parallel(n_jobs, threads)(map(delayed(function), jobs))
+                # joblib reuses workers whose arguments are equal, with the modules that they had.
+                following = {"initializer": _follow, "initargs": (_lifeline()[0], uuid.uuid4())}
+                options = {"max_nbytes": None, "idle_worker_timeout": 5, **following, **_EACH}
+                yield from Parallel(n_jobs, "loky", **options)(map(delayed(function), jobs))
             else:
                 yield from _on_executor(executor, function, jobs, n_jobs)
     except BrokenExecutor as error:
@@ -72,20 +100,11 @@ def as_finished(
 @contextlib.contextmanager
 def worker_processes(count: int) -> Iterator[Executor]:
     """Processes that work while this one does. They need no __main__ guard, and end with it."""
-    workers = ProcessPoolExecutor(count, initializer=_follow, initargs=(os.getpid(), uuid.uuid4()))
+    workers = ProcessPoolExecutor(count, initializer=_follow, initargs=(_lifeline()[0], None))
     try:
         yield workers
     finally:
         workers.shutdown(kill_workers=True)
-
-
-def _parallel(n_jobs: int, threads: bool) -> Parallel:
-    options: dict[str, Any] = {"return_as": "generator_unordered", "batch_size": 1}
-    if threads:
-        return Parallel(n_jobs, "threading", **options)
-    # joblib reuses workers whose arguments are equal, with the modules that they had imported.
-    options |= {"initializer": _follow, "initargs": (os.getpid(), uuid.uuid4())}
-    return Parallel(n_jobs, "loky", max_nbytes=None, idle_worker_timeout=5, **options)
 
 
 def _on_executor(
@@ -123,12 +142,18 @@ def _connect(address: str) -> Any:
         ) from error
 
 
-def _follow(parent: int, _call: uuid.UUID) -> None:
+@functools.cache
+def _lifeline() -> tuple[Any, Any]:
+    """A pipe to which nothing is written. Any system tells its readers when this process ends."""
+    return Pipe(duplex=False)
+
+
+def _follow(lifeline: Any, _call: uuid.UUID | None) -> None:
     """Leave Ctrl-C and standard output to the parent, and do not outlive it."""
 
     def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(1)
+        with contextlib.suppress(EOFError, OSError):
+            lifeline.recv_bytes()
         os._exit(1)
 
     sys.stdout = sys.stderr
