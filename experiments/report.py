@@ -1,6 +1,6 @@
 """What every experiment shares: its two flags, held-out seeds, and writing into the docs.
 
-Each sub-folder links to this file, so that a script at any depth imports it by name.
+A script in a sub-folder adds this folder to `sys.path` to import it.
 """
 
 import argparse

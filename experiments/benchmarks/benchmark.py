@@ -14,6 +14,8 @@ import numpy as np
 from benchmark_contests import LEARNED, Contest, learning_contests, tiling_contests
 from benchmark_processes import TASKS, deep_race, pendulum_race, race, scaling, spread, start_up
 from matplotlib.figure import Figure
+
+sys.path.append(str(Path(__file__).parents[1]))
 from report import Report
 
 ROUNDS = 9

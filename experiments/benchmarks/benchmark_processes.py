@@ -11,8 +11,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from report import HELD_OUT_SEEDS
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import HELD_OUT_SEEDS
 
 COMMAND = Path(sys.executable).with_name("tilecode-rl")
 RACE = Path(__file__).with_name("benchmark_race.py")

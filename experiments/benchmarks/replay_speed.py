@@ -4,18 +4,22 @@ Both replay the buffer and the 128 tilings of an agent that has learned Acrobot.
 best of nine rounds of processor time.
 """
 
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numba import njit
-from report import Report
 
 from tilecode_rl import ReplayQLearning
 from tilecode_rl._numba.packed import Packed
 from tilecode_rl.agents.replay.buffer import STEP
 from tilecode_rl.agents.replay.update import STRETCH, replay_rows
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 
 @njit(fastmath=True)

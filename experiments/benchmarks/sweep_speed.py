@@ -1,15 +1,19 @@
 """How a sweep's time and memory grow, and what a second thread gains."""
 
 import statistics
+import sys
 import tempfile
 import time
 import tracemalloc
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
-from report import Report
 
 from tilecode_rl import Sarsa, sweep
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 CAR = gym.make("MountainCar-v0", max_episode_steps=-1)
 BOOK = {"preset": None, "epsilon": 0, "n_tilings": 8, "low": (-1.2, -0.07), "high": (0.5, 0.07)}

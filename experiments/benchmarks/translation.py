@@ -5,13 +5,17 @@ processor's, and every ratio is taken within this one run.
 """
 
 import statistics
+import sys
 import time
+from pathlib import Path
 
 import gymnasium as gym
 from gymnasium.envs.registration import load_env_creator
-from report import Report
 
 from tilecode_rl import Sarsa, compile_env
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 CONTROL = ["MountainCar-v0", "Acrobot-v1", "Pendulum-v1"]
 TOY_TEXT = ["FrozenLake-v1", "Blackjack-v1"]

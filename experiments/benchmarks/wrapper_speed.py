@@ -1,16 +1,20 @@
 """What the wrappers cost a step. All figures are CPU time."""
 
 import functools
+import sys
 import time
 import timeit
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from report import Report
 
 from tilecode_rl import TileCodeObservation, VectorTileCodeObservation
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 ENV_ID = "MountainCar-v0"
 N_ENVS = 64

@@ -1,10 +1,11 @@
 """Both classifiers at their defaults, and two peers, on scikit-learn's bundled data."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 from matplotlib.figure import Figure
 from parity_sets import peers
-from report import Report
 from sklearn import datasets
 from sklearn.model_selection import RepeatedStratifiedKFold, cross_val_score
 from sklearn.pipeline import make_pipeline
@@ -12,6 +13,9 @@ from sklearn.preprocessing import StandardScaler
 
 from tilecode_rl import AlbusClassifier, KATAClassifier
 from tilecode_rl.plots.style import COLOURS
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 DATA = {
     "Iris": datasets.load_iris,

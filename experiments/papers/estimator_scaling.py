@@ -1,13 +1,17 @@
 """KATA's time and memory from one to ten million samples."""
 
 import statistics
+import sys
+from pathlib import Path
 
 from matplotlib.figure import Figure
 from parity_sets import ALIGNED, name, parity, timed, warm_up
-from report import Report
 
 from tilecode_rl import KATAClassifier
 from tilecode_rl.plots.style import COLOURS
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 SIZES = [1_000_000, 2_000_000, 5_000_000, 10_000_000]
 SETS = [(2, 2), (5, 2)]

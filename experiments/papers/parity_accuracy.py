@@ -1,12 +1,17 @@
 """Three-fold accuracy of KATA and of Albus's classifier on the seven parity sets."""
 
+import sys
+from pathlib import Path
+
 import numpy as np
 from matplotlib.figure import Figure
 from parity_sets import ALIGNED, SAMPLES, SETS, UNALIGNED, name, parity, tile_models
-from report import Report
 from sklearn.model_selection import KFold, cross_val_score
 
 from tilecode_rl.plots.style import COLOURS
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 TILINGS = {"aligned": ALIGNED, "unaligned": UNALIGNED}
 

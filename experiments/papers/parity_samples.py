@@ -1,14 +1,18 @@
 """Training time and accuracy against the number of samples, on each parity set."""
 
+import sys
 import warnings
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from parity_sets import ALIGNED, SAMPLES, SETS, name, parity, peers, tile_models, timed, warm_up
-from report import Report
 from threadpoolctl import threadpool_limits
 
 from tilecode_rl.plots.style import COLOURS
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 SIZES = [1000, 3000, 10_000, 30_000, 100_000, 300_000, SAMPLES]
 LARGEST_FOR_PEERS = 100_000  # parity_speed.py times them on a full fold.

@@ -1,19 +1,23 @@
 """The seven parity sets of Cornforth and Newth, and the models that the other scripts fit."""
 
+import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from report import Report
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.neighbors import KNeighborsClassifier
 
 from tilecode_rl import AlbusClassifier, KATAClassifier
 from tilecode_rl.plots.style import COLOURS
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 SETS = [(2, 2), (3, 2), (4, 2), (5, 2), (2, 3), (2, 4), (2, 5)]  # (dimensions, classes)
 SAMPLES = 1_000_000

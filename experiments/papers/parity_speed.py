@@ -1,12 +1,16 @@
 """KATA's speed on the parity sets, against Albus's classifier, k-NN and histogram boosting."""
 
 import statistics
+import sys
+from pathlib import Path
 
 from parity_sets import ALIGNED, SAMPLES, SETS, name, parity, peers, tile_models, timed, warm_up
-from report import Report
 from threadpoolctl import threadpool_limits
 
 from tilecode_rl import AlbusClassifier
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 TEST_ROWS = 20_000  # k-NN would take minutes over whole folds.
 

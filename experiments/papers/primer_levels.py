@@ -1,15 +1,19 @@
 """The CMAC primer: how many weights the levels take, and how the fit improves as they grow."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from report import Report
 from scipy.sparse.linalg import lsqr
 
 from tilecode_rl import CMACRegressor, TileCoder
 from tilecode_rl.plots.style import COLOURS
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 LEVELS = [1, 2, 3, 4, 5]
 PUBLISHED = {"weights": [25, 61, 97, 133, 169], "cells": [25, 100, 225, 400, 625]}

@@ -1,14 +1,18 @@
 """The CMAC primer: hashed against virtual memory, and the model of a Purkinje cell."""
 
+import sys
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from report import Report
 
 from tilecode_rl import CMACRegressor, TileCoder
 from tilecode_rl.plots.style import COLOURS
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 SURFACE: dict[str, Any] = {"n_tiles": 20, "n_tilings": 8, "offsets": "uniform"}
 CELLS_A_LEVEL = [441, 331, 223, 113, 59, 29]  # The first holds a whole level; the rest are primes.

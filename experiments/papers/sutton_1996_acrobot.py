@@ -1,15 +1,19 @@
 """Sutton's 1996 Acrobot: Sarsa(λ) swings the tip up, with 48 tilings over subsets of the state."""
 
 import itertools
+import sys
 from math import cos, pi, sin
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 from numpy.random import Generator
-from report import Report
 from scipy.stats import sem
 
 from tilecode_rl import CompiledEnv, Sarsa, plots
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 State = tuple[float, float, float, float]
 HIGH = np.array([pi, pi, 4 * pi, 9 * pi])

@@ -6,10 +6,12 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
-from report import Report
 from scipy.stats import sem
 
 from tilecode_rl import Sarsa, plots, sweep
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 sys.path.append(str(Path(__file__).parents[2] / "envs"))
 ENV = "puddle_world:PuddleWorld-v0"

@@ -1,11 +1,16 @@
 """Sutton and Barto's figure 10.1: Mountain Car's cost to go, as one-step Sarsa learns it."""
 
+import sys
+from pathlib import Path
+
 import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
-from report import Report
 
 from tilecode_rl import Sarsa, plots
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 CAR = gym.make("MountainCar-v0", max_episode_steps=-1)
 BOOK = {"preset": None, "epsilon": 0, "n_tilings": 8, "low": (-1.2, -0.07), "high": (0.5, 0.07)}

@@ -6,9 +6,11 @@ from pathlib import Path
 import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
-from report import Report
 
 from tilecode_rl import DifferentialSarsa, plots
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 sys.path.append(str(Path(__file__).parents[2] / "envs"))
 PAYMENTS = 1, 2, 4, 8

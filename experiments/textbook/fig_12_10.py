@@ -1,9 +1,14 @@
 """Sutton and Barto's figure 12.10: Sarsa(λ)'s early learning on Mountain Car, by step size."""
 
+import sys
+from pathlib import Path
+
 import gymnasium as gym
-from report import Report
 
 from tilecode_rl import plots, sweep
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 CAR = gym.make("MountainCar-v0", max_episode_steps=-1)
 BOOK = {"preset": None, "epsilon": 0, "n_tilings": 8, "low": (-1.2, -0.07), "high": (0.5, 0.07)}

@@ -4,10 +4,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from report import Report
 from scipy.stats import sem
 
 from tilecode_rl import MonteCarloPrediction, plots
+
+sys.path.append(str(Path(__file__).parents[1]))
+from report import Report
 
 sys.path.append(str(Path(__file__).parents[2] / "envs"))
 REFERENCE = {1: (0.115, 0.002), 50: (0.072, 0.003)}  # The final error and its own, by tilings.
