@@ -14,7 +14,7 @@ import tilecode_rl
 
 PACKAGE = Path(tilecode_rl.__file__).parent
 LAYERS = [
-    ["_checks", "_numba"],
+    ["_checks", "_numba", "halving"],
     ["storage", "run_folders", "progress"],
     ["event_log"],
     ["tiling"],

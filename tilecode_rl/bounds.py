@@ -1,8 +1,5 @@
 """Ranges for observations whose space does not give them."""
 
-import copy
-import itertools
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -10,9 +7,12 @@ import numpy as np
 
 from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.envs.play import as_function, rollout
+from tilecode_rl.envs.budget import Budget
+from tilecode_rl.envs.play import play
+from tilecode_rl.envs.policies import RandomPolicy
 from tilecode_rl.envs.registry import make_env
 from tilecode_rl.tiling.axes import read_numbers
+from tilecode_rl.tiling.fit import value_range, widened
 from tilecode_rl.tiling.spaces import FlatSpace
 
 MAX_STEPS = 10**7
@@ -37,7 +37,7 @@ def estimate_bounds(
         env_or_array: An environment, its id, or observations (n, ...). An environment's own
             finite bounds are kept, since rollouts may never reach its goal.
         policy: A function from an observation to an action, or anything with `predict`.
-            By default, actions are random.
+            By default, actions are drawn at random from those that any mask allows.
         n_steps: How many steps to play.
         seed: Seeds the environment and the random actions.
         quantile: The share of each dimension's values to leave out at either end, as outliers.
@@ -54,7 +54,7 @@ def estimate_bounds(
     env = make_env(env_or_array)
     try:
         flat = FlatSpace(env.observation_space)
-        low, high = _measure(_play(env, flat, policy, n_steps, seed), quantile, margin)
+        low, high = _measure(_play(env, policy, n_steps, seed), quantile, margin)
     finally:
         if env is not env_or_array:
             env.close()
@@ -62,41 +62,17 @@ def estimate_bounds(
     low = np.where(np.isfinite(own_low), own_low, low)
     high = np.where(np.isfinite(own_high), own_high, high)
     # With no margin, a value that never left its one finite bound would have no range.
-    return _widened(low, high, (low >= high) & ~np.isfinite(own_high - own_low))
+    return widened(low, high, (low >= high) & ~np.isfinite(own_high - own_low))
 
 
-class _Recorder(gym.Wrapper[Any, Any, Any, Any]):
-    """Keeps every observation, an episode's last included."""
-
-    def __init__(self, env: gym.Env[Any, Any], flat: FlatSpace) -> None:
-        super().__init__(env)
-        self.flat, self.points = flat, list[Floats]()
-
-    def reset(self, **options: Any) -> Any:
-        return self._kept(self.env.reset(**options))
-
-    def step(self, action: Any) -> Any:
-        return self._kept(self.env.step(action))
-
-    def _kept(self, result: Any) -> Any:
-        self.points.append(self.flat.flatten(result[0]))
-        return result
-
-
-def _play(env: gym.Env[Any, Any], flat: FlatSpace, policy: Any, n_steps: int, seed: Any) -> Floats:
-    recorder = _Recorder(env, flat)
-    act = _random_actions(env.action_space, seed) if policy is None else as_function(policy)
-    steps = rollout(act, recorder, n_episodes=n_steps, seed=seed, max_steps=n_steps + 1)
-    (last,) = itertools.islice(steps, n_steps - 1, n_steps)
-    if last.terminated or last.truncated:
-        recorder.reset()
-    return np.array(recorder.points)
-
-
-def _random_actions(space: gym.Space[Any], seed: int | None) -> Callable[[Any], Any]:
-    actions = copy.deepcopy(space)  # The user's own space keeps its random stream.
-    actions.seed(seed)
-    return lambda _: actions.sample()
+def _play(env: gym.Env[Any, Any], policy: Any, n_steps: int, seed: int | None) -> Floats:
+    """Every observation, an episode's last included."""
+    policy = RandomPolicy(env.action_space, seed) if policy is None else policy
+    limits: dict[str, Any] = {"budget": Budget(steps=n_steps), "max_steps": n_steps + 1}
+    played = play(policy, env, seed=seed, min_episodes=0, keep_steps=True, **limits)
+    assert played.steps is not None
+    seen, last = played.steps.observations, np.append(played.lengths.cumsum(), n_steps) - 1
+    return np.vstack([seen, played.steps.next_observations[np.unique(last)]])
 
 
 def _measure(points: Floats, quantile: float, margin: float) -> tuple[Floats, Floats]:
@@ -109,12 +85,5 @@ def _measure(points: Floats, quantile: float, margin: float) -> tuple[Floats, Fl
             f"dimension {j} of observation {row} is {points[row, j]}, so it has no range. "
             "Fix what produced it, or drop that observation."
         )
-    low, high = np.quantile(points, [quantile, 1.0 - quantile], axis=0)
-    room = margin * (high - low)
-    return _widened(low - room, high + room, low == high)
-
-
-def _widened(low: Floats, high: Floats, constant: Any) -> tuple[Floats, Floats]:
-    """A constant still needs a range to lie in."""
-    room = np.where(constant, 0.5 * np.maximum(np.abs(low), 1.0), 0.0)
-    return low - room, high + room
+    low, high = value_range(points, quantile, margin)
+    return widened(low, high, low == high)

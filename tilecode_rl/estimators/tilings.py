@@ -9,6 +9,7 @@ import numpy as np
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
 from tilecode_rl.tiling.coder import TileCoder
+from tilecode_rl.tiling.fit import value_range, widened
 from tilecode_rl.tiling.layout import MAX_FEATURES
 
 _GROUP = 8  # Wider data are tiled in overlapping groups of this many features.
@@ -68,7 +69,7 @@ def choose_coder(
         )
     constant = low == high
     # A sliver of a range, so that `partial_fit` sees any other value as clipped.
-    margin = np.where(constant, 1e-9 * np.maximum(np.abs(low), 1.0), 0.0)
+    low, high = widened(low, high, constant, 1e-9)
     if groups is None:
         varying = np.flatnonzero(~constant | constant.all()).tolist()
         unset = n_tiles is None and n_tilings is None
@@ -78,7 +79,7 @@ def choose_coder(
             groups = [varying]
     # With the largest hash_size, a coder accepts tilings of any size: it serves as geometry alone.
     options |= {"groups": groups, "hash_size": MAX_FEATURES if hash_size is None else hash_size}
-    draft = TileCoder(low - margin, high + margin, n_tilings=n_tilings, n_tiles=1, **options)
+    draft = TileCoder(low, high, n_tilings=n_tilings, n_tiles=1, **options)
     layout = draft.layout
     if n_tilings is None and isinstance(options.get("offsets", ""), str):
         n_tilings = [
@@ -103,7 +104,7 @@ def _overlapping_groups(columns: Sequence[int]) -> list[list[int]]:
 
 def _range_of(points: Floats, edges: Any) -> tuple[Floats, Floats]:
     """The data's range, widened to hold any edges. The coder refuses malformed ones."""
-    low, high = points.min(axis=0), points.max(axis=0)
+    low, high = value_range(points)
     given = {str(j): cuts for j, cuts in edges.items()} if isinstance(edges, Mapping) else {}
     for j in range(len(low)):
         cuts = read_numbers("edges", given.get(str(j), ()))

@@ -68,6 +68,10 @@ class Table(Part):
         if self.strides is not None and self.addresses is None:
             raise ValueError("Only a sparse table has strides of its own. Give its addresses.")
 
+    @property
+    def n_active(self) -> int:
+        return self.coder.n_active
+
     @cached_property
     def grid(self) -> Grid:
         """The coder's, reading its dimensions from the staged inputs."""
@@ -103,7 +107,7 @@ class Table(Part):
     def active(self, fields: tuple[Any, ...]) -> tuple[Ints, Floats]:
         """The rows and the strengths that `reader` last left in these fields."""
         if self._is_plain:
-            return fields[2].copy(), np.ones(self.coder.n_active)
+            return fields[2].copy(), np.ones(self.n_active)
         rows, strengths = fields[0].rows, fields[0].strengths
         return rows.copy(), (rows >= 0) * strengths / (strengths.sum() if self.averaged else 1.0)
 

@@ -16,7 +16,7 @@ from tilecode_rl.tiling.axes import read_axes, read_bounds, read_groups
 from tilecode_rl.tiling.corners import tile_corners
 from tilecode_rl.tiling.defaults import FITTED_HASH_SIZE, FITTED_TILINGS
 from tilecode_rl.tiling.errors import refusal
-from tilecode_rl.tiling.fitting import fitted_options
+from tilecode_rl.tiling.fit import fitted_options
 from tilecode_rl.tiling.jitted import JittedCoder
 from tilecode_rl.tiling.kernel import fill_indices, fill_positions
 from tilecode_rl.tiling.layout import MAX_FEATURES, build_grid, lay_out

@@ -1,0 +1,236 @@
+"""Playing any model on a simulator, in one compiled loop that holds no GIL."""
+
+import ctypes
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilecode_rl._checks import whole_number
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.packed import Packed, on_stack
+from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, OWN_ENDING_STEPS, TERMINATED, TRUNCATED
+from tilecode_rl.envs.kernel_calls import call, new_world
+from tilecode_rl.envs.simulators.intrinsics import pointer_to
+from tilecode_rl.envs.simulators.simulator import Simulator, World
+from tilecode_rl.model.model import Model
+from tilecode_rl.model.part import Array
+from tilecode_rl.model.reader import DONE, Reader, View, copy_row
+
+_WORK = 2**22  # Steps times tilings in one call: about 0.02 s, so that Ctrl-C is heard.
+_PROGRESS = np.dtype([(name, "i8") for name in ("episode", "steps", "limit", "may_be_endless")])
+
+
+class Played(NamedTuple):
+    """An entry for each episode: (n_episodes,), or with `parameters`, (n_models, n_episodes)."""
+
+    returns: Floats
+    lengths: Ints
+    endings: Ints  # TERMINATED, TRUNCATED or CUT
+    least: Floats  # (..., width), over every observation of the episode, its last included
+    greatest: Floats
+    observations: Floats  # (step, width): what each kept step's action answered
+    inputs: Floats  # The last stage's outputs.
+    actions: Floats
+
+
+class _Job(NamedTuple):
+    """One call of `play`, with flat arrays."""
+
+    progress: Array  # One _PROGRESS record.
+    n_episodes: int  # for each model
+    limit: int
+    ending: int  # of an episode that reaches the limit
+    may_be_endless: bool
+    flags: Floats  # The simulator's mask, or none.
+    candidates: Floats
+    parameters: Floats  # What the model reads.
+    seeded: Ints  # (seed, word): a generator's state after each seed
+    generator: Ints  # The world's own.
+    spare_bits: Ints
+    played: Played
+
+
+class SimulatedPlay:
+    """Plays one model on one simulator of its spaces. Each thread needs one of its own.
+
+    The model obeys the simulator's masks, if it has any, and keeps its memory through an episode.
+    """
+
+    def __init__(self, model: Model, simulator: Simulator) -> None:
+        if simulator.mask_size not in (0, model.mask_size):
+            raise ValueError("The environment's action masks do not fit the model's actions.")
+        if model.uses_action_masks and not simulator.mask_size:
+            raise ValueError("The model obeys action masks, but this environment gives none.")
+        self.model, self.simulator = model, simulator
+        row, action = np.zeros(model.width + simulator.mask_size), np.zeros((1, model.n_outputs))
+        self._world = new_world(simulator, row, action, 0)
+        n_tilings = sum(table.n_active for table in model.tables)
+        self._chunk = _WORK // max(n_tilings, 8)
+
+    def play(
+        self,
+        n_episodes: int,
+        seeds: int | Sequence[int],
+        *,
+        parameters: Floats | None = None,
+        max_steps: int | None = None,
+        total_steps: float = math.inf,
+        ranges: bool = False,
+        keep_steps: int = 0,
+    ) -> Played:
+        """Play from a newly made environment, as `play` would on the real one.
+
+        Args:
+            n_episodes: How many episodes each model plays.
+            seeds: One for the first reset, or one for each episode's.
+            parameters: (n_models, n): play `model.with_parameters(row)` for each row. They all
+                meet the same seeds.
+            max_steps: Cuts episodes short.
+            total_steps: With one model, begin no episode once this many steps have been taken.
+            ranges: Fill `least` and `greatest`, which otherwise have no columns.
+            keep_steps: Keep the observations, inputs and actions of the first so many steps.
+        """
+        n_episodes = whole_number("n_episodes", n_episodes)
+        seeded = np.array([_seeded(int(seed)) for seed in np.ravel(np.array(seeds, object))])
+        if len(seeded) not in (1, n_episodes):
+            raise ValueError(f"Give one seed, or one for each of the {n_episodes} episodes.")
+        reader, own, candidates = self._models(parameters)
+        count, model, view = n_episodes * len(candidates), self.model, reader.view
+        log = Played(
+            np.zeros(count),
+            *np.zeros((2, count), np.int64),
+            *np.zeros((2, count, model.width * ranges)),
+            *(np.zeros((keep_steps, len(x))) for x in (view.observation, view.inputs, view.output)),
+        )
+        job = _Job(
+            np.zeros(1, _PROGRESS),
+            n_episodes,
+            *self._limit(max_steps),
+            self._world.observation[model.width :],
+            candidates.ravel(),
+            own,
+            seeded,
+            *_state_of(self._world.rng.bit_generator),
+            Played._make(array.ravel() for array in log),
+        )
+        progress, packed, loop = job.progress[0], Packed(job), _loop_for(reader.step)
+        total_steps = total_steps if parameters is None else math.inf
+        while progress["episode"] < count and progress["steps"] < total_steps:
+            stop = int(min(progress["steps"] + self._chunk, total_steps))
+            if status := call(loop, self.simulator, self._world, reader.packed, packed, stop):
+                raise model.error(reader, status)
+        shape = (int(progress["episode"]),) if parameters is None else (len(candidates), n_episodes)
+        episodes = (x[: progress["episode"]].reshape(shape + x.shape[1:]) for x in log[:5])
+        return Played._make((*episodes, *(x[: progress["steps"]] for x in log[5:])))
+
+    def _limit(self, max_steps: int | None) -> tuple[int, int, bool]:
+        """The longest episode, how it ends, and whether the environment may never end one."""
+        own = self.simulator.time_limit
+        if max_steps is not None and whole_number("max_steps", max_steps) < (own or math.inf):
+            return int(max_steps), CUT, False
+        return (own, TRUNCATED, False) if own else (OWN_ENDING_STEPS, CUT, True)
+
+    def _models(self, parameters: Any) -> tuple[Reader, Floats, Floats]:
+        """A reader, the vector that it reads, and what to write there for each model."""
+        if parameters is None:
+            return self._reader, np.zeros(0), np.zeros((1, 0))
+        (reader, own), candidates = self._tunable, np.array(parameters, np.float64, order="C")
+        if candidates.shape[1:] != own.shape or not np.isfinite(candidates).all():
+            raise ValueError(f"parameters needs a row of {len(own)} finite numbers for each model.")
+        return reader, own, candidates
+
+    @functools.cached_property
+    def _reader(self) -> Reader:
+        return self.model.new_reader()
+
+    @functools.cached_property
+    def _tunable(self) -> tuple[Reader, Floats]:
+        own = self.model.parameters
+        return self.model.with_parameters(own).new_reader(), own
+
+
+@functools.lru_cache(4096)
+def _seeded(seed: int) -> Ints:
+    bits = np.random.PCG64(seed)
+    return _state_of(bits)[0].copy()
+
+
+def _state_of(bits: Any) -> tuple[Ints, Ints]:
+    """A PCG64's own memory: four words behind a pointer, and beside that a word of unused bits.
+
+    They are only ever copied whole, so the form of its 128-bit integers does not matter.
+    """
+    outer = np.frombuffer((ctypes.c_int64 * 2).from_address(bits.ctypes.state_address), np.int64)
+    return np.frombuffer((ctypes.c_int64 * 4).from_address(int(outer[0])), np.int64), outer[1:]
+
+
+@functools.cache
+def _loop_for(step: Any) -> Any:
+    @kernel
+    def play(reset: Any, act: Any, world: World, view: View, job: _Job, stop: int) -> int:
+        """Play whole episodes until the count of steps reaches `stop`."""
+        view, job, pointer = on_stack(view), on_stack(job), pointer_to(world)
+        progress, log = job.progress[0], job.played
+        while progress.episode < len(log.returns) and progress.steps < stop:
+            _prepare(job, world.state)
+            reset(world.state, world.rng, world.observation)
+            length, total, total_if_cut, ending = 0, 0.0, 0.0, job.ending
+            _widen(log, world.observation, progress.episode, True)
+            while length < progress.limit:
+                status = step(view, world.observation, job.flags, length == 0)
+                if status != DONE:
+                    return status
+                if len(log.actions):
+                    copy_row(view.observation, log.observations, progress.steps + length)
+                    copy_row(view.inputs, log.inputs, progress.steps + length)
+                    copy_row(view.output, log.actions, progress.steps + length)
+                for k in range(len(view.output)):
+                    world.actions[0, k] = view.output[k]
+                reward, terminated, truncated = act(pointer, 0)
+                length, total = length + 1, total + reward
+                if length == ENDLESS_STEPS:
+                    total_if_cut = total
+                _widen(log, world.observation, progress.episode, False)
+                if terminated or truncated:
+                    ending = TERMINATED if terminated else TRUNCATED
+                    break
+            if progress.may_be_endless and length > ENDLESS_STEPS:
+                progress.may_be_endless = False
+                if ending == CUT:
+                    progress.limit, length, total = ENDLESS_STEPS, ENDLESS_STEPS, total_if_cut
+            at = progress.episode
+            log.returns[at], log.lengths[at], log.endings[at] = total, length, ending
+            progress.episode, progress.steps = at + 1, progress.steps + length
+        return DONE
+
+    return play
+
+
+@inline
+def _prepare(job: _Job, state: Floats) -> None:
+    """Before an episode, put its model in place and seed it."""
+    progress, size = job.progress[0], len(job.parameters)
+    model, episode = progress.episode // job.n_episodes, progress.episode % job.n_episodes
+    if episode == 0:
+        progress.limit, progress.may_be_endless = job.limit, job.may_be_endless
+        for i in range(size):
+            job.parameters[i] = job.candidates[model * size + i]
+        for i in range(len(state)):
+            state[i] = 0.0
+    if episode < len(job.seeded):
+        job.spare_bits[0] = 0
+        for i in range(len(job.generator)):
+            job.generator[i] = job.seeded[episode, i]
+
+
+@inline
+def _widen(log: Played, observation: Floats, episode: int, starting: bool) -> None:
+    if len(log.least):
+        width = len(log.least) // len(log.returns)
+        for j in range(width):
+            at, x = np.uint64(episode * width + j), observation[j]
+            log.least[at] = x if starting else min(log.least[at], x)
+            log.greatest[at] = x if starting else max(log.greatest[at], x)
