@@ -2,7 +2,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tilecode_rl.compiler.trace import Limit
+from tilecode_rl.compiler.errors import LimitError
 from tilecode_rl.compiler.translation import translate
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -32,7 +32,7 @@ def _play_both(make, steps=150, tolerance=0.0):
             chosen = int(chosen)
         if status:
             error = machine.failures[status - 1][0]
-            if not isinstance(error, Limit):
+            if not isinstance(error, LimitError):
                 with pytest.raises(type(error)), np.errstate(all="ignore"):
                     env.reset() if done else env.step(chosen)
             break

@@ -4,6 +4,7 @@ import contextlib
 import copy
 import pickle
 import random
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
@@ -13,7 +14,8 @@ from gymnasium import wrappers
 from gymnasium.envs.classic_control import MountainCarEnv
 
 from tilecode_rl import Sarsa, compile_env, evaluate, load
-from tilecode_rl.compiler import loops
+from tilecode_rl.compiler.objects import is_library
+from tilecode_rl.compiler.values import loops
 from tilecode_rl.envs.recognition import find_simulator
 from tilecode_rl.envs.simulators.simulator import MismatchError
 
@@ -208,3 +210,53 @@ def test_a_wrapper_that_reads_the_environment_by_a_closure_follows_the_copy(play
         return wrappers.TransformReward(inner, lambda reward: reward + inner.x)
 
     assert play_both(make) == 150
+
+
+class Masked(gym.Env):
+    observation_space = gym.spaces.Dict(action_mask=gym.spaces.MultiBinary(3))
+    action_space = gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return {"action_mask": np.array([1, 0, 1], np.int8)}, {}
+
+    def step(self, action):
+        return self.reset()[0], float(action == 1), True, False, {}
+
+
+class TwiceMasked(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.MultiDiscrete([2, 3])
+
+    def action_masks(self):
+        return np.array([0, 1]), np.array([1, 0, 1])
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, float(action[0] == 0 or action[1] == 1), True, False, {}
+
+
+@pytest.mark.parametrize("cls", [Masked, TwiceMasked])
+def test_masks_in_an_observation_or_of_several_dimensions_are_obeyed(cls):
+    agent = Sarsa(compile_env(cls()), seed=0, action_masks=True).learn(300)
+    assert agent.backend == "compiled" and not agent.episode_returns.any()
+
+
+@pytest.mark.parametrize("has_uint32", [False, True])
+def test_the_journal_rewinds_a_generator_exactly(has_uint32):
+    simulator, rng = compile_env(Noisy()).simulator, np.random.default_rng(3)
+    rng.integers(10, size=int(has_uint32), dtype=np.uint32)
+    before, state = rng.bit_generator.state, simulator.new_state()
+    state[: len(simulator.episode_start())] = simulator.episode_start()
+    simulator.reset(state, rng, np.zeros(1))
+    rewound = np.random.default_rng(0)
+    simulator.check.machine.journal.latest(state).rewind(rewound)
+    assert rewound.bit_generator.state == before
+
+
+def test_a_standard_library_behind_a_link_is_not_the_users(tmp_path, monkeypatch):
+    (tmp_path / "link").symlink_to(sysconfig.get_path("stdlib"))
+    monkeypatch.setattr(sysconfig, "get_path", lambda name: str(tmp_path / "link"))
+    assert is_library.__wrapped__("random") and is_library.__wrapped__("math")
+    monkeypatch.setattr(random, "__file__", str(tmp_path / "random.py"))
+    assert not is_library.__wrapped__("random")

@@ -12,7 +12,7 @@ from collections import defaultdict, deque, namedtuple
 import numpy as np
 import pytest
 
-from tilecode_rl.compiler import trace
+from tilecode_rl.compiler.values import tracer
 
 Point = namedtuple("Point", "x y")
 CALLS = []
@@ -360,7 +360,7 @@ def test_endless_work_is_refused_though_it_makes_no_code(env_of, play_both, monk
     def count(depth):
         return count(depth - 1) + count(depth - 1) if depth else 1
 
-    monkeypatch.setattr(trace, "MAX_WORK", 20_000)
+    monkeypatch.setattr(tracer, "MAX_WORK", 20_000)
     with pytest.raises(ValueError, match="too much work"):
         play_both(env_of(lambda s, a, x: [count(12)]))
 

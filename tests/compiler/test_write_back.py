@@ -160,3 +160,20 @@ def test_threads_play_independent_episodes():
         results = list(pool.map(returns, [range(50), range(49, -1, -1), range(50)]))
     assert results[0] == results[1] == results[2]
     assert len(set(results[0].values())) > 40 and env.total_steps == 0
+
+
+def test_a_state_that_was_saved_in_format_2_still_fits():
+    found = [compile_env(make()).episode_start()[0] for make in (normalised, Wearing)]
+    assert found == [-131899852985424.0, -80607317428821.0]
+
+
+def test_gymnasiums_wrappers_go_on_from_a_state_written_back():
+    def make():
+        env = wrappers.RecordEpisodeStatistics(wrappers.NormalizeObservation(Wearing()))
+        return wrappers.DelayObservation(env, 2)
+
+    env, stepped = make(), make()
+    simulate(compile_env(env), 5)
+    really_play(stepped, 5)
+    assert env.env.episode_count == 5
+    assert really_play(env, 2) == pytest.approx(really_play(stepped, 2), rel=1e-5)

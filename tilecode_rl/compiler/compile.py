@@ -8,9 +8,9 @@ from typing import Any
 import gymnasium as gym
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.compiler.copying import Copier
-from tilecode_rl.compiler.sandbox import LOCK
+from tilecode_rl.compiler.objects import Copier
 from tilecode_rl.compiler.translation import Translation, translate
+from tilecode_rl.compiler.verification.sandbox import LOCK
 from tilecode_rl.envs.changes import snapshot
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.recognition import why_not_compiled

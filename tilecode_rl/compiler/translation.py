@@ -7,15 +7,15 @@ import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.compiler.copying import Copier, generator_class
-from tilecode_rl.compiler.machine import assemble
-from tilecode_rl.compiler.program import Program, trace_program
-from tilecode_rl.compiler.restoring import Reader, put
-from tilecode_rl.compiler.sandbox import LOCK, Streams
-from tilecode_rl.compiler.slots import Contents
-from tilecode_rl.compiler.sockets import socket_for
-from tilecode_rl.compiler.trace import UNREAD
-from tilecode_rl.compiler.verifying import Verifier
+from tilecode_rl.compiler.backend.trampolines import trampoline_for
+from tilecode_rl.compiler.frontend.program import Program, trace_program
+from tilecode_rl.compiler.objects import Copier, generator_class
+from tilecode_rl.compiler.values.slots import Contents
+from tilecode_rl.compiler.values.tracer import UNREAD
+from tilecode_rl.compiler.verification.generators import require_independent_generators
+from tilecode_rl.compiler.verification.restoring import StateReader, put
+from tilecode_rl.compiler.verification.sandbox import LOCK, SharedStream
+from tilecode_rl.compiler.verification.verifier import Verifier
 from tilecode_rl.envs.limits import layers_of, time_limit
 from tilecode_rl.envs.simulators.simulator import MismatchError, Simulator
 from tilecode_rl.envs.simulators.stock import unwrap
@@ -30,17 +30,10 @@ class Translation:
     def __init__(self, verifier: Verifier, parts: list[Any], carries_over: bool) -> None:
         self.verifier, self._parts = verifier, parts
         self.program, self.machine = verifier.program, verifier.machine
-        self.dropped = ("info", *sorted(self.program.findings.dropped))
-        socket, sizes = socket_for(self.machine), self.machine.journal
+        self.dropped = ("info", *sorted(self.program.analysis.dropped))
+        calls, size = trampoline_for(self.machine), self.machine.journal.size
         self.simulator = Simulator(
-            socket.reset,
-            None,
-            socket.act,
-            sizes.size,
-            None,
-            self.program.mask_size,
-            verifier,
-            carries_over,
+            calls.reset, None, calls.act, size, None, self.program.mask_size, verifier, carries_over
         )
 
     def own_part(self, state: Floats) -> Floats | None:
@@ -63,7 +56,9 @@ class Translation:
     def restore(self, own: Floats, parts: list[Any]) -> None:
         """Give a state to these objects: those that `translate` returned, or copies of them."""
         targets = dict(zip(map(id, self._parts), parts, strict=True))
-        reader = Reader(self.program, _new_generator, own, self.program.findings.state, targets)
+        reader = StateReader(
+            self.program, _new_generator, own, self.program.analysis.state, targets
+        )
         try:
             changes = reader.roots()
         except (IndexError, OverflowError, ValueError) as error:
@@ -81,16 +76,17 @@ def translate(env: gym.Env[Any, Any]) -> tuple[Translation, list[Any]]:
     wanted: set[Any] = set()  # Dicts that a trial has shown to gain keys.
     with LOCK:
         while True:
-            streams = Streams()
+            streams = SharedStream()
             copier = Copier(streams.instead_of)
             clone = _without_checker(copier(inner))
             private = {id(new): key for key, (old, new) in copier.copies.items() if new is not old}
             hints = wanted | {("live", key) for key in private if private[key] in wanted}
             program = trace_program(clone, set(private), hints)
             _refuse_outside_aliases(program, copier)
+            require_independent_generators(inner, program)
             if any(map(_is_partly_unknown, program.roots.values())):
-                program.findings.dropped.add(UNREAD)
-            verifier = Verifier(program, assemble(program), streams)
+                program.analysis.dropped.add(UNREAD)
+            verifier = Verifier(program, program.assemble(), streams)
             try:
                 verifier.try_out(outer_limit, time_limit(clone))
                 break
@@ -101,7 +97,7 @@ def translate(env: gym.Env[Any, Any]) -> tuple[Translation, list[Any]]:
         pairs = [
             (old, new)
             for old, new in copier.copies.values()
-            if new is not old and id(new) in program.findings.lifted and not generator_class(old)
+            if new is not old and id(new) in program.analysis.lifted and not generator_class(old)
         ]
         carries_over = verifier.carries_over(time_limit(env))
         translation = Translation(verifier, [new for _, new in pairs], carries_over)
@@ -122,9 +118,9 @@ def _without_checker(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
 
 def _refuse_outside_aliases(program: Program, copier: Copier) -> None:
     """An object reached by a global name is the user's, and would not follow our copy of it."""
-    changing = {id(box.live) for box in (*program.roots, *program.findings.homes)}
+    changing = {id(box.live) for box in (*program.roots, *program.analysis.resident)}
     for key, (old, new) in copier.copies.items():
-        if id(new) in changing and key in program.findings.lifted:
+        if id(new) in changing and key in program.analysis.lifted:
             raise ValueError(
                 f"Cannot compile this environment: it changes a {type(old).__name__} that it also "
                 "reads through a global name. Reach it through `self` or `self.env` alone."

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from gymnasium.wrappers import OrderEnforcing, PassiveEnvChecker, TimeLimit
+from numba.core.compiler_lock import global_compiler_lock
 
 GYMNASIUM_ENVS = "gymnasium.envs."
 _MISSING = object()
@@ -87,7 +88,8 @@ def _original(module_name: str) -> ModuleType:
 
 @functools.lru_cache(maxsize=64)
 def _fresh(kind: type, kwargs: str) -> Any:
-    with warnings.catch_warnings(action="ignore"):  # The user's own copy has given them.
+    # The user's own copy has given any warnings. Catching them is not thread-safe.
+    with global_compiler_lock, warnings.catch_warnings(action="ignore"):
         return getattr(_original(kind.__module__), kind.__name__)(**json.loads(kwargs))
 
 

@@ -1,0 +1,1 @@
+"""Python's operations on arrays, containers and objects, as symbolic values."""

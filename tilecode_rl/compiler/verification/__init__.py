@@ -1,0 +1,1 @@
+"""Compare machine code with the real environment, and read its states back."""
