@@ -19,7 +19,7 @@ _ENTRY_POINTS: dict[Any, Any] = {}
 
 def new_world(simulator: Simulator, row: Floats, actions: Floats, seed: int) -> World:
     # `env.reset(seed=seed)` makes this same generator, so both loops meet the same episodes.
-    return World(np.zeros(simulator.state_size), row, actions, np.random.default_rng(seed))
+    return World(simulator.new_state(), row, actions, np.random.default_rng(seed))
 
 
 def call(function: Any, simulator: Simulator, world: World, packed: Packed, *rest: Any) -> int:
@@ -32,12 +32,12 @@ def call(function: Any, simulator: Simulator, world: World, packed: Packed, *res
         _ENTRY_POINTS[key] = function.compile((*functions, *arguments))
     if not simulator.act.overloads:
         simulator.act.compile(ACT)
-    with _interrupt_deferred():
+    with interrupt_deferred():
         return _ENTRY_POINTS[key](simulator.reset, simulator.act, world, packed, *rest)
 
 
 @contextlib.contextmanager
-def _interrupt_deferred() -> Iterator[None]:
+def interrupt_deferred() -> Iterator[None]:
     """Hold signals back: numba runs Python to unpack a generator, and cannot survive one there."""
     if threading.current_thread() is not threading.main_thread():
         yield

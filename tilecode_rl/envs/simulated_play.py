@@ -48,6 +48,9 @@ class _Job(NamedTuple):
     candidates: Floats
     parameters: Floats  # What the model reads.
     seeded: Ints  # (seed, word): a generator's state after each seed
+    start: (
+        Floats  # The front of a state that has forgotten every episode since the last write-back.
+    )
     generator: Ints  # The world's own.
     spare_bits: Ints
     played: Played
@@ -81,7 +84,7 @@ class SimulatedPlay:
         ranges: bool = False,
         keep_steps: int = 0,
     ) -> Played:
-        """Play from a newly made environment, as `play` would on the real one.
+        """Play as `play` would on the real environment. A seeded episode forgets those before it.
 
         Args:
             n_episodes: How many episodes each model plays.
@@ -113,6 +116,7 @@ class SimulatedPlay:
             candidates.ravel(),
             own,
             seeded,
+            self.simulator.episode_start(),
             *_state_of(self._world.rng.bit_generator),
             Played._make(array.ravel() for array in log),
         )
@@ -125,6 +129,11 @@ class SimulatedPlay:
         shape = (int(progress["episode"]),) if parameters is None else (len(candidates), n_episodes)
         episodes = (x[: progress["episode"]].reshape(shape + x.shape[1:]) for x in log[:5])
         return Played._make((*episodes, *(x[: progress["steps"]] for x in log[5:])))
+
+    def check(self) -> None:
+        """Raise MismatchError if a translation has parted from the real environment."""
+        if self.simulator.check:
+            self.simulator.check(self._world)
 
     def _limit(self, max_steps: int | None) -> tuple[int, int, bool]:
         """The longest episode, how it ends, and whether the environment may never end one."""
@@ -218,9 +227,9 @@ def _prepare(job: _Job, state: Floats) -> None:
         progress.limit, progress.may_be_endless = job.limit, job.may_be_endless
         for i in range(size):
             job.parameters[i] = job.candidates[model * size + i]
-        for i in range(len(state)):
-            state[i] = 0.0
     if episode < len(job.seeded):
+        for i in range(len(job.start)):
+            state[i] = job.start[i]
         job.spare_bits[0] = 0
         for i in range(len(job.generator)):
             job.generator[i] = job.seeded[episode, i]
