@@ -192,3 +192,14 @@ def test_record_says_which_env_a_run_used(tmp_path):
     Sarsa(MountainCarEnv(goal_velocity=0.01), preset=None).save(tmp_path / "agent.npz")
     (tmp_path / "run.json").write_text('{"env": "plants:Hill-v0"}')
     assert "--env plants:Hill-v0" in run("record", tmp_path, "--out", "no.csv").stderr
+
+
+def test_the_flags_name_every_role_and_a_warning_is_printed_once(tmp_path):
+    rows = [f"{n / 7},{n % 2},{n},{n % 10 == 9},no,{n // 10}" for n in range(30)]
+    rows[4] = "Bad,0,4,False,no,0"
+    (tmp_path / "log.csv").write_text("\n".join(["PV,OP,profit,trip,stop,batch", *rows]))
+    flags = "--action OP --reward profit --terminated trip --truncated stop --episode batch"
+    done = run("clone", tmp_path / "log.csv", *flags.split(), "--out", tmp_path / "pump.npz")
+    assert "Read 29 pairs in 3 episodes.\nObservation (width 1): PV\n" in done.stdout
+    assert (done.stdout + done.stderr).count("1 of 30 rows") == 1
+    assert "Warning: 1 of 30 rows" in done.stderr

@@ -1,7 +1,10 @@
+import warnings
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+
+from tilecode_rl import load_demonstrations
 
 
 @pytest.fixture
@@ -63,3 +66,20 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def load():
+    """`load_demonstrations`, with the text of its warnings."""
+
+    def load(source, **options):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            demos = load_demonstrations(source, **options)
+        return demos, "\n".join(str(warning.message) for warning in caught)
+
+    return load
+
+
+def pytest_itemcollected(item):
+    """Tests of the reader's warnings ask for them, through `load`."""
+    item.add_marker(pytest.mark.filterwarnings("ignore::UserWarning"))

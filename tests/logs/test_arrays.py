@@ -1,6 +1,7 @@
 import io
 import zipfile
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
@@ -116,10 +117,11 @@ def test_lengths_are_checked_episode_by_episode(clean):
         load_demonstrations(episodes)
 
 
-def test_a_missing_value_names_its_row(clean):
+def test_a_missing_value_is_a_gap_whose_row_is_named(clean, load):
     clean.observations[6] = np.nan
-    with pytest.raises(ValueError, match=r"missing value .* row 6 of observations"):
-        load_demonstrations((clean.observations, clean.actions))
+    demos, warned = load((clean.observations, clean.actions))
+    assert np.flatnonzero(np.isnan(demos.next_observations[:, 0])).tolist() == [5, 14]
+    assert "row 6 of observations" in warned
 
 
 def test_object_arrays_stay_unread(npz, tmp_path):
@@ -169,3 +171,49 @@ def test_observations_alone_are_not_taken_for_a_table(clean, npz):
         load_demonstrations(npz(obs=clean.observations))
     table = np.c_[clean.observations, clean.actions]
     clean.check(load_demonstrations(npz(arr_0=table)), marked=False)
+
+
+def vector_buffer(mode, n_steps, n_envs):
+    envs = gym.make_vec("CartPole-v1", n_envs, "sync", {"autoreset_mode": mode})
+    envs.action_space.seed(0)
+    obs, rows = envs.reset(seed=0)[0], []
+    for _ in range(n_steps):
+        action = envs.action_space.sample()
+        after, *outcomes, _ = envs.step(action)
+        rows.append((obs, action, *outcomes))
+        obs = after
+    keys = ("obs", "actions", "rewards", "terminated", "truncated")
+    return dict(zip(keys, map(np.array, zip(*rows, strict=True)), strict=True))
+
+
+@pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
+@pytest.mark.parametrize("shape", [(200, 4), (200, 2), (25, 40)])
+def test_a_vector_buffers_transitions_obey_the_physics(load, mode, shape):
+    arrays = vector_buffer(mode, *shape)
+    demos, warned = load(arrays)
+    known = ~np.isnan(demos.next_observations[:, 0])
+    now, then = demos.observations[known], demos.next_observations[known]
+    np.testing.assert_allclose(then[:, 0], now[:, 0] + 0.02 * now[:, 1], atol=1e-6)
+    assert demos.terminated.sum() == arrays["terminated"].sum()
+    assert demos.rewards.tolist() == [1] * int(arrays["rewards"].sum())
+    assert known.mean() > 0.85
+    assert "(steps, environments" in warned
+
+
+def test_many_short_episodes_are_not_taken_for_a_vector_buffer(load):
+    walks = np.random.default_rng(0).normal(size=(100, 12, 2)).cumsum(axis=1)
+    demos, warned = load({"obs": walks, "actions": walks[..., 0] > 0})
+    np.testing.assert_array_equal(demos.observations, walks.reshape(-1, 2))
+    assert (demos.n_episodes, warned) == (100, "")
+
+
+def test_axes_that_the_values_do_not_settle_are_asked_about():
+    noise = np.random.default_rng(0).random((100, 4, 2))
+    with pytest.raises(ValueError, match="swap their first two axes"):
+        load_demonstrations({"obs": noise, "actions": noise[..., 0], "dones": noise[..., 1] > 0.9})
+
+
+@pytest.mark.parametrize("key", ["rewards", "terminated"])
+def test_a_reward_or_flag_of_another_length_is_refused(clean, key):
+    with pytest.raises(ValueError, match=f"'{key}' has 9 values for 16 actions"):
+        load_demonstrations({"obs": clean.observations, "a": clean.actions, key: np.ones(9)})

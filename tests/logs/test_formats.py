@@ -41,13 +41,25 @@ def save(frame, path):
         frame.to_parquet(path)
     elif ".jsonl" in path.name:
         frame.to_json(path, orient="records", lines=True)
+    elif ".xlsx" in path.name:
+        frame.to_excel(path, index=False)
     else:
         frame.to_csv(path, index=False)
     return path
 
 
 @pytest.mark.parametrize(
-    "name", ["a.csv.gz", "a.csv.bz2", "a.CSV.xz", "a.jsonl", "a.jsonl.gz", "a.parquet"]
+    "name",
+    [
+        "a.csv.gz",
+        "a.csv.bz2",
+        "a.CSV.xz",
+        "a.jsonl",
+        "a.jsonl.gz",
+        "a.parquet",
+        "a.csv.zip",
+        "a.xlsx",
+    ],
 )
 def test_a_step_a_row(clean, tmp_path, name):
     path = save(steps(clean), tmp_path / name)
@@ -112,3 +124,45 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypatch):
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(b"\n" * 100_000))
     with pytest.raises(ValueError, match="unpacked, is too large"):
         load_demonstrations(tmp_path / "a.csv.gz")
+
+
+def test_d3rlpy(clean, tmp_path):
+    h5py = pytest.importorskip("h5py")
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["num_episodes"], file["version"] = 3, "2.1"
+        for n in range(3):
+            rows = clean.episodes == n
+            file[f"observations_{n}"] = clean.observations[rows]
+            file[f"actions_{n}"] = clean.actions[rows, None]
+            file[f"rewards_{n}"] = clean.rewards[rows, None]
+            file[f"terminated_{n}"] = n != 1
+    clean.check_outcomes(load_demonstrations(tmp_path / "a.h5"), finals=False)
+
+
+def test_a_line_of_rllib_is_a_batch_that_may_end_anywhere(clean, write):
+    columns = {
+        "obs": clean.observations,
+        "new_obs": clean.following,
+        "actions": clean.actions,
+        "action_dist_inputs": clean.observations,
+        "rewards": clean.rewards,
+        "prev_rewards": np.roll(clean.rewards, 1),
+        "terminateds": clean.terminated,
+        "truncateds": clean.truncated,
+        "eps_id": np.array([907, 12, 455])[clean.episodes] + 10**17,
+        "t": clean.steps,
+    }
+    lines = [
+        json.dumps({"type": "SampleBatch"} | {k: v[rows].tolist() for k, v in columns.items()})
+        for rows in (slice(8), slice(8, 16))
+    ]
+    clean.check_outcomes(load_demonstrations(write(lines, "a.json")))
+
+
+def test_a_workbooks_other_sheets_are_named(clean, tmp_path, load):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Note": ["Run 3"]}).to_excel(book, sheet_name="Cover")
+        steps(clean).to_excel(book, sheet_name="Data", startrow=2, startcol=1, index=False)
+    demos, warned = load(tmp_path / "a.xlsx")
+    clean.check_outcomes(demos)
+    assert "'Data' was read, and not Cover" in warned

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from tilecode_rl import Demonstrations, load_demonstrations
+from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
 
 UNKNOWN = [np.nan] * 3
 
@@ -57,26 +58,94 @@ def test_state_after_action_takes_the_outcome_of_the_actions_row():
 
 
 @pytest.mark.parametrize(
-    ("lengths", "column", "terminated"),
+    ("lengths", "column", "finals", "terminated"),
     [
-        ([4, 2, 4, 3], "done", [0, 1, 0, 1]),
-        ([4, 2, 4, 3], "not_done", [0, 1, 0, 1]),
-        ([4, 2, 3], "done", [1, 1, 1]),
-        ([1, 1, 1], "done", [1, 1, 1]),
-        ([4, 4, 4], "done", [0, 0, 0]),
-        ([4, 2, 4], "terminated", [1, 1, 1]),
-        ([4, 2, 3], "episode", [0, 1, 0]),
+        ([4, 2, 4, 3], "done", True, [0, 1, 0, 1]),
+        ([4, 2, 4, 3], "not_done", True, [0, 1, 0, 1]),
+        ([4, 2, 3], "done", True, [1, 1, 1]),
+        ([1, 1, 1], "done", True, [1, 1, 1]),
+        ([4, 4, 4], "done", True, [0, 0, 0]),
+        ([4, 4, 4], "done", False, [1, 1, 1]),
+        ([4, 2, 4], "terminated", True, [1, 1, 1]),
+        ([4, 2, 4], "terminals", True, [1, 1, 1]),
+        ([4, 2, 3], "episode", False, [0, 0, 0]),
     ],
 )
-def test_a_time_limit_is_told_from_termination_by_the_lengths(lengths, column, terminated):
+def test_only_a_flag_terminates_and_none_loses_its_reward(
+    load, lengths, column, finals, terminated
+):
     episodes = np.repeat(range(len(lengths)), lengths)
-    ends = np.diff(episodes, append=-1) != 0
+    ends, seen = np.diff(episodes, append=-1) != 0, np.arange(len(episodes)) / 7
     mark = {"episode": episodes, "not_done": ~ends}.get(column, ends)
-    table = {"obs": np.arange(len(ends)) / 7, "a": episodes, "reward": ends * 1.0, column: mark}
-    for demos in map(load_demonstrations, (table, pd.DataFrame(table))):
+    table = {"obs": seen, "a": episodes, "reward": ends * 1.0, column: mark}
+    table |= {"next_obs": seen + 1 / 7} if finals else {}
+    for demos, warned in map(load, (table, pd.DataFrame(table))):
         assert demos.terminated[ends].tolist() == terminated
         np.testing.assert_array_equal(demos.terminated ^ demos.truncated, ends)
-        assert any("time limit" in note for note in demos.notes) == (column != "terminated")
+        assert bool(warned) == (not column.startswith("termina"))
+
+
+def test_a_log_whose_only_rewards_cannot_be_learned_from_is_refused_for_learning(clean):
+    demos = load_demonstrations(frame(clean, episode=clean.episodes, reward=clean.dones * 5.0))
+    fit_to_spaces(demos, *infer_spaces(demos), outcomes=False)
+    with pytest.raises(ValueError, match="only at the ends of its episodes"):
+        fit_to_spaces(demos, *infer_spaces(demos))
+
+
+@pytest.mark.parametrize(("first", "rewards"), [(0, [2, 7]), (1, [1, 9])])
+def test_a_reward_beside_a_final_observation_is_kept(load, first, rewards):
+    episode = {"x": [0.1, 0.2, 0.3], "action": [0, 1, None], "reward": [first, 2, 7]}
+    demos, warned = load(pd.concat([pd.DataFrame(episode).assign(episode=n) for n in (0, 1)]))
+    assert demos.rewards.tolist() == rewards * 2
+    assert "action" in warned
+
+
+@pytest.mark.parametrize("words", [("no", "yes"), ("N", "Y"), ("FALSE", " true"), (None, "1")])
+def test_flags_are_read_as_people_write_them(clean, words):
+    spelt = {name: [words[each] for each in 1 * flag] for name, flag in flags(clean).items()}
+    table = frame(clean, **spelt)
+    keys = {"obs": clean.observations, "a": clean.actions, "rewards": clean.rewards} | spelt
+    for source in (table, keys):
+        clean.check_outcomes(load_demonstrations(source), finals=False)
+
+
+@pytest.mark.parametrize("words", [("FALSCH", "WAHR"), ("no", "crash"), (0, 2)])
+def test_a_flag_that_is_not_understood_is_refused(clean, words):
+    with pytest.raises(ValueError, match=r"'terminated' holds .* no flag"):
+        load_demonstrations(frame(clean, terminated=[words[each] for each in 1 * clean.dones]))
+
+
+def test_terminals_are_terminal_beside_timeouts(clean):
+    demos = load_demonstrations(frame(clean, terminals=clean.dones, timeouts=clean.truncated))
+    np.testing.assert_array_equal(demos.terminated, clean.dones)
+
+
+@pytest.mark.parametrize("form", ["table", "keys", "positions", "two tables"])
+def test_every_role_can_be_named(clean, load, form):
+    columns = dict(zip("xyz", clean.observations.T, strict=True)) | {"key": clean.actions}
+    columns |= {"Profit": clean.rewards, "trip": clean.terminated, "stop": clean.truncated}
+    table = pd.DataFrame(columns | {"batch": clean.episodes})
+    source = {
+        "table": table,
+        "keys": {name: column.to_numpy() for name, column in table.items()},
+        "positions": table.to_numpy(float),
+        "two tables": (table[[*"xyz", "batch"]], table.iloc[:, 3:7]),
+    }[form]
+    names = range(3, 8) if form == "positions" else ["key", "profit", "trip", "stop", "batch"]
+    roles = dict(
+        zip(["action", "reward", "terminated", "truncated", "episode"], names, strict=True)
+    )
+    demos, warned = load(source, observation="x,y,z" if form == "keys" else None, **roles)
+    clean.check_outcomes(demos, finals=False)
+    assert not warned
+
+
+def test_naming_a_done_flag_settles_what_it_means(clean, load):
+    table = frame(clean, done=clean.dones)
+    demos, warned = load(table, truncated="done")
+    assert (demos.terminated.sum(), demos.truncated.sum(), warned) == (0, 3, "")
+    with pytest.raises(ValueError, match="both terminated and truncated"):
+        load(table, truncated="done", terminated="done")
 
 
 def test_a_timeout_is_no_termination_though_it_is_done(clean):
@@ -91,18 +160,28 @@ def test_the_reward_is_told_from_its_sums(clean, name):
     assert load_demonstrations(table.drop(columns=name)).rewards is None
 
 
-def test_rival_rewards_are_not_guessed_between(clean):
-    demos = load_demonstrations(frame(clean, reward_b=1.0).rename(columns={"reward": "reward_a"}))
-    assert demos.rewards is None
-    assert "reward_a, reward_b" in demos.notes[-1]
+def test_rival_rewards_are_asked_about(clean):
+    table = frame(clean, reward_b=1.0).rename(columns={"reward": "reward_a"})
+    with pytest.raises(ValueError, match=r"reward_a, reward_b .*reward="):
+        load_demonstrations(table)
+    both = load_demonstrations(table, reward="reward_a,reward_b")
+    np.testing.assert_array_equal(both.rewards, clean.rewards + 1)
+    neither = load_demonstrations(table, reward="")
+    assert (neither.rewards, neither.observation_names) == (None, ("x", "y", "z"))
 
 
-def test_a_bad_reward_is_a_gap_whose_line_is_noted(clean, write):
+@pytest.mark.parametrize("cell", ["Bad", None, "$1.50", "[1 2]"])
+def test_rewards_that_cannot_be_read_are_refused(clean, cell):
+    with pytest.raises(ValueError, match=r"'reward'|from reward"):
+        load_demonstrations(frame(clean, reward=cell))
+
+
+def test_a_bad_reward_is_a_gap_whose_line_is_noted(clean, write, load):
     clean.lines[3] = clean.lines[3].removesuffix("1.0") + "#DIV/0!"
-    demos = load_demonstrations(write(clean.lines))
+    demos, warned = load(write(clean.lines))
     clean.check(demos)
     assert np.flatnonzero(demos.rewards != 1).tolist() == [2]
-    assert "line 4 of" in demos.notes[-1]
+    assert "line 4 of" in warned
 
 
 def test_demonstrations_made_by_hand_get_their_next_observations(clean):
@@ -131,8 +210,10 @@ def test_rows_out_of_order_keep_their_pairs_and_find_their_next_observations(cle
     expected = np.where(clean.dones[:, None], np.nan, clean.following)
     np.testing.assert_array_equal(demos.next_observations, expected[table.index])
     np.testing.assert_array_equal(demos.terminated, clean.terminated[table.index])
-    with pytest.raises(ValueError, match=r"not steps in order, from row \d+ of"):
-        load_demonstrations(table, state_after_action=True)
+    shifted = load_demonstrations(table, state_after_action=True)
+    rows = table.index[~clean.dones[table.index]]
+    np.testing.assert_array_equal(shifted.observations, clean.observations[rows])
+    np.testing.assert_array_equal(shifted.rewards, clean.rewards[rows + 1])
 
 
 def test_shuffled_rows_that_cannot_be_sorted_lead_nowhere(clean):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tilecode_rl import evaluate, load_demonstrations, record
-from tilecode_rl.envs.play import rollout
+from tilecode_rl.envs.play import play
 from tilecode_rl.storage import Saved, write_model
 
 POLICIES = {
@@ -18,7 +18,8 @@ POLICIES = {
 @pytest.mark.parametrize("env", POLICIES)
 def test_a_recording_reads_back_exactly(tmp_path, env, name):
     returns = record(POLICIES[env], env, tmp_path / name, n_episodes=3, seed=5)
-    steps = list(rollout(POLICIES[env], env, n_episodes=3, seed=5))
+    steps = []
+    play(POLICIES[env], env, n_episodes=3, seed=5, on_step=steps.append)
     demos = load_demonstrations(tmp_path / name)
     np.testing.assert_array_equal(demos.observations, [np.ravel(s.observation) for s in steps])
     np.testing.assert_array_equal(demos.actions, np.ravel([s.action for s in steps]))
@@ -78,3 +79,18 @@ def test_a_failed_recording_leaves_the_old_file(tmp_path):
     with pytest.raises(ZeroDivisionError):
         record(lambda state: 1 // 0, gym.make("CartPole-v1"), tmp_path / "demos.csv")
     assert (tmp_path / "demos.csv").read_text() == "old"
+
+
+@pytest.mark.parametrize("name", ["demos.csv", "demos.npz"])
+def test_a_dicts_keys_are_recorded_whatever_words_they_are(tmp_path, name):
+    one, two = (gym.spaces.Box(-9, 9, (width,), np.float64) for width in (1, 2))
+    env = gym.wrappers.TransformObservation(
+        Shared(),
+        lambda x: {"goal": np.r_[x + 1, x + 2], "next_step": -x, "reward": x / 2},
+        gym.spaces.Dict(goal=two, next_step=one, reward=one),
+    )
+    record(lambda state: np.ones(1), env, tmp_path / name, n_episodes=1)
+    demos = load_demonstrations(tmp_path / name)
+    assert demos.observation_names == ("obs.goal[0]", "obs.goal[1]", "obs.next_step", "obs.reward")
+    assert demos.next_observations[-1].tolist() == [4, 5, -3, 1.5]
+    assert demos.rewards.tolist() == [0, 0, 0]

@@ -33,7 +33,7 @@ def test_usual_names_are_found_in_any_case(clean, names, action):
     [
         *("", "Unnamed: 0", "index", "ID", "t", "Step", "time_step", "timestamp", "Time (s)", "r"),
         *("Reward", "total_reward", "next_x", "x_next", "nextObs0", "new_state", "x'", "s_"),
-        *("prev_action", "action_prob", "seed", "env_id", "r_t", "cumreward", "rwd", "index_col"),
+        *("prev_action", "action_prob", "seed", "r_t", "cumreward", "rwd", "index_col"),
         *("stepnum", "ts", "epoch", "state_nxt_0"),
     ],
 )
@@ -91,11 +91,12 @@ def test_final_observations_in_rows_without_an_action_are_dropped(clean):
     clean.check(load_demonstrations(frame.sort_values("episode", kind="stable")))
 
 
-def test_one_missing_final_action_is_a_fault(clean):
+def test_one_missing_final_action_is_a_gap(clean, load):
     frame = table(clean, episode=clean.episodes).astype(float)
     frame.loc[11, "action"] = np.nan
-    with pytest.raises(ValueError, match=r"action has a missing value .* row 11 of the DataFrame"):
-        load_demonstrations(frame)
+    demos, warned = load(frame)
+    assert np.flatnonzero(demos.truncated).tolist() == [4, 10, 14]
+    assert "row 11 of the DataFrame, at 'action'" in warned
 
 
 def test_an_unknown_action_column_lists_the_columns_and_the_option(clean):
@@ -149,8 +150,8 @@ def test_a_loops_variable_names_mark_episodes(clean, name):
 
 
 @pytest.mark.parametrize("name", ["not_done", "notdone", "nonterminal"])
-def test_a_flag_that_the_episode_goes_on_does_not_end_it(clean, name):
-    clean.check(load_demonstrations(table(clean, **{name: ~clean.dones})), marked=False)
+def test_a_flag_that_the_episode_goes_on_ends_it_where_it_falls(clean, name):
+    clean.check(load_demonstrations(table(clean, **{name: ~clean.dones})))
 
 
 @pytest.mark.parametrize("stems", [("obs", "obs2"), ("s1", "s2"), ("state", "state_n")])
@@ -165,3 +166,53 @@ def test_two_numbered_vectors_are_not_joined_into_one_observation(clean, stems):
 def test_named_parts_of_one_observation_are_joined(clean):
     frame = table(clean, ("obs_pos_0", "obs_pos_1", "obs_vel_0"))
     clean.check(load_demonstrations(frame), marked=False)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("T", "T1", "t2", "Ts", "R1", "O2", "S1", "NO", "Id", "TP", "count", "eps", "end"),
+        *("return_temp", "terminal voltage", "frame temp", "step_size", "state_of_charge"),
+        *("Temp act", "seed rate", "u", ""),
+    ],
+)
+def test_a_signal_is_not_dropped_for_its_name(clean, load, name):
+    frame = table(clean, ("x", name, "z"), "valve", Time=np.arange(16))
+    demos, warned = load(frame, action="valve")
+    clean.check(demos, marked=False)
+    assert not warned
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("T", 60 - 40 * np.exp(-np.arange(16) / 20)),
+        ("level", [40, 42, 41, 45] * 4),
+        ("run", [0, 0, 1, 1] * 4),
+    ],
+)
+def test_a_signal_that_only_resembles_a_counter_is_input(clean, name, values):
+    demos = load_demonstrations(table(clean, **{name: values}))
+    assert (demos.observation_names, demos.n_episodes) == (("x", "y", "z", name), None)
+
+
+@pytest.mark.parametrize(
+    ("more", "words"),
+    [
+        ({"r": 0.5}, "'r' was taken for the reward"),
+        ({"reset": [1] + [0] * 15}, "'reset' was taken for the start flag"),
+        ({"state": 2.0}, "x, y, z were left out"),
+        ({"new_target": 2.0}, "new_target were left out"),
+        ({"flow": "Bad"}, "No numbers could be read in flow"),
+        ({"time": "noon"}, "'time' could not be read"),
+    ],
+)
+def test_a_guess_or_an_unread_column_is_a_warning(clean, load, more, words):
+    assert words in load(table(clean, **more))[1]
+
+
+def test_an_unnamed_last_column_that_may_be_a_flag_is_asked_about(load):
+    data = np.c_[np.random.default_rng(0).random((100, 3)), np.arange(100) % 25 == 24]
+    with pytest.raises(ValueError, match="action="):
+        load(data)
+    assert "the last was taken for the action" in load(data[:, :3])[1]

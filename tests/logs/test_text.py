@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,18 +97,24 @@ def test_unnamed_columns_from_pandas_end_with_the_action(clean, tmp_path, index,
     clean.check(load_demonstrations(tmp_path / "demos.csv"), marked=False)
 
 
-@pytest.mark.parametrize("cell", ["", "nan", "n/a", "inf", "(0.5)", "oops", '"1,234"', "[1 2]"])
-def test_a_bad_cell_names_its_line_and_column(clean, write, cell):
+@pytest.mark.parametrize("cell", ["", "nan", "n/a", "inf", "Bad", "#DIV/0!", "1.2.3", "[1 2]"])
+def test_a_bad_cell_is_a_gap_that_names_its_line_and_column(clean, write, load, cell):
     lines = ["Title", "", *clean.lines]
     lines[6] = f"0,0.5,{cell},0.5,1,1.0"
-    with pytest.raises(ValueError, match=r"line 7 of .*\by\b"):
-        load_demonstrations(write(lines))
+    demos, warned = load(write(lines))
+    np.testing.assert_array_equal(demos.observations, np.delete(clean.observations, 3, axis=0))
+    assert np.isnan(demos.next_observations[2]).all()
+    assert re.search(r"1 of 16 rows .* line 7 of .*'y'", warned)
 
 
-@pytest.mark.parametrize("cell", ["", "n/a", "#DIV/0!"])
-def test_a_bad_first_row_is_not_taken_for_a_title(write, cell):
-    with pytest.raises(ValueError, match="line 1 of"):
-        load_demonstrations(write([f"{cell},0.5,1", "0.1,0.2,0", "0.3,0.4,1"]))
+@pytest.mark.parametrize("row", [",0.5,1", "n/a,0.5,1", "#DIV/0!,0.5,1", ",,1"])
+def test_a_bad_first_row_is_not_taken_for_a_title(write, load, row):
+    assert "is line 1 of" in load(write([row, "0.1,0.2,0", "0.3,0.4,1"]))[1]
+
+
+def test_a_row_of_missing_values_is_no_blank_line(write):
+    demos = load_demonstrations(write(["x,action", "0.1,0", "n/a,n/a", "0.3,1", "0.4,1"]))
+    np.testing.assert_array_equal(demos.next_observations[:, 0], [np.nan, 0.4, np.nan])
 
 
 def test_a_lost_action_is_not_taken_for_a_final_observation(write):
@@ -192,11 +200,6 @@ def test_an_action_too_many_is_not_taken_for_a_header(write):
         load_demonstrations(pair)
 
 
-def test_a_mostly_empty_first_row_is_not_skipped(write):
-    with pytest.raises(ValueError, match=r"missing value .* line 1 of"):
-        load_demonstrations(write([",,,0.5,1", *["0.1,0.2,0.3,0.4,0"] * 3]))
-
-
 @pytest.mark.parametrize(
     ("pressure", "flow"), [("334,448", "0.25"), ("334.448", "0,25"), ("334\xa0448", "0,25")]
 )
@@ -205,3 +208,17 @@ def test_a_thousands_separator_is_not_taken_for_a_decimal_sign(write, pressure, 
     with pytest.raises(ValueError, match=r"line 2 .*thousands separator"):
         load_demonstrations(path)
     assert load_demonstrations(path, observation="obs_1").observations.tolist() == [[0.25]] * 3
+
+
+@pytest.mark.parametrize("n_above", [2, 150])
+@pytest.mark.parametrize(("large", "flow"), [("1,062", "3"), ("1,062.5", "3"), ("1.062", "0,5")])
+def test_a_signal_that_passes_a_thousand_is_not_misread(write, n_above, large, flow):
+    lines = ["speed;flow;action", *[f"980;{flow};1"] * n_above, f"{large};{flow};0"]
+    with pytest.raises(ValueError, match=rf"line {n_above + 2} .*thousands separator"):
+        load_demonstrations(write(lines))
+
+
+@pytest.mark.parametrize("cell", ["45%", "45 °C", "$45"])
+def test_numbers_in_another_notation_are_refused_and_not_left_out(write, cell):
+    with pytest.raises(ValueError, match=r"line 2 .*'heat'.* not a plain number"):
+        load_demonstrations(write(["x,heat,action", *[f"0.5,{cell},1"] * 3]))

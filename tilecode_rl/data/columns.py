@@ -1,152 +1,86 @@
-"""Tables, and which of their columns hold the observations, actions, episodes and outcomes."""
-
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+"""Choose a table's columns for the observation and the action, where the user did not."""
 
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.data.cells import holds_numbers, read_column
-from tilecode_rl.data.episodes import Mask
-from tilecode_rl.data.limits import check_columns
+from tilecode_rl.data.cells import holds_numbers, read_numbers
+from tilecode_rl.data.frames import Table
+from tilecode_rl.data.log import Note, Track
 from tilecode_rl.data.names import (
-    Choice,
+    SIGNALS,
+    Choices,
     Role,
     ambiguous,
-    choose,
+    hints_of,
     listed,
     one_vector,
-    roles_of,
     stem_of,
 )
-from tilecode_rl.data.outcomes import Outcome, find_outcomes, is_next_state, match_next
-from tilecode_rl.data.pairing import Track
+from tilecode_rl.data.roles import Positions, find_roles, next_positions
+from tilecode_rl.data.times import holds_stamps
 
-Wanted = dict[Role, Choice]
-
-_SAMPLE_ROWS = 1000
-_COUNT_OR_MEASURE = ("level", "i", "n")  # With fractions: a liquid's level, a current, a speed.
+_NAME_THEM = "observation= (--observation)"
 
 
-@dataclass
-class Table:
-    """Rows that arrive in chunks, so that only the columns in use are ever held whole."""
-
-    source: str
-    header: list[str] | None
-    chunks: Iterator[pd.DataFrame]
-    locate: Callable[..., str]  # from a row's label, and its position if known
-    counted: bool = False  # its first column may be a row count that no name gives away
-    blank_rows: bool = True  # a row with no values is layout, not a fault
-    starts: Mask | None = None
-    decimal_commas: bool = False
-    doubts: Mapping[int, str] = field(default_factory=dict)  # why a column must not be read
-
-
-def frame_table(frame: pd.DataFrame, source: str = "the DataFrame") -> Table:
-    """A DataFrame as a table. A named index, such as (episode, step), counts as columns."""
-    check_columns(source, frame.shape[1])
-    labels = frame.index
-    if any(frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True).set_axis(labels)
-    header = [str(name) for name in frame.columns]
-    return Table(source, header, iter([frame]), lambda label, row=None: f"row {label} of {source}")
-
-
-def column_roles(table: Table, names: list[str], first: pd.DataFrame, n_wanted: int) -> list[Role]:
-    """Roles by name; a column of unknown name and no numbers, or a row count, is set aside."""
-    roles = roles_of(names)
-    for position, name in enumerate(names):
-        if name.isdecimal():
-            roles[position] = Role.UNKNOWN
-        elif stem_of(name) in _COUNT_OR_MEASURE:
-            fractions = pd.to_numeric(first.iloc[:, position], errors="coerce") % 1 > 0
-            roles[position] = Role.UNKNOWN if fractions.any() else roles[position]
-        if roles[position] is Role.UNKNOWN and not holds_numbers(first.iloc[:, position]):
-            roles[position] = Role.BOOKKEEPING
-    if table.counted and len(names) > n_wanted and len(first) > 2:
-        lead = pd.to_numeric(first.iloc[:, 0], errors="coerce").to_numpy()
-        if lead[0] in (0, 1) and (np.diff(lead) == 1).all():
-            roles[0] = Role.BOOKKEEPING
-    return roles
-
-
-def choose_columns(
-    table: Table, names: list[str], roles: list[Role], first: pd.DataFrame, wanted: Wanted
-) -> list[list[int]]:
-    """The positions of each wanted role's columns, as the user chose them or as they are named."""
-    chosen = {
-        role: choose(names, role.name.lower(), choice, table.source)
-        for role, choice in wanted.items()
-        if choice is not None
-    }
-    if len(chosen) == 2 and (both := set.intersection(*map(set, chosen.values()))):
-        raise ValueError(f"Column {names[both.pop()]!r} cannot be both observation and action.")
-    for role in (Role.ACTION, Role.OBSERVATION):
-        if role in chosen or role not in wanted:
-            continue
-        free = sorted(set(range(len(names))).difference(*chosen.values()))
-        named = [position for position in free if roles[position] is role]
-        rest = [position for position in free if roles[position] is Role.UNKNOWN]
-        if len(named) > 1:  # `action_name` may stand beside `action`.
-            named = [p for p in named if _is_numeric_or_blank(first.iloc[:, p])]
-        found: list[int] | None = None
-        if named:
-            found = one_vector(names, named)
-            if len(named) > 1 and any(_is_vector(table, first, names, p) for p in named):
-                found = None
-        elif role is Role.OBSERVATION or len(wanted) == 1:
-            found = rest
-        elif all(names[position].isdecimal() for position in rest):
-            if len(names) == 1:
-                raise ValueError(
-                    f"{table.source} has one column, so it cannot hold both observations and "
-                    "actions. If they are in two files, pass both; else see observation= and "
-                    "action= (--observation, --action)."
-                )
-            found = _unnamed_action(first, rest, Role.OBSERVATION in chosen)
-        if not found:
-            raise ambiguous(table.source, role.name.lower(), "column", names)
-        chosen[role] = found
-    return [chosen[role] for role in wanted]
-
-
-def mark_columns(roles: list[Role], used: set[int], first: pd.DataFrame) -> list[tuple[Role, int]]:
-    """The columns that may tell where episodes start, and whether the rows are in order."""
-    marks = []
-    for position, role in enumerate(roles):
+def choose_columns(table: Table, choices: Choices) -> tuple[Positions, list[Note]]:
+    """The columns to read for each role. Of the two SIGNALS, only those that `choices` has."""
+    names, first = table.names, table.first
+    positions, notes = find_roles(table.source, names, choices, lambda p: first.iloc[:, p])
+    positions.pop(Role.BOOKKEEPING, None)
+    wanted = [role for role in SIGNALS if role in choices]
+    rest, words = [], []
+    for position in positions.pop(Role.UNKNOWN, ()):
         column = first.iloc[:, position]
-        if position in used or not column.count():
-            continue
-        counts = role in (Role.START, Role.STEP, Role.DONE) and holds_numbers(column)
-        if counts or role in (Role.EPISODE, Role.STREAM, Role.DATE):
-            marks.append((role, position))
-        elif role is Role.STEP:
-            marks.append((Role.DATE, position))
-    numbered = any(role is Role.EPISODE for role, _ in marks)  # which makes flags needless
-    return [mark for mark in marks if not (numbered and mark[0] in (Role.START, Role.DONE))]
+        if holds_stamps(column):
+            positions.setdefault(Role.CLOCK, []).append(position)
+        elif not holds_numbers(column):
+            words.append(position)
+        elif position or not _counts_rows(table, len(wanted)):
+            rest.append(position)
 
+    if choices.get(Role.ACTION, "") is None:
+        if named := _named_vector(table, Role.ACTION, positions.get(Role.ACTION, [])):
+            positions[Role.ACTION] = named
+        elif len(wanted) == 1:
+            positions[Role.ACTION] = rest
+        else:
+            alone = choices[Role.OBSERVATION] is not None or Role.OBSERVATION in positions
+            positions[Role.ACTION], rest = [_unnamed_action(table, rest, alone)], rest[:-1]
+            if not alone:
+                text = f"{table.source} names no columns, so the last was taken for the action."
+                notes.append(Note(f"{text} If it is not, pass action= (--action)."))
+    if choices.get(Role.OBSERVATION, "") is None:
+        hinted, hints = positions.get(Role.OBSERVATION, []), hints_of(names)
+        if rest and not any(hints[position].sure for position in hinted):
+            positions[Role.OBSERVATION] = sorted(hinted + rest)  # O2 or S1 is a signal like others.
+        else:
+            positions[Role.OBSERVATION] = _named_vector(table, Role.OBSERVATION, hinted)
+    for role in SIGNALS:
+        if role not in wanted:
+            positions.pop(role, None)
+        elif not positions.get(role):
+            raise ambiguous(table.source, role, "column", names)
 
-def outcome_columns(
-    names: Sequence[str], roles: list[Role], chosen: Mapping[Role, list[int]]
-) -> tuple[dict[Outcome, list[int]], list[str]]:
-    """The columns, or an archive's keys, that hold each outcome; and notes for the user."""
-    free = sorted(set(range(len(names))).difference(*chosen.values()))
-    found, notes = find_outcomes({position: names[position] for position in free})
-    columns = {outcome: [position] for outcome, position in found.items()}
-    following, seen = [p for p in free if roles[p] is Role.NEXT], chosen.get(Role.OBSERVATION)
-    if following and seen:
-        namesakes = match_next([names[p] for p in seen], [names[p] for p in following])
-        if namesakes is not None:
-            columns[Outcome.NEXT] = [following[place] for place in namesakes]
-        elif seen == sorted(seen) and all(is_next_state(names[p]) for p in following):
-            columns[Outcome.NEXT] = following
-    return columns, notes
+    following = positions.pop(Role.NEXT, [])
+    if matched := next_positions(names, positions.get(Role.OBSERVATION, ()), following):
+        positions[Role.NEXT] = matched
+    if choices.get(Role.OBSERVATION, "") is None:
+        used = set().union(*positions.values())
+        if unread := [names[p] for p in words if names[p] or first.iloc[:, p].count()]:
+            text = f"No numbers could be read in {listed(unread)}, so they are not input."
+            notes.append(Note(f"{text} Name the inputs with {_NAME_THEM} to confirm that."))
+        if left := [names[position] for position in rest + following if position not in used]:
+            text = f"The numbers in {listed(left)} were left out, for the names of the columns."
+            notes.append(Note(f"{text} Name the inputs with {_NAME_THEM} to settle that."))
+    inputs = {position for role in wanted for position in positions[role]}
+    if unused := [name for position, name in enumerate(names) if position not in inputs]:
+        notes.insert(0, Note(f"Not used as input: {listed(unused)}.", warns=False))
+    return positions, notes
 
 
 def check_one_state(table: Table, seen: Track) -> None:
     """Ask about columns such as `x, v, x2, v2`, of which half are the other half a row later."""
-    values, width = seen.values[:_SAMPLE_ROWS], seen.values.shape[1]
+    values, width = seen.values[:1000], seen.values.shape[1]
     if width % 2 or len(values) < 8 or len(set(map(stem_of, seen.names))) == 1:
         return
     for now, then in (np.hsplit(values, 2), (values[:, ::2], values[:, 1::2])):
@@ -159,21 +93,56 @@ def check_one_state(table: Table, seen: Track) -> None:
             )
 
 
-def _unnamed_action(first: pd.DataFrame, rest: list[int], only_action_left: bool) -> list[int]:
-    """The last column, unless another holds whole numbers and might be the action instead."""
-    if only_action_left:
-        return rest if len(rest) == 1 else []
-    columns = [pd.to_numeric(first.iloc[:, p], errors="coerce").dropna() for p in rest]
-    whole = [len(column) and (column.astype(float) % 1 == 0).all() for column in columns]
-    rivals = (
-        is_whole and c.nunique() > 1 for is_whole, c in zip(whole[:-1], columns, strict=False)
-    )
-    return rest[-1:] if all(whole) or not any(rivals) else []
+def _named_vector(table: Table, role: Role, named: list[int]) -> list[int]:
+    """The columns named for a role, in order, if they are the parts of one vector."""
+    if len(named) < 2:
+        return named
+    columns = {position: table.first.iloc[:, position] for position in named}
+    # `action_name` may stand beside `action`.
+    named = [p for p, column in columns.items() if holds_numbers(column) or not column.count()]
+    found = one_vector(table.names, named) if named else None
+    if found is None or (len(found) > 1 and any(_is_vector(table, p) for p in found)):
+        raise ambiguous(table.source, role, "column", table.names)
+    return found
 
 
-def _is_numeric_or_blank(column: pd.Series) -> bool:
-    return holds_numbers(column) or not column.count()
+def _is_vector(table: Table, position: int) -> bool:
+    """Whether a column holds vectors, and is no part of a Dict such as `obs.goal`."""
+    name, top = table.names[position], table.first.iloc[:1, position]
+    values = read_numbers(top, name, lambda row: table.locate(top.index[row]), table.decimal)
+    return values.shape[1] > 1 and "." not in name
 
 
-def _is_vector(table: Table, first: pd.DataFrame, names: list[str], position: int) -> bool:
-    return read_column(first.iloc[:1, position], names[position], table.locate).shape[1] > 1
+def _unnamed_action(table: Table, rest: list[int], alone: bool) -> int:
+    """The last column, unless it may be a flag, or another may be the action instead."""
+    if len(table.names) == 1:
+        raise ValueError(
+            f"{table.source} has one column, so it cannot hold both observations and actions. If "
+            "they are in two files, pass both; else see observation= and action= (--observation, "
+            "--action)."
+        )
+    if rest and all(table.names[position].isdecimal() for position in rest):
+        if len(rest) == 1:
+            return rest[0]
+        *others, last = (_floats(table, position) for position in rest)
+        whole = [len(column) and (column % 1 == 0).all() for column in (*others, last)]
+        rivals = any(is_whole and np.ptp(c) for is_whole, c in zip(whole, others, strict=False))
+        # A flag is seldom raised, and never twice running.
+        rare = len(last) >= 20 and last.mean() <= 0.2 and not (last[1:] * last[:-1]).any()
+        flag = rare and len(others) > 1 and np.isin(last, (0, 1)).all()
+        if not (alone or flag) and (all(whole) or not rivals):
+            return rest[-1]
+    raise ambiguous(table.source, Role.ACTION, "column", table.names)
+
+
+def _counts_rows(table: Table, n_wanted: int) -> bool:
+    """Whether a file with no header begins with a count of its rows."""
+    if table.header or not table.by_line or len(table.names) <= n_wanted:
+        return False
+    lead = _floats(table, 0)
+    return len(lead) > 2 and lead[0] in (0, 1) and bool((np.diff(lead) == 1).all())
+
+
+def _floats(table: Table, position: int) -> np.ndarray:
+    numbers = pd.to_numeric(table.first.iloc[:, position], errors="coerce")
+    return np.asarray(numbers.dropna().to_numpy(np.float64))

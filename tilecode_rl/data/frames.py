@@ -1,18 +1,51 @@
-"""DataFrames, whose rows may be steps or whole episodes."""
+"""Tables of steps, and DataFrames, whose rows may be steps or whole episodes."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from tilecode_rl.data.cells import unnest
-from tilecode_rl.data.columns import Table, frame_table
+from tilecode_rl.data.episodes import Mask
+from tilecode_rl.data.limits import check_columns
+from tilecode_rl.data.log import Note
 from tilecode_rl.data.names import Role, roles_of
-from tilecode_rl.data.outcomes import Outcome, find_outcomes
+
+
+@dataclass
+class Table:
+    """Rows that arrive in chunks, so that only the columns in use are ever held whole."""
+
+    source: str
+    header: list[str] | None
+    first: pd.DataFrame
+    locate: Callable[[Any], str]  # from a row's label
+    rest: Iterable[pd.DataFrame] = ()
+    by_line: bool = False  # Rows are labelled by their lines, and blank lines were skipped.
+    starts: Mask | None = None
+    decimal: str = "."
+    notes: list[Note] = field(default_factory=list)
+
+    @property
+    def names(self) -> list[str]:
+        """The header, or else the columns' positions."""
+        return self.header or [str(position) for position in range(self.first.shape[1])]
+
+
+def frame_table(frame: pd.DataFrame, source: str) -> Table:
+    """A DataFrame as a table. An index of times, or a named one, counts as columns."""
+    check_columns(source, frame.shape[1])
+    labels = frame.index
+    if any(labels.names) or isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex):
+        frame = frame.reset_index(allow_duplicates=True).set_axis(labels)
+    header = [str(name) for name in frame.columns]
+    return Table(source, header, frame, lambda label: f"row {label} of {source}")
 
 
 def open_frame(frame: pd.DataFrame, source: str) -> Table | dict[str, list[Any]]:
-    """A table of steps; or, if each row is an episode, each column's list of episodes."""
+    """A table of steps; or, if each row is an episode or a batch, each column's list of them."""
     frame = _spread_dicts(frame)
     if not _holds_episodes(frame):
         return frame_table(frame, source)
@@ -50,10 +83,9 @@ def _holds_episodes(frame: pd.DataFrame) -> bool:
     # A step's two vectors may have such lengths too, but never lengths that vary.
     if np.ptp(n_done):
         return True
-    reward = find_outcomes(dict(enumerate(names)))[0].get(Outcome.REWARD)
-    if reward is not None and _is_list(frame.iloc[0, reward]):
-        return len(frame.iloc[0, reward]) == n_done[0] > 1
-    return _is_list(seen.iloc[0][0]) and n_done[0] > 1 and Role.STEP not in roles
+    if Role.REWARD in roles and _is_list(rewards := frame.iloc[0, roles.index(Role.REWARD)]):
+        return len(rewards) == n_done[0] > 1
+    return _is_list(seen.iloc[0][0]) and n_done[0] > 1 and Role.CLOCK not in roles
 
 
 def _is_list(cell: Any) -> bool:

@@ -11,18 +11,16 @@ from gymnasium import spaces
 
 from tilecode_rl._checks import import_extra, missing_extra
 from tilecode_rl.data.arrays import array_track
-from tilecode_rl.data.columns import Wanted
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.limits import check_numbers
-from tilecode_rl.data.names import Choice, Role, choose
-from tilecode_rl.data.outcomes import Outcome
-from tilecode_rl.data.pairing import Track
+from tilecode_rl.data.log import Track, column_names
+from tilecode_rl.data.names import SIGNALS, Choice, Choices, Role, choose
 from tilecode_rl.storage import DAMAGE
 
 _OUTCOMES = {
-    Outcome.REWARD: "rewards",
-    Outcome.TERMINATED: "terminations",
-    Outcome.TRUNCATED: "truncations",
+    Role.REWARD: "rewards",
+    Role.TERMINATED: "terminations",
+    Role.TRUNCATED: "truncations",
 }
 
 
@@ -58,35 +56,37 @@ def open_minari(path: Path) -> Any:
         raise _cannot_open(path, error) from error
 
 
-def read_minari(dataset: Any, wanted: Wanted) -> list[Track]:
+def read_minari(dataset: Any, choices: Choices) -> list[Track]:
     """Read every episode. For a Dict space, `observation=` and `action=` choose among its keys."""
     source = f"Minari dataset {dataset.spec.dataset_id}"
+    if any(choice is not None for role, choice in choices.items() if role not in SIGNALS):
+        raise ValueError(f"{source} marks its own rewards and episodes. Leave those options out.")
     fields = {Role.OBSERVATION: "observation", Role.ACTION: "action"}
     keys = {
-        role: _keys(getattr(dataset, f"{name}_space"), name, wanted[role], source)
+        role: _keys(getattr(dataset, f"{name}_space"), name, choices[role], source)
         for role, name in fields.items()
     }
     check_numbers(source, int(dataset.total_steps) * _width(dataset.observation_space))
-    episodes: dict[Role | Outcome, list[Array]] = defaultdict(list)
-    labels: dict[Role, list[str]] = defaultdict(list)
+    episodes: dict[Role, list[Array]] = defaultdict(list)
+    names: dict[Role, list[str]] = {}
     try:
         for episode in dataset.iterate_episodes():
             for role, name in fields.items():
                 values = getattr(episode, f"{name}s")
-                chosen = [(key, values[key]) for key in keys[role]] or [("", values)]
+                chosen = [(key, values[key]) for key in keys[role]] or [(f"{name}s", values)]
                 parts = [part for label, each in chosen for part in _parts(label, each)]
                 episodes[role].append(np.hstack([columns for _, columns in parts]))
-                labels[role] = [label for label, columns in parts for _ in columns.T]
+                names[role] = column_names((label, part.shape[1]) for label, part in parts)
             for outcome, name in _OUTCOMES.items():
-                values = np.asarray(getattr(episode, name), np.float64)
-                if values.size == len(episodes[Role.ACTION][-1]):
-                    episodes[outcome].append(values.ravel())
+                episodes[outcome].append(np.ravel(getattr(episode, name)).astype(np.float64))
     except (*DAMAGE, AssertionError) as error:
         raise ValueError(f"{source} is damaged ({error}). Download or save it again.") from error
     seen, done = (array_track(episodes[role], f"{name}s", 2) for role, name in fields.items())
-    seen.labels, done.labels = labels[Role.OBSERVATION], labels[Role.ACTION]
-    whole = [each for each in _OUTCOMES if len(episodes[each]) == len(episodes[Role.ACTION])]
-    done.outcomes = {outcome: np.concatenate(episodes[outcome]) for outcome in whole}
+    seen.names, done.names = names[Role.OBSERVATION], names[Role.ACTION]
+    for outcome, name in _OUTCOMES.items():
+        done.beside[outcome] = [np.concatenate(episodes[outcome])]
+        if len(done.beside[outcome][0]) != len(done.values):
+            raise ValueError(f"{source} is damaged: its {name} are not one for each action.")
     return [seen, done]
 
 
@@ -113,7 +113,7 @@ def _parts(label: str, values: Any) -> Iterator[tuple[str, Array]]:
         for key in sorted(values):
             yield from _parts(f"{label}/{key}", values[key])
     elif isinstance(values, tuple):
-        for part in values:
-            yield from _parts(label, part)
+        for position, part in enumerate(values):
+            yield from _parts(f"{label}/{position}", part)
     else:
         yield label, np.reshape(values, (len(values), -1))

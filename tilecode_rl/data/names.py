@@ -1,37 +1,63 @@
-"""What a column or key holds, judged by its name."""
+"""What a column or key may hold, judged by its name."""
 
 import itertools
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from numbers import Integral
-
-Choice = str | int | Sequence[str | int] | None
+from typing import NamedTuple
 
 
 class Role(Enum):
-    """What a recording uses a column or key for."""
+    """What a log uses a column or key for."""
 
     OBSERVATION = auto()
     ACTION = auto()
-    NEXT = auto()
-    EPISODE = auto()
+    REWARD = auto()
+    NEXT = auto()  # the observation that the action led to
+    TERMINATED = auto()
+    TRUNCATED = auto()
+    DONE = auto()  # terminated or truncated
+    NOT_DONE = auto()
     START = auto()
-    DONE = auto()
-    STEP = auto()
-    DATE = auto()
+    EPISODE = auto()
     STREAM = auto()  # which of several environments or agents the row belongs to
+    CLOCK = auto()  # a time or a count of steps
     BOOKKEEPING = auto()
     UNKNOWN = auto()
 
 
+class Hint(NamedTuple):
+    """What a name suggests. Unless it is `sure`, the values must bear it out."""
+
+    role: Role
+    sure: bool = False
+
+
+Choice = str | int | Sequence[str | int] | None
+Choices = Mapping[Role, Choice]  # The user's columns. None leaves a role to the names.
+
+SIGNALS = (Role.OBSERVATION, Role.ACTION)
+ENDINGS = (Role.TERMINATED, Role.TRUNCATED, Role.DONE)
+FLAGS = (*ENDINGS, Role.NOT_DONE, Role.START)
+LABELS = (Role.EPISODE, Role.STREAM)
+
+REWARD = "(?:rewards?|rews?|rwds?)"
 _OBSERVATION = "obs|ob|observations?|states?"
 _ACTION = "actions?|acts?|acs?"
-_EPISODE = "episodes?|eps?|traj|trajectory|trial|run|game|rollout|demo|session"
-_DONE = "dones?|terminated?|truncated?|terminals?|terminations?|truncations?"
-_COUNT = "id|ids|idx|index|no|nr|num|number|count|counter"
-_NUMBER = f"(?: ?(?:{_COUNT})| [in])?"
+_EPISODE = "episodes?|traj|trajectory"
+_RUN = "eps?|trial|run|game|rollout|demo|session"
+_TERMINATED = "terminateds?|terminate|terminations?|terminals?"
+_INDEX = "id|ids|idx|index"
+_COUNT = f"{_INDEX}|no|nr|num|number|count|counter"
+_NUMBER = f"(?: ?(?:{_COUNT})| [in])"
+_STEP = "steps?|timesteps?|timestamps?|frames?"
+_TIME_UNIT = "s|ms|secs?|seconds|min|minutes|h|hours"
+_DERIVED = (
+    "total|cum|cumulative|accumulated|sum|running|mean|avg|average|episodes?|episodic|ep|traj|"
+    "discounted|go|prev|previous|last|best|max|min|final|infos?"
+)
 
 
 def _word(words: str) -> str:
@@ -40,60 +66,95 @@ def _word(words: str) -> str:
 
 # The first pattern that matches all of a name's words, less any final number, decides.
 _PATTERNS = [
-    (Role.BOOKKEEPING, _word(r"\w*rewards?|rews?|rwds?|returns?|rets?|score|infos?|seed")),
-    (Role.BOOKKEEPING, _word(f"probs?|logits?|(?:not|non) ?(?:{_DONE})") + "|r t(?: next)?|r next"),
-    (Role.BOOKKEEPING, _word("logp|logprobs?|masks?|unnamed|lengths|lens|discounts?|advantages?")),
+    (Role.BOOKKEEPING, True, rf"(?=.*\b(?:{_DERIVED})\b){_word(REWARD + '|returns?|rets?|score')}"),
+    (Role.REWARD, True, _word(REWARD)),
+    (Role.NOT_DONE, True, f"(?:not|non) ?(?:dones?|{_TERMINATED})"),
+    (Role.BOOKKEEPING, True, _word("(?:not|non) ?truncated")),
+    (Role.TRUNCATED, True, ".*(?:truncateds?|truncate|truncations?)|timeouts"),
     (
         Role.BOOKKEEPING,
-        rf"(?:prev|previous|last|next) ?(?:{_ACTION})|(?:{_EPISODE}) (?:length|len)",
+        True,
+        _word(r"\w+rewards?|infos?|probs?|logits?|logp|logprobs?|dist inputs"),
     ),
-    (Role.START, "(?:episode |ep |is )?(?:starts?|first)|new episode|reset"),
+    (Role.BOOKKEEPING, True, _word("masks?|lengths|discounts?|advantages?|names")),
+    (Role.BOOKKEEPING, True, "returns?|rets?|score|(?:random |env |episode |reset )?seed"),
+    (Role.BOOKKEEPING, True, f"(?:prev|previous|last|next) ?(?:{_ACTION})"),
+    (Role.BOOKKEEPING, True, f"(?:{_EPISODE}|{_RUN}) (?:length|lens?)"),
     (
-        Role.NEXT,
-        _word(rf"next|nxt|successor|new|prime|tp|(?:next|new)(?:{_OBSERVATION})") + "|ns|sp",
+        Role.BOOKKEEPING,
+        True,
+        "(?:time ?)?steps? (?:left|remaining|to go)|remaining (?:time ?)?steps?",
     ),
-    (Role.NEXT, rf"(?:{_OBSERVATION}) after(?: .*)?"),
-    (Role.DONE, _word(f"(?:is)?(?:{_DONE})")),
-    (Role.DONE, "timeouts?|term|trunc|(?:episode |is )(?:ends?|last|over)|end|finished|game over"),
-    (Role.EPISODE, f"(?:(?:i|n|num) )?(?:{_EPISODE}){_NUMBER}"),
-    (Role.BOOKKEEPING, "(?:time ?)?steps? (?:left|remaining|to go)|remaining (?:time ?)?steps?"),
-    (Role.STEP, _word(f"(?:steps?|timesteps?|timestamps?|frames?){_NUMBER}")),
-    (Role.STEP, f"(?:t|ts|time|tick|iter|iteration){_NUMBER}"),
-    (Role.STEP, "time (?:s|ms|sec|seconds)|elapsed(?: .*)?"),
-    (Role.BOOKKEEPING, "|r|i|n|level|epoch|index col(?:umn)?"),
-    (Role.BOOKKEEPING, f"{_COUNT}|(?:row|sample){_NUMBER}|agent"),
-    (Role.DATE, "date|datetime"),
-    (Role.STREAM, f"(?:env|agent){_NUMBER}"),
-    (Role.ACTION, _word(_ACTION)),
-    (Role.OBSERVATION, _word(_OBSERVATION)),
+    (Role.TERMINATED, True, f"(?:is ?)?(?:{_TERMINATED})"),
+    (Role.DONE, True, "(?:is ?|next )?dones?|(?:episode|is) (?:ends?|last|over|done)|game over"),
+    (Role.START, True, "(?:episode|ep|is) (?:starts?|first)|new episode"),
+    (Role.TERMINATED, False, f"term|{_word(_TERMINATED)}"),
+    (Role.TRUNCATED, False, "trunc|timeout"),
+    (Role.DONE, False, f"end|finished|{_word('dones?')}"),
+    (Role.START, False, "starts?|first|reset"),
+    (Role.NEXT, True, _word(f"next|nxt|successor|new|prime|tp|(?:next|new)(?:{_OBSERVATION})")),
+    (Role.NEXT, True, f"ns|sp|(?:{_OBSERVATION}) after(?: .*)?"),
+    (Role.EPISODE, True, f"(?:(?:i|n|num) )?(?:{_EPISODE}){_NUMBER}?|(?:{_RUN}){_NUMBER}"),
+    (Role.EPISODE, False, f"(?:(?:i|n|num) )?(?:{_RUN})"),
+    (Role.STREAM, False, f"(?:env|agent){_NUMBER}?"),
+    (Role.CLOCK, True, f"(?:{_STEP}|time|time ?step){_NUMBER}?|date(?: ?time)?|time stamp"),
+    (Role.CLOCK, True, f"(?:time|elapsed|elapsed time) (?:{_TIME_UNIT}|utc)|elapsed(?: time)?"),
+    (Role.CLOCK, False, _word(f"(?:{_STEP}|elapsed){_NUMBER}?")),
+    (Role.CLOCK, False, f"(?:t|ts|tick|iter|iteration)(?:{_NUMBER}| (?:{_TIME_UNIT}))?"),
+    (Role.CLOCK, False, "(?:local|utc|unix|sim|sample) time|seconds|minutes"),
+    (Role.BOOKKEEPING, False, f"|unnamed|i|n|level|epoch|{_COUNT}|(?:row|sample){_NUMBER}?"),
+    (Role.BOOKKEEPING, False, "index col(?:umn)?"),
+    (Role.UNKNOWN, False, _word("state of")),
+    (Role.ACTION, True, f"(?:{_ACTION})|{_word('actions?')}"),
+    (Role.ACTION, False, _word(_ACTION)),
+    (Role.OBSERVATION, True, f"(?:{_OBSERVATION})(?: .*)?|{_word('obs|observations?')}"),
+    (Role.OBSERVATION, False, _word(_OBSERVATION)),
 ]
+# `record` puts a Dict's keys after these, and the keys may be any words.
+_PREFIXES = {"obs.": Role.OBSERVATION, "action.": Role.ACTION, "next_obs.": Role.NEXT}
 
 
-def role_of(name: str) -> Role:
-    """The role that a name has in any company."""
-    stem = stem_of(name)
-    return next((role for role, pattern in _PATTERNS if re.fullmatch(pattern, stem)), Role.UNKNOWN)
-
-
-def roles_of(names: Sequence[str]) -> list[Role]:
-    """Each name's role. `s`, `o`, `a` and `u` count only where no fuller name does."""
-    roles = [role_of(name) for name in names]
+def hints_of(names: Sequence[str]) -> list[Hint]:
+    """What each name suggests. `s`, `o`, `a`, `u` and `r` count only where no fuller name does."""
+    hints = list(map(_hint_of, names))
     stems = [stem_of(name).removesuffix(" t") for name in names]
     # Beside `b`, `a` is only the first letter of the alphabet.
     letters = {Role.OBSERVATION: ("s", "o"), Role.ACTION: () if "b" in stems else ("a", "u")}
     for role, short in letters.items():
-        if role not in roles:
-            roles = [role if stem in short else old for stem, old in zip(stems, roles, strict=True)]
-    if Role.OBSERVATION not in roles:  # With no state to follow, `sp` is a set point.
-        roles = [
-            Role.UNKNOWN if stem == "sp" else old for stem, old in zip(stems, roles, strict=True)
-        ]
-    return roles
+        if role not in [hint.role for hint in hints]:
+            hints = [Hint(role) if s in short else old for s, old in zip(stems, hints, strict=True)]
+    roles = [hint.role for hint in hints]
+    for position, name in enumerate(names):
+        if re.fullmatch("r(?: t)?(?: next)?", words_of(name)) and Role.REWARD not in roles:
+            hints[position] = Hint(Role.REWARD)
+        elif stems[position] in ("sp", "ns", "tp") and Role.OBSERVATION not in roles:
+            hints[position] = Hint(Role.UNKNOWN)  # With no state to follow, `sp` is a set point.
+    return hints
+
+
+def roles_of(names: Sequence[str]) -> list[Role]:
+    """The role that each name suggests."""
+    return [hint.role for hint in hints_of(names)]
+
+
+def _hint_of(name: str) -> Hint:
+    if role := _PREFIXES.get(name[: name.find(".") + 1]):
+        return Hint(role, sure=True)
+    if name.isdecimal() or re.fullmatch(r"ts? \d+", words_of(name)):  # T1 is a temperature.
+        return Hint(Role.UNKNOWN)
+    stem = stem_of(name)
+    found = (Hint(role, sure) for role, sure, pattern in _PATTERNS if re.fullmatch(pattern, stem))
+    return next(found, Hint(Role.UNKNOWN))
+
+
+def is_index(name: str) -> bool:
+    """Whether a name can only number rows, unlike `level` or `n`, which may measure something."""
+    return bool(re.fullmatch(f"|unnamed|epoch|(?:{_INDEX}|row|sample)(?: .*)?", stem_of(name)))
 
 
 def one_vector(names: Sequence[str], positions: Sequence[int]) -> list[int] | None:
     """Order the parts of one vector, such as `obs_0, obs_1`. None if they are rival vectors."""
-    if len(positions) == 1:
+    if len(positions) == 1 or all(names[p].startswith(tuple(_PREFIXES)) for p in positions):
         return list(positions)
     words = [words_of(names[position]).split() for position in positions]
     shared = {parts[0] for parts in words}
@@ -116,7 +177,7 @@ def one_vector(names: Sequence[str], positions: Sequence[int]) -> list[int] | No
 
 
 def choose(names: Sequence[str], option: str, choice: Choice, source: str) -> list[int]:
-    """Turn the user's `observation=` or `action=` into positions among `names`."""
+    """Turn what the user passed as `option` into positions among `names`."""
     if isinstance(choice, str):
         choice = [choice] if choice in names else [part.strip() for part in choice.split(",")]
     wanted = [choice] if isinstance(choice, Integral) or not hasattr(choice, "__len__") else choice
@@ -140,8 +201,9 @@ def choose(names: Sequence[str], option: str, choice: Choice, source: str) -> li
     return chosen
 
 
-def ambiguous(source: str, option: str, kind: str, names: Sequence[str]) -> ValueError:
-    """The error for a source in which no column or key, or several, could be `option`."""
+def ambiguous(source: str, role: Role, kind: str, names: Sequence[str]) -> ValueError:
+    """The error for a source in which no column or key, or several, could have this role."""
+    option = role.name.lower()
     usual = "action, actions or acts" if option == "action" else "obs, observations or state"
     return ValueError(
         f"Cannot tell which {kind} of {source} holds the {option}. Its {kind}s: {listed(names)}. "

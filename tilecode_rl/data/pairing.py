@@ -1,21 +1,13 @@
 """Pair each action with the observation that it answered, and with what followed."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
 
-from tilecode_rl.data.episodes import Array, Mask, Order, starts_of
-from tilecode_rl.data.names import listed
-from tilecode_rl.data.outcomes import (
-    Outcome,
-    Outcomes,
-    by_pair,
-    find_endings,
-    next_observations,
-    read_rewards,
-)
+from tilecode_rl.data.episodes import Array, Mask
+from tilecode_rl.data.log import Log, Note, finite_rows
+from tilecode_rl.data.names import ENDINGS, Role, listed
 
 _FROM_THE_EPISODES: Any = None
 
@@ -28,14 +20,14 @@ class Demonstrations:
         observations: Floats, (n, d).
         actions: (n,), or (n, k) for several values a step. Integers if all are whole.
         episode_starts: Booleans, (n,), true at each episode's first pair. None where unknown.
-        observation_names, action_names: The columns or keys that were read.
+        observation_names, action_names: The column or key behind each of the d or k numbers,
+            such as `PV` or `obs[0]`.
         notes: What was left out or assumed on the way.
         rewards: Each action's reward, (n,), or None if the source has none. NaN where missing.
         next_observations: What each action led to, (n, d). A row of NaN where the source does
             not say, as after the last action of an episode with no final observation.
         terminated: Booleans, (n,), true where the action ended its episode in a terminal state.
         truncated: Booleans, (n,), true where a time limit or the recording's end cut it short.
-        observation_labels, action_labels: The column or key behind each of the d or k numbers.
     """
 
     observations: Array
@@ -49,8 +41,6 @@ class Demonstrations:
     next_observations: Array = _FROM_THE_EPISODES
     terminated: Mask = _FROM_THE_EPISODES
     truncated: Mask = _FROM_THE_EPISODES
-    observation_labels: tuple[str, ...] = ()
-    action_labels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         """Left out, each pair leads to the one after it, and every episode was cut."""
@@ -65,6 +55,10 @@ class Demonstrations:
             following = np.roll(self.observations, -1, axis=0) * 1.0
             following[-1:] = following[np.logical_or(self.terminated, self.truncated)] = np.nan
             object.__setattr__(self, "next_observations", following)
+
+    @property
+    def observation_labels(self) -> tuple[str, ...]:
+        return self.observation_names
 
     @property
     def n_episodes(self) -> int | None:
@@ -84,158 +78,132 @@ class Demonstrations:
         )
 
 
-@dataclass
-class Track:
-    """The observations or the actions of a source, row by row, before they are paired."""
-
-    values: Array  # (rows, width); NaN where a value is missing
-    names: Sequence[str]
-    locate: Callable[[int], str]  # a row's place, as the user would look for it
-    starts: Mask | None = None
-    notes: list[str] = field(default_factory=list)
-    gap: str | None = None  # the place of the first blank row that was skipped
-    labels: Sequence[str] = ()  # the name behind each column of `values`
-    outcomes: Outcomes = field(default_factory=dict)  # with the same rows as `values`
-    order: Order | None = None
-
-
-def pair(seen: Track, done: Track, state_after_action: bool) -> Demonstrations:
-    """Pair observations (`seen`) with actions (`done`), episode by episode."""
-    if not seen.values.size or not done.values.size:
+def pair(log: Log, state_after_action: bool) -> tuple[Demonstrations, list[Note]]:
+    """The log's pairs, in the order of the source's rows, and what was assumed on the way."""
+    notes, actions, outcomes = list(log.notes), log.actions, dict(log.outcomes)
+    acted, readable = ~log.final, log.readable
+    flagged = np.any([log.final, *(outcomes[role] for role in ENDINGS if role in outcomes)], axis=0)
+    # After a flag, the next row begins another episode, unless it is a final observation.
+    leads = _from_next_row(log.continues) & (~flagged | _from_next_row(log.final))
+    if state_after_action:
+        notes += _check_shift(log)
+        outcomes.pop(Role.NEXT, None)
+        actions = _from_next_row(actions)
+        outcomes = {role: _from_next_row(values) for role, values in outcomes.items()}
+        acted, readable = leads, finite_rows(log.observations) & _from_next_row(readable)
+    elif log.final.any():
+        notes += _move_final_outcomes(outcomes, log.final)
+    use = np.flatnonzero(acted & readable)
+    if not len(use):
         raise ValueError("The demonstrations are empty: there is no observation with an action.")
-    notes = list(dict.fromkeys(seen.notes + done.notes))
-    marked = seen.starts is not None or done.starts is not None
-    n_seen = _episode_lengths(seen, done)
-    use_seen, use_done = np.ones(len(seen.values), bool), np.ones(len(done.values), bool)
-    last = n_seen.cumsum() - 1
-    successors, in_order = _successors(seen, last, state_after_action)
-    if not in_order and successors.max() < 0 and Outcome.NEXT not in seen.outcomes:
-        notes.append(
-            "The rows are not steps in order, so what each action led to is unknown. "
-            "To learn from rewards, sort them by episode and step."
-        )
-    if len(seen.values) > len(done.values):
-        if state_after_action:
-            raise ValueError(
-                "Each episode has one more observation than actions, so it begins with the state "
-                "before its first action. Leave out state_after_action (--state-after-action)."
-            )
-        use_seen[last] = False
-        each = "Each episode's" if marked else "Read as one episode, whose"
-        notes.append(f"{each} final observation has no action, and is only a next observation.")
-    elif state_after_action:
-        use_seen = successors >= 0
-        use_done = np.roll(use_seen, 1)
-        notes.append("Each state was paired with the next row's action.")
-        if not marked:
-            notes.append("Episodes are not marked, so one pair is wrong at each border of two.")
-    elif len(last) > 1 and np.isnan(done.values[last]).all():
-        use_seen[last] = use_done[last] = False
-        notes.append(
-            "Each episode's final observation has no action, and is only a next observation."
-        )
-    if not use_seen.any():
-        raise ValueError("The demonstrations are empty: no episode is long enough to hold a pair.")
-    observations = _complete(seen, use_seen, "observation")
-    actions = _tidy_actions(_complete(done, use_done, "action"))
-    starts = starts_of(np.add.reduceat(use_seen, last + 1 - n_seen, dtype=np.int64))
 
-    outcomes = {}
-    for outcome, values in (seen.outcomes | done.outcomes).items():
-        if state_after_action:
-            outcomes[outcome] = values[use_done]
-        else:
-            use = use_done if len(values) == len(use_done) else use_seen
-            outcomes[outcome] = by_pair(outcome, values, use)
-    ends = np.roll(starts, -1) & in_order
-    terminated, truncated, inferred = find_endings(outcomes, ends, in_order)
-    successors = successors[use_seen]
-    # After a flag, the next row begins another episode, unless it is a row with no pair.
-    if not state_after_action:
-        successors[(terminated | truncated) & use_seen[successors]] = -1
-    recorded = None if state_after_action else outcomes.get(Outcome.NEXT)
-    return Demonstrations(
-        observations,
-        actions,
-        starts if marked else None,
-        tuple(seen.names),
-        tuple(done.names),
-        (*notes, *inferred, *_missing_rewards(outcomes, done, use_done)),
-        rewards=read_rewards(outcomes),
-        next_observations=next_observations(seen.values, successors, recorded),
-        terminated=terminated,
-        truncated=truncated,
-        observation_labels=tuple(seen.labels),
-        action_labels=tuple(done.labels),
+    following = log.observations.take(use + 1, axis=0, mode="clip")
+    following[~leads[use]] = np.nan
+    outcomes = {role: values[use] for role, values in outcomes.items()}
+    if (recorded := outcomes.pop(Role.NEXT, None)) is not None:
+        np.copyto(following, recorded, where=finite_rows(recorded)[:, None])
+    following[~finite_rows(following)] = np.nan
+    rewards = outcomes.pop(Role.REWARD, None)
+    if rewards is not None and (missing := ~np.isfinite(rewards)).any():
+        rewards[missing] = np.nan
+        place = log.locate(use[missing.argmax()] + state_after_action)
+        text = f"{missing.sum():,} reward(s) are missing or not numbers, the first in {place}."
+        notes.append(Note(f"{text} Their steps are only imitated."))
+
+    episodes = np.zeros(len(use)) if log.starts is None else log.starts.cumsum()[use]
+    starts = np.diff(episodes, prepend=-1) != 0
+    ends = np.roll(starts, -1) & log.ordered
+    steps = acted.cumsum()[use] if log.ordered else None
+    terminated, truncated, assumed = _endings(outcomes, ends, steps, finite_rows(following))
+    notes += assumed if rewards is not None else []
+
+    back: Any = np.argsort(log.rows[use]) if (np.diff(log.rows) < 0).any() else slice(None)
+    demos = Demonstrations(
+        log.observations[use[back]],
+        _tidy_actions(actions[use[back]]),
+        None if log.starts is None else starts[back],
+        log.observation_names,
+        log.action_names,
+        tuple(note.text for note in notes),
+        rewards=None if rewards is None else rewards[back],
+        next_observations=following[back],
+        terminated=terminated[back],
+        truncated=truncated[back],
     )
+    return demos, notes
 
 
-def _successors(seen: Track, last: Array, state_after_action: bool) -> tuple[Array, bool]:
-    """The row of each row's next step, or -1; and whether the rows are steps in order."""
-    successors, astray = seen.order or Order(np.arange(1, len(seen.values) + 1))
-    if astray is None:
-        successors[last] = -1
-    elif state_after_action:
+def _check_shift(log: Log) -> list[Note]:
+    """Refuse `state_after_action` where it cannot hold, and else say what it did."""
+    if log.final.any():
         raise ValueError(
-            f"The rows are not steps in order, from {seen.locate(astray)}, so a state cannot be "
-            "paired with the next row's action. Sort the rows by episode and step."
+            "Each episode has one more observation than actions, so it begins with the state "
+            "before its first action. Leave out state_after_action (--state-after-action)."
         )
-    return successors, astray is None
+    if not log.ordered:
+        raise ValueError(
+            "The rows are not steps in order, so a state cannot be paired with the next row's "
+            "action. Sort the rows by episode and step."
+        )
+    text = "Each state was paired with the next row's action."
+    if log.starts is None:
+        text += " Episodes are not marked, so one pair is wrong at each border of two."
+    return [Note(text, warns=False)]
 
 
-def _missing_rewards(outcomes: Outcomes, done: Track, use: Mask) -> list[str]:
-    missing = np.flatnonzero(~np.isfinite(outcomes.get(Outcome.REWARD, [])))
-    if not len(missing):
+def _move_final_outcomes(outcomes: dict[Role, Array], final: Mask) -> list[Note]:
+    """The row of a final observation may hold the last action's flags and reward."""
+    for role in ENDINGS:
+        if role in outcomes:
+            outcomes[role] = outcomes[role] | _from_next_row(outcomes[role] & final)
+    rewards = outcomes.get(Role.REWARD)
+    if rewards is None or np.isnan(rewards[final]).all():
         return []
-    place = done.locate(int(np.flatnonzero(use)[missing[0]]))
-    return [f"{len(missing):,} reward(s) are missing or not numbers, the first in {place}."]
+    paid, firsts = np.nan_to_num(rewards) != 0, rewards[np.roll(final, 1)]
+    if np.isnan(firsts).all() or (paid[final].any() and not np.nan_to_num(firsts).any()):
+        outcomes[Role.REWARD] = _from_next_row(rewards)
+        text = "Rewards begin in each episode's second row, so each went to the action above it."
+        return [Note(text, warns=not np.isnan(firsts).all())]
+    if not paid[final].any():
+        return []
+    outcomes[Role.REWARD] = rewards + _from_next_row(np.where(final & paid, rewards, 0.0))
+    return [Note("A reward beside a final observation was added to that of the last action.")]
 
 
-def _episode_lengths(seen: Track, done: Track) -> Array:
-    """Count each episode's observations: as many as its actions in all, or one more in all."""
-    n_seen, n_done = (
-        None
-        if track.starts is None
-        else np.diff([*np.flatnonzero(track.starts), len(track.starts)])
-        for track in (seen, done)
-    )
-    extra = int(len(seen.values) > len(done.values))
-    if n_done is None and n_seen is not None:
-        n_done = n_seen - extra
-    elif n_done is None:
-        n_done = np.array([len(done.values)])
-        extra *= not done.gap  # A blank row there may be a lost action.
-    if n_seen is None:
-        n_seen = n_done + extra
-    problem = f"{len(seen.values):,} observations and {len(done.values):,} actions"
-    if len(n_seen) != len(n_done):
-        problem = f"{len(n_seen):,} episodes of observations and {len(n_done):,} of actions"
-    elif (wrong := np.flatnonzero(n_seen - n_done != extra)).size:
-        at = wrong[0]
-        problem = f"episode {at} has {n_seen[at]:,} observations and {n_done[at]:,} actions"
-    elif (n_seen.sum(), n_done.sum()) == (len(seen.values), len(done.values)):
-        return n_seen
-    if gap := (done if len(seen.values) > len(done.values) else seen).gap:
-        problem += f", and a value may be missing in {gap}"
-    raise ValueError(
-        f"The lengths do not pair: {problem}. Every episode needs one observation for each "
-        "action, or every episode one more. With one more, the source must mark its episodes."
-    )
+def _endings(
+    flags: dict[Role, Mask], ends: Mask, steps: Array | None, led_somewhere: Mask
+) -> tuple[Mask, Mask, list[Note]]:
+    """Which pairs terminated an episode, and which were cut. Only a flag makes a termination.
 
-
-def _complete(track: Track, use: Mask, what: str) -> Array:
-    """The rows in use, all of which must be finite."""
-    faulty = use & ~np.isfinite(track.values).all(axis=1)
-    if faulty.any():
-        row = int(faulty.argmax())
-        column = int(np.isfinite(track.values[row]).argmin())
-        fault = "a missing value (NaN)" if np.isnan(track.values[row, column]) else "an infinity"
-        names = [track.names[column]] if len(track.names) == track.values.shape[1] else track.names
-        raise ValueError(
-            f"The {what} has {fault} in {track.locate(row)}, under {listed(names)}. "
-            "Fill in the value or delete the row."
+    `ends` marks the last pairs of episodes, and `steps` counts the actions up to each pair.
+    """
+    never, notes = np.zeros(len(ends), bool), []
+    over, cut = np.any([ends, *flags.values()], axis=0), flags.get(Role.TRUNCATED, never)
+    terminated = flags.get(Role.TERMINATED, flags.get(Role.DONE, never) & ~cut)
+    if list(flags) == [Role.DONE] and terminated.any():
+        if steps is not None:
+            # A time limit shows as a greatest length that episodes share. But to cut an episode
+            # that has no final observation would lose its last reward.
+            lengths = np.diff(steps[over], prepend=0)
+            longest = np.flatnonzero(over)[lengths == lengths.max()]
+            if len(longest) > 1 and lengths.max() > 1:
+                terminated[longest] &= ~led_somewhere[longest]
+        text = (
+            f"The done flag does not tell termination from a time limit: {terminated.sum():,} of "
+            f"{over.sum():,} episodes count as terminated. Name it with terminated= or truncated= "
+            "(--terminated, --truncated) to settle that."
         )
-    return track.values if use.all() else track.values[use]
+        notes.append(Note(text))
+    elif not flags and over.sum() > 1:
+        text = f"No flag says how the {over.sum():,} episodes ended, so all count as cut short"
+        if lost := (over & ~led_somewhere).sum():
+            text += f", and {lost:,} last rewards have no next observation to be learned with"
+        notes.append(Note(f"{text}. Flag any that ended for good in a column named terminated."))
+    return terminated, over & ~terminated | cut, notes
+
+
+def _from_next_row(values: Array) -> Array:
+    return np.roll(values, -1, axis=0)
 
 
 def _tidy_actions(values: Array) -> Array:

@@ -1,6 +1,7 @@
 """Write a policy's episodes to a file that `load_demonstrations` reads back exactly."""
 
-from array import array
+import itertools
+import math
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +10,11 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Floats
+from tilecode_rl.data.episodes import starts_of
 from tilecode_rl.data.limits import check_numbers
-from tilecode_rl.envs.play import rollout
+from tilecode_rl.data.log import column_names
+from tilecode_rl.envs.episodes import TERMINATED
+from tilecode_rl.envs.play import Step, play
 from tilecode_rl.envs.registry import make_env
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -32,7 +36,8 @@ def record(
 
     A .csv or .tsv file has the columns `episode, step, obs_0, ..., action, reward, terminated,
     truncated, next_obs_0, ...`. An .npz has the layout of Stable-Baselines, and the last three.
-    A saved model at `path` is replaced only with `overwrite`.
+    A Dict's parts go by their keys, as `obs.goal[0]`; an .npz lists those in `obs_names` and
+    `actions_names`. A saved model at `path` is replaced only with `overwrite`.
     """
     suffix = Path(path).suffix.lower()
     if suffix not in (*_SEPARATORS, ".npz"):
@@ -53,36 +58,38 @@ def record(
     return arrays["episode_returns"]
 
 
-class _Latest(gym.Wrapper[Any, Any, Any, Any]):
-    """Keeps what `step` last returned: a rollout does not show an episode's final observation."""
-
-    def step(self, action: Any) -> Any:
-        self.result = self.env.step(action)
-        return self.result
-
-
 def _play(policy: Any, env: gym.Env[Any, Any], **options: Any) -> dict[str, Any]:
-    seen, done, latest = FlatSpace(env.observation_space), FlatSpace(env.action_space), _Latest(env)
-    observations, actions, following, outcomes = (array("d") for _ in range(4))
-    for step in rollout(policy, latest, **options):
-        observations.frombytes(seen.flatten(step.observation).tobytes())
-        actions.frombytes(done.flatten(step.action).tobytes())
-        following.frombytes(seen.flatten(latest.result[0]).tobytes())
-        outcomes.extend((step.episode, step.reward, bool(step.terminated), bool(step.truncated)))
-        check_numbers("The recording", len(observations) + len(actions) + len(outcomes))
-    episodes, rewards, terminated, truncated = np.reshape(outcomes, (-1, 4)).T
-    whole = len(done.discrete) == done.width
-    shape = (-1,) if isinstance(env.action_space, gym.spaces.Discrete) else (-1, done.width)
-    return {
-        "obs": np.reshape(observations, (-1, seen.width)),
-        "actions": np.reshape(actions, shape).astype(np.int64 if whole else np.float64),
+    seen, done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
+    n_steps = itertools.count(1)
+
+    def check_size(step: Step) -> None:
+        check_numbers("The recording", next(n_steps) * (2 * seen.width + done.width))
+
+    played = play(policy, env, cut_endless=False, keep_steps=True, on_step=check_size, **options)
+    assert played.steps is not None
+    observations, actions, rewards, following = played.steps
+    starts = starts_of(played.lengths)
+    ends = np.roll(starts, -1)
+    terminated = ends & np.repeat(played.endings == TERMINATED, played.lengths)
+    if len(done.discrete) == done.width:
+        actions = actions.astype(np.int64)
+    arrays = {
+        "obs": observations,
+        "actions": actions[:, 0] if isinstance(env.action_space, gym.spaces.Discrete) else actions,
         "rewards": rewards,
-        "episode_starts": np.diff(episodes, prepend=-1) != 0,
-        "episode_returns": np.bincount(episodes.astype(np.int64), rewards),
-        "terminated": terminated == 1,
-        "truncated": truncated == 1,
-        "next_obs": np.reshape(following, (-1, seen.width)),
+        "episode_starts": starts,
+        "episode_returns": played.returns,
+        "terminated": terminated,
+        "truncated": ends & ~terminated,
+        "next_obs": following,
     }
+    for key, stem, flat in (("obs", "obs", seen), ("actions", "action", done)):
+        if isinstance(flat.space, gym.spaces.Dict):
+            arrays[f"{key}_names"] = column_names(
+                (".".join([stem, *map(str, path)]), math.prod(leaf.shape))
+                for path, leaf in flat.leaves
+            )
+    return arrays
 
 
 def _as_table(arrays: dict[str, Any]) -> Any:
@@ -90,13 +97,17 @@ def _as_table(arrays: dict[str, Any]) -> Any:
 
     starts = arrays["episode_starts"]
     episodes = starts.cumsum() - 1
-    actions = arrays["actions"].reshape(len(starts), -1).T
+    seen, done = arrays["obs"].T, arrays["actions"].reshape(len(starts), -1).T
+    names = arrays.get("obs_names", [f"obs_{i}" for i in range(len(seen))])
+    numbered = [f"action_{i}" for i in range(len(done))] if len(done) > 1 else ["action"]
     return pd.DataFrame(
         {"episode": episodes, "step": np.arange(len(starts)) - np.flatnonzero(starts)[episodes]}
-        | {f"obs_{i}": column for i, column in enumerate(arrays["obs"].T)}
-        | {f"action_{i}" if len(actions) > 1 else "action": a for i, a in enumerate(actions)}
+        | dict(zip(names, seen, strict=True))
+        | dict(zip(arrays.get("actions_names", numbered), done, strict=True))
         | {"reward": arrays["rewards"]}
         | {flag: arrays[flag] for flag in ("terminated", "truncated")}
-        | {f"next_obs_{i}": column for i, column in enumerate(arrays["next_obs"].T)},
+        | {
+            f"next_{name}": column for name, column in zip(names, arrays["next_obs"].T, strict=True)
+        },
         copy=False,
     )

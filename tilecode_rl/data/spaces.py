@@ -66,13 +66,13 @@ def fit_to_spaces(
     seen, done = _rows(demos.observations), _rows(demos.actions)
     _check_lengths(demos, ("observations", "actions"))
     _check_finite(seen, done)
-    names, labels = demos.observation_names, demos.observation_labels
+    names, action_names = demos.observation_names, demos.action_names
     fitted = replace(
         demos,
-        observations=_flat("observation", seen, names, labels, observation_space),
-        actions=_flat("action", done, demos.action_names, demos.action_labels, action_space),
-        observation_labels=(),
-        action_labels=(),
+        observations=_flat("observation", seen, names, observation_space),
+        actions=_flat("action", done, action_names, action_space),
+        observation_names=_flat_names("observation", names, observation_space),
+        action_names=_flat_names("action", action_names, action_space),
     )
     _check_actions(fitted.actions, action_space)
     _warn_if_misplaced(fitted, observation_space)
@@ -85,9 +85,10 @@ def fit_to_spaces(
         rewarded = np.isfinite(rewards)
         known, terminated = known & rewarded, terminated & rewarded
         rewards = np.where(rewarded, rewards, 0.0)
+        _check_rewards_count(rewards, known | terminated, rewarded & demos.truncated)
     flat = np.full(fitted.observations.shape, np.nan)
     if known.any():
-        flat[known] = _flat("observation", following[known], names, labels, observation_space)
+        flat[known] = _flat("observation", following[known], names, observation_space)
     return replace(fitted, rewards=rewards, next_observations=flat, terminated=terminated)
 
 
@@ -104,8 +105,8 @@ def within(space: Any, rows: Array) -> Mask:
     return np.asarray(inside.all(axis=1) & (rows[:, flat.discrete] % 1 == 0).all(axis=1))
 
 
-def in_order(what: str, rows: Array, labels: Sequence[str], space: Any) -> Array:
-    """Put flat or one-hot columns in the order of a Dict's keys, if their labels name those."""
+def in_order(what: str, rows: Array, names: Sequence[str], space: Any) -> Array:
+    """Put flat or one-hot columns in the order of a Dict's keys, if their names name those."""
     flat = FlatSpace(space)
     keys = [
         words_of(" ".join(key for key in path if isinstance(key, str)))
@@ -114,15 +115,15 @@ def in_order(what: str, rows: Array, labels: Sequence[str], space: Any) -> Array
             math.prod(leaf.shape) if rows.shape[1] == flat.width else spaces.flatdim(leaf)
         )
     ]
-    if len(labels) != len(keys) or len(distinct := set(keys)) < 2:
+    if len(names) != len(keys) or len(distinct := set(keys)) < 2:
         return rows
-    named = {label: _key_in(label, distinct) for label in set(labels)}
-    found = [named[label] for label in labels]
+    named = {name: _key_in(name, distinct) for name in set(names)}
+    found = [named[name] for name in names]
     if all(key in (None, wanted) for key, wanted in zip(found, keys, strict=True)):
         return rows
     if Counter(found) != Counter(keys):
         raise ValueError(
-            f"The {what}'s columns, {listed(list(dict.fromkeys(labels)))}, are not in the order "
+            f"The {what}'s columns, {listed(list(dict.fromkeys(names)))}, are not in the order "
             f"of the environment's {space}, and do not all bear its keys' names and widths. "
             f"Rename them, or put them in order with {what}= (--{what})."
         )
@@ -130,13 +131,13 @@ def in_order(what: str, rows: Array, labels: Sequence[str], space: Any) -> Array
     return rows[:, np.argsort(np.array(found), kind="stable")[places]]
 
 
-def _flat(what: str, rows: Array, names: Sequence[str], labels: Sequence[str], space: Any) -> Array:
+def _flat(what: str, rows: Array, names: Sequence[str], space: Any) -> Array:
     flat = FlatSpace(space)
     if rows.shape[1] == flat.width:
-        return in_order(what, rows, labels, space)
+        return in_order(what, rows, names, space)
     widths = [spaces.flatdim(leaf) for _, leaf in flat.leaves]
     if rows.shape[1] == sum(widths):
-        parts = np.hsplit(in_order(what, rows, labels, space), np.cumsum(widths)[:-1])
+        parts = np.hsplit(in_order(what, rows, names, space), np.cumsum(widths)[:-1])
         decoded = [_decode(leaf, part) for (_, leaf), part in zip(flat.leaves, parts, strict=True)]
         if all(part is not None for part in decoded):
             return np.hstack(decoded)
@@ -148,9 +149,16 @@ def _flat(what: str, rows: Array, names: Sequence[str], labels: Sequence[str], s
     )
 
 
-def _key_in(label: str, keys: set[str]) -> str | None:
-    """The key that ends last in a label, and of those the longest: desired_goal before goal."""
-    text = f" {words_of(label)} "
+def _flat_names(what: str, names: Sequence[str], space: Any) -> tuple[str, ...]:
+    """The names in the order of `_flat`'s columns, or none if one-hot columns were decoded."""
+    if len(names) != FlatSpace(space).width:
+        return ()
+    return tuple(names[p] for p in in_order(what, np.arange(len(names))[None], names, space)[0])
+
+
+def _key_in(name: str, keys: set[str]) -> str | None:
+    """The key that ends last in a name, and of those the longest: desired_goal before goal."""
+    text = f" {words_of(name)} "
     found = [
         (text.rfind(f" {key} ") + len(key), len(key), key) for key in keys if f" {key} " in text
     ]
@@ -201,6 +209,17 @@ def _check_finite(observations: Array, actions: Array) -> None:
     for name, rows in (("Observations", observations), ("Actions", actions)):
         if not -_LARGEST < float(rows.min()) <= float(rows.max()) < _LARGEST:
             raise ValueError(f"{name} must lie within ±{_LARGEST:g}. Correct or scale them.")
+
+
+def _check_rewards_count(rewards: Array, usable: Mask, cut: Mask) -> None:
+    """Refuse a log whose only telling rewards belong to steps that cannot be learned from."""
+    lost = rewards[cut & ~usable]
+    if usable.any() and not np.ptp(rewards[usable]) and (lost != rewards[usable][0]).sum() > 1:
+        raise ValueError(
+            "The log's rewards differ only at the ends of its episodes, and it does not say what "
+            "followed those. If they ended for good, flag them in a column named terminated "
+            "(terminated=, --terminated). If they were cut, log their final observations."
+        )
 
 
 def _check_actions(actions: Array, space: Any) -> None:

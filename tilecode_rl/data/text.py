@@ -4,20 +4,20 @@ import contextlib
 import csv
 import io
 import itertools
-import re
 import statistics
 import warnings
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator
+from typing import IO, NamedTuple
 
 import pandas as pd
 
-from tilecode_rl.data.cells import DECIMAL_COMMA, parse_cell
-from tilecode_rl.data.columns import Table
-from tilecode_rl.data.formats import open_text
+from tilecode_rl.data.cells import DECIMAL_COMMA, GROUPED, parse_cell
+from tilecode_rl.data.frames import Table
 from tilecode_rl.data.limits import check_columns
-from tilecode_rl.data.names import Role, listed, roles_of, words_of
+from tilecode_rl.data.names import Role, hints_of, listed, roles_of, words_of
+from tilecode_rl.data.times import STAMP
+
+Opener = Callable[[], contextlib.AbstractContextManager[IO[str]]]
 
 # A comma may be a decimal sign, and a space may stand inside a vector, so they come last.
 _SEPARATORS = "\t;|, "
@@ -33,14 +33,15 @@ class _Row(NamedTuple):
     cells: list[str]  # less any empty ones at the end
     n_numbers: int
     lines: range
+    span: int  # the count of cells, with those empty ones
 
 
-def read_text(path: Path, decimal_commas: bool = False) -> Table:
+def read_text(path: str, open_text: Opener, decimal_commas: bool = False) -> Table:
     """Open a text table. Its rows are read in chunks, and labelled by their lines.
 
     `decimal_commas` settles whether a line such as `1,0` is one number or two.
     """
-    with open_text(path) as file:
+    with open_text() as file:
         head = file.read(_SAMPLE_CHARACTERS)
     if "\0" in head:
         raise ValueError(
@@ -58,31 +59,20 @@ def read_text(path: Path, decimal_commas: bool = False) -> Table:
         raise ValueError(f"{path} is empty: it has no rows of numbers.")
     header, first = _find_header(rows, data)
     width = len(header) if header else statistics.mode(len(row.cells) for row in data)
-    check_columns(str(path), width)
+    check_columns(path, width)
     if header and Role.ACTION in roles_of(header[0].split(",")[1:]) and width == 1:
         raise ValueError(
             f"The commas inside the vectors of {path} cannot be told from those between its "
             "columns. Put quotes around each vector, or set its numbers apart with spaces."
         )
-    commas = _has_decimal_commas(data)
-    decimal = "," if commas and separator != "," else "."
+    decimal = _find_decimal([row for row in data if row.lines.start >= first])
 
-    def locate(line: object, row: int | None = None) -> str:
-        return f"line {line} of {path}" + ("" if row is None else f" (data row {row + 1})")
+    def locate(line: object) -> str:
+        return f"line {line} of {path}"
 
-    chunks = _chunks(path, separator, decimal, first, header, width)
-    grouped = _grouped_digits([row for row in data if row.lines.start >= first], separator)
-    doubts = {
-        position: (
-            f"In {locate(line)}, column {header[position] if header else position!r}, {cell!r} "
-            "seems to have a thousands separator, since other cells have another decimal sign. "
-            "Save the numbers with no such separator, and with one decimal sign."
-        )
-        for position, (line, cell) in grouped.items()
-        if position < width
-    }
-    form: dict[str, Any] = {"counted": not header, "decimal_commas": decimal == ","}
-    return Table(str(path), header, chunks, locate, doubts=doubts, **form)
+    chunks = _chunks(path, open_text, separator, decimal, first, header, width)
+    top = next(chunks, pd.DataFrame())
+    return Table(path, header, top, locate, chunks, by_line=True, decimal=decimal)
 
 
 def _sample(head: str, separator: str) -> list[_Row]:
@@ -98,7 +88,7 @@ def _sample(head: str, separator: str) -> list[_Row]:
             if cells:
                 remark = cells[0].partition(" ")[0] == "#"
                 n_numbers = 0 if remark else sum(bool(parse_cell(cell)) for cell in cells)
-                rows.append(_Row(cells, n_numbers, range(start, reader.line_num)))
+                rows.append(_Row(cells, n_numbers, range(start, reader.line_num), len(record)))
             start = reader.line_num
             if len(rows) == _SAMPLE_ROWS:
                 break
@@ -111,20 +101,16 @@ def _has_decimal_commas(rows: list[_Row]) -> bool:
     return any(DECIMAL_COMMA.fullmatch(cell) for row in rows for cell in row.cells)
 
 
-def _grouped_digits(rows: list[_Row], separator: str) -> dict[int, tuple[int, str]]:
-    """Columns such as 1,250 beside others such as 0.5: for each, its first such line and cell."""
-    found = {}
-    columns = list(itertools.zip_longest(*(row.cells for row in rows), fillvalue=""))
-    for sign, decimal in [(",", r"\.")] + [(r"[.\s]", ",")] * (separator != ","):
-        grouped = re.compile(rf"[-+−]?[1-9]\d{{0,2}}(?:{sign}\d{{3}})+(?:{decimal}\d+)?")
-        fraction, signed = re.compile(rf"[-+−]?\d*{decimal}\d+"), re.compile(sign)
-        if not any(fraction.fullmatch(cell) for row in rows for cell in row.cells):
-            continue
-        for position, cells in enumerate(columns):
-            places = [at for at, cell in enumerate(cells) if signed.search(cell)]
-            if places and all(grouped.fullmatch(cells[at]) for at in places):
-                found[position] = rows[places[0]].lines.start + 1, cells[places[0]]
-    return found
+def _find_decimal(rows: list[_Row]) -> str:
+    """A comma, unless it may group thousands: 1,250 beside 0.5, or in a column with 980."""
+    columns = itertools.zip_longest(*(row.cells for row in rows), fillvalue="")
+    commas = [cells for cells in columns if any(map(DECIMAL_COMMA.fullmatch, cells))]
+    cells = [cell for column in commas for cell in column]
+    if any("," in cell and not GROUPED["."].fullmatch(cell) for cell in cells):
+        return ","
+    points = any("." in cell and parse_cell(cell) for row in rows for cell in row.cells)
+    hundreds = any(len(cell.lstrip("-")) == 3 and cell.lstrip("-").isdecimal() for cell in cells)
+    return "," if commas and not (points or hundreds) else "."
 
 
 def _find_separator(samples: dict[str, list[_Row]]) -> str:
@@ -145,6 +131,7 @@ def _find_separator(samples: dict[str, list[_Row]]) -> str:
 def _find_header(rows: list[_Row], data: list[_Row]) -> tuple[list[str] | None, int]:
     """Return the names, if any, and how many lines stand above the first row of data."""
     width = statistics.mode(len(row.cells) for row in data)
+    widths = range(width, statistics.mode(row.span for row in data) + 1)
     usual = statistics.median(row.n_numbers for row in data)
     above = list(itertools.takewhile(lambda row: 2 * row.n_numbers <= usual, rows))
     for row, following in itertools.pairwise(rows[max(len(above) - 1, 0) : len(above) + 2]):
@@ -155,16 +142,19 @@ def _find_header(rows: list[_Row], data: list[_Row]) -> tuple[list[str] | None, 
         cells = row.cells[1:] if row.cells[0] == "#" and len(row.cells) > width else row.cells
         return [cell.removeprefix("#").strip() for cell in cells]  # as np.savetxt writes it
 
-    def merit(row: _Row) -> tuple[bool, bool, int, int]:
-        fits = len(names(row)) == width
-        return fits, Role.ACTION in roles_of(row.cells), sum(map(bool, row.cells)), row.lines.stop
+    def merit(row: _Row) -> tuple[bool, int, int]:
+        """Of equals, the first wins: a row of units stands below the names."""
+        hints = hints_of(names(row))
+        n_known = sum(hint.sure for hint in hints) + (Role.ACTION in roles_of(row.cells))
+        return len(hints) in widths, n_known, len(set(filter(None, row.cells)))
 
     def starts_data(row: _Row) -> bool:
-        return bool(row.n_numbers and parse_cell(next(filter(None, row.cells))))
+        lead = next(filter(None, row.cells))
+        return bool(STAMP.fullmatch(lead) or (row.n_numbers and parse_cell(lead)))
 
     def could_name(row: _Row) -> bool:
         filled = sum(map(bool, names(row)))
-        titled = len(names(row)) != width and Role.ACTION not in roles_of(row.cells)
+        titled = len(names(row)) not in widths and Role.ACTION not in roles_of(row.cells)
         worded = 2 * filled >= min(width, 3) and filled > row.n_numbers
         return worded and not (starts_data(row) or titled)
 
@@ -189,19 +179,27 @@ def _is_numbered_header(cells: list[str], below: list[str]) -> bool:
 
 
 def _chunks(
-    path: Path, separator: str, decimal: str, first: int, header: list[str] | None, width: int
+    path: str,
+    open_text: Opener,
+    separator: str,
+    decimal: str,
+    first: int,
+    header: list[str] | None,
+    width: int,
 ) -> Iterator[pd.DataFrame]:
-    with open_text(path) as file, _regular(path, first):
+    with open_text() as file, _regular(path, first):
         for _ in range(first):
             file.readline()
         reader = pd.read_csv(
             file,
             sep=r"\s+" if separator == " " else separator,
-            decimal=decimal,
+            decimal="." if separator == "," else decimal,
             names=range(width + 1),  # The spare column catches rows that are too long.
             index_col=False,
             skipinitialspace=True,
             skip_blank_lines=False,  # so that labels count lines
+            keep_default_na=False,  # so that a row of n/a is not blank
+            na_values=[""],
             low_memory=False,
             **_EXACT_FLOATS,
             chunksize=_CELLS_A_CHUNK // width,
@@ -213,10 +211,12 @@ def _chunks(
                     f"Line {long.index[0]} of {path} has more cells than the table's {width} "
                     "columns. Put quotes around any cell that holds the separator."
                 )
-            yield _without_headers(chunk, header, path) if header else chunk
+            chunk = chunk.dropna(how="all")
+            if len(chunk := _without_headers(chunk, header, path) if header else chunk):
+                yield chunk
 
 
-def _without_headers(chunk: pd.DataFrame, header: list[str], path: Path) -> pd.DataFrame:
+def _without_headers(chunk: pd.DataFrame, header: list[str], path: str) -> pd.DataFrame:
     """Appending one file to another repeats the header, which must then be the same."""
     if header[-1].isdecimal():
         return chunk
@@ -238,7 +238,7 @@ def _next_chunk(reader: Iterator[pd.DataFrame]) -> pd.DataFrame | None:
 
 
 @contextlib.contextmanager
-def _regular(path: Path, first: int) -> Iterator[None]:
+def _regular(path: str, first: int) -> Iterator[None]:
     try:
         yield
     except (pd.errors.ParserError, OverflowError) as error:

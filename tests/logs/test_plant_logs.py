@@ -1,0 +1,89 @@
+"""A historian's export: time stamps, a set point, a measurement, an output and a reward."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from tilecode_rl.data.loading import read_log
+from tilecode_rl.data.names import Role
+
+KEPT = np.delete(np.arange(40), 25)  # One row is lost.
+TIMES = pd.Timestamp("2024-03-04 23:57") + pd.to_timedelta(10 * KEPT, "s")
+CHOICES = {Role.OBSERVATION: ["sp", "pv"], Role.ACTION: "op"}
+
+
+@pytest.fixture
+def plant():
+    pv, op, cost = np.random.default_rng(0).uniform(20, 80, (3, len(KEPT))).round(2)
+    return pd.DataFrame({"Stamp": TIMES, "SP": 50.5, "PV": pv, "OP": op, "Reward": -cost})
+
+
+def check(source, plant):
+    log = read_log(source, CHOICES)
+    np.testing.assert_array_equal(log.observations, plant[["SP", "PV"]])
+    np.testing.assert_array_equal(log.actions, plant[["OP"]])
+    np.testing.assert_array_equal(log.outcomes[Role.REWARD], plant.Reward)
+    np.testing.assert_allclose(log.seconds - log.seconds[0], 10 * KEPT, atol=1e-6)
+    assert np.flatnonzero(~log.continues).tolist() == [0, 25]
+    assert (log.observation_names, log.action_names) == (("SP", "PV"), ("OP",))
+    assert log.readable.all()
+
+
+def stamped(form):
+    return lambda plant: plant.assign(Stamp=TIMES.strftime(form))
+
+
+FORMS = {
+    "as it is": lambda plant: plant,
+    "day first": stamped("%d/%m/%Y %H:%M:%S"),
+    "month first": stamped("%m/%d/%y %I:%M:%S %p"),
+    "dots": stamped("%d.%m.%Y %H:%M:%S"),
+    "month's name": stamped("%d-%b-%y %H:%M:%S"),
+    "zone": stamped("%Y-%m-%dT%H:%M:%S+02:00"),
+    "time of day": stamped("%H:%M:%S"),
+    "date apart": lambda plant: stamped("%H:%M:%S")(plant).assign(Day=TIMES.strftime("%d/%m/%Y")),
+    "minutes": lambda plant: plant.drop(columns="Stamp").assign(**{"Time (min)": KEPT / 6}),
+    "newest first": lambda plant: plant[::-1],
+    "shuffled": lambda plant: plant.sample(frac=1, random_state=0),
+    "late rows": lambda plant: pd.concat([plant[:5], plant[9:], plant[5:9]]),
+    "brackets": lambda plant: plant.assign(Reward=[f"({-r})" for r in plant.Reward]),
+    "trailing minus": lambda plant: plant.assign(Reward=[f"{-r}-" for r in plant.Reward]),
+    "empty last column": lambda plant: plant.assign(Comment=None),
+    "units": lambda plant: pd.concat([pd.DataFrame([[*"sCC%-"]], columns=plant.columns), plant]),
+}
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
+@pytest.mark.parametrize("form", FORMS)
+def test_a_log_reads_the_same_however_it_is_saved(plant, tmp_path, form, suffix):
+    save = pd.DataFrame.to_csv if suffix == ".csv" else pd.DataFrame.to_excel
+    save(FORMS[form](plant), tmp_path / f"log{suffix}", index=False)
+    check(tmp_path / f"log{suffix}", plant)
+
+
+def test_a_dataframes_index_of_times_is_its_clock(plant):
+    check(plant.set_index("Stamp").rename_axis(None), plant)
+
+
+def test_the_hour_that_autumn_repeats_is_not_mixed_with_its_twin(plant):
+    minutes = np.r_[0:20, 14:33] * 10 + (np.arange(39) >= 20) / 60
+    log = read_log(plant.assign(Stamp=TIMES[0] + pd.to_timedelta(minutes, "min")), CHOICES)
+    np.testing.assert_array_equal(log.actions, plant[["OP"]])
+    assert np.flatnonzero(~log.continues).tolist() == [0, 20]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_every_transition_is_true_whatever_cells_are_unreadable(plant, tmp_path, load, seed):
+    rng, damaged = np.random.default_rng(seed), plant.astype(object)
+    rows = rng.choice(len(plant), 6, replace=False)
+    for row in rows:
+        damaged.iloc[row, rng.integers(4)] = rng.choice(["Bad", "", "[-11059] No Good Data"])
+    damaged.to_csv(tmp_path / "log.csv", index=False)
+    demos, warned = load(tmp_path / "log.csv", action="OP")
+    good = np.setdiff1d(range(len(plant)), rows)
+    np.testing.assert_array_equal(demos.rewards, plant.Reward[good])
+    known = ~np.isnan(demos.next_observations[:, 1])
+    np.testing.assert_array_equal(demos.next_observations[known, 1], plant.PV[good[known] + 1])
+    assert known[:-1][np.diff(KEPT[good]) == 1].all()
+    assert 24 not in good[known]
+    assert "6 of 39 rows could not be read" in warned

@@ -1,0 +1,165 @@
+"""Read named arrays: a dict, an .npz or an HDF5 file. Only the keys in use are fetched."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tilecode_rl.data.arrays import array_table, array_track, array_tracks
+from tilecode_rl.data.cells import read_labels, read_numbers
+from tilecode_rl.data.episodes import Array, starts_of
+from tilecode_rl.data.limits import check_columns
+from tilecode_rl.data.log import Note, Track, finite_rows
+from tilecode_rl.data.names import (
+    ENDINGS,
+    FLAGS,
+    LABELS,
+    SIGNALS,
+    Choices,
+    Role,
+    ambiguous,
+    listed,
+    roles_of,
+)
+from tilecode_rl.data.roles import Positions, find_roles, next_positions, read_flag, usable_clocks
+from tilecode_rl.data.tables import read_table
+from tilecode_rl.data.times import read_clocks
+from tilecode_rl.data.vector_buffers import by_environment
+
+Fetch = Callable[[str], Any]
+
+_LENGTHS = ("episode_lengths", "ep_lens", "traj_lengths", "lengths")
+
+
+def read_keys(source: str, arrays: Mapping[Any, Any], choices: Choices) -> list[Track]:
+    """Read the observations, the actions or both: those that `choices` has."""
+    originals = {str(key): key for key in arrays}
+    keys, wanted = list(originals), [role for role in SIGNALS if role in choices]
+    fetch: Fetch = functools.cache(lambda key: arrays[originals[key]])
+    check_columns(source, len(keys))
+    if len(keys) == 1 and roles_of(keys)[0] not in wanted:
+        return read_table(array_table(fetch(keys[0]), source), choices)
+    positions, notes = find_roles(source, keys, choices, lambda p: _column(fetch(keys[p]))[:1000])
+    for role in wanted:
+        if choices[role] is None and len(positions.get(role, ())) != 1:
+            raise ambiguous(source, role, "key", keys)
+    positions[Role.NEXT] = next_positions(
+        keys, positions.get(Role.OBSERVATION, ()), positions.get(Role.NEXT, ())
+    )
+    groups = {role: [keys[p] for p in found] for role, found in positions.items() if found}
+    if len(wanted) == 2:
+        fetch, assumed = by_environment(source, groups, fetch)
+        notes += assumed
+
+    data, names = zip(*(_side_by_side(groups[role], fetch) for role in wanted), strict=True)
+    titles = [listed(groups[role]) for role in wanted]
+    if len(wanted) == 1:
+        tracks = [array_track(data[0], titles[0], per_episode=3)]
+    else:
+        tracks = array_tracks(data[0], data[1], titles)
+    for track, title, own in zip(tracks, titles, names, strict=True):
+        if f"{title}_names" in keys:  # as `record` writes for a Dict
+            own = list(map(str, np.ravel(fetch(f"{title}_names"))))
+        track.names = own if len(own) == len(track.names) else track.names
+    if tracks[0].starts is None:
+        _split_by_lengths(tracks, keys, fetch)
+    tracks[0].notes = notes + _read_beside(source, tracks, keys, positions, fetch)
+    return tracks
+
+
+def _side_by_side(keys: Sequence[str], fetch: Fetch) -> tuple[Any, list[str]]:
+    """These keys as one array, and where there are several, the name of each column."""
+    if len(keys) == 1:
+        return fetch(keys[0]), []
+    tracks = [array_track(fetch(key), key, None) for key in keys]
+    parts = [track.values for track in tracks]
+    if len({len(part) for part in parts}) > 1:
+        raise ValueError(f"The lengths of {listed(keys)} do not pair: {list(map(len, parts))}.")
+    return np.hstack(parts), [name for track in tracks for name in track.names]
+
+
+def _split_by_lengths(tracks: list[Track], keys: list[str], fetch: Fetch) -> None:
+    """Find episodes from their lengths, or from the `indices` that imitation splits actions at."""
+    total = len(tracks[-1].values)
+    for key in keys:
+        if key.lower() in ("indices", *_LENGTHS):
+            counts = pd.to_numeric(_column(fetch(key)), errors="coerce").to_numpy(np.float64)
+            lengths = counts if key.lower() in _LENGTHS else np.diff([0, *counts, total])
+            if (
+                (lengths > 0).all()
+                and (lengths == lengths.round()).all()
+                and lengths.sum() == total
+            ):
+                tracks[-1].starts = starts_of(lengths)
+
+
+def _read_beside(
+    source: str, tracks: list[Track], keys: list[str], positions: Positions, fetch: Fetch
+) -> list[Note]:
+    """Give each other key to the track that is as long as it is.
+
+    A reward or an ending that cannot be used is refused, and any other key is noted.
+    """
+    notes = []
+    for role in (Role.REWARD, *FLAGS, *LABELS, Role.CLOCK):
+        for key in (keys[position] for position in positions.get(role, ())):
+            try:
+                notes += _add_column(tracks, role, key, _column(fetch(key)))
+            except ValueError as error:
+                if role in (Role.REWARD, *FLAGS):
+                    raise
+                notes.append(Note(f"Key {key!r} of {source} was not used. {error}"))
+    if following := [keys[position] for position in positions[Role.NEXT]]:
+        values = array_track(_side_by_side(following, fetch)[0], listed(following), None).values
+        width = tracks[0].values.shape[1]
+        if fits := [track for track in tracks if values.size == len(track.values) * width]:
+            fits[-1].beside[Role.NEXT] = [values.reshape(-1, width)]
+        else:
+            notes.append(Note(f"{listed(following)} does not fit the observations: not used."))
+    return notes
+
+
+def _add_column(tracks: list[Track], role: Role, key: str, column: pd.Series) -> list[Note]:
+    track = next((each for each in tracks[::-1] if len(each.values) == len(column)), tracks[-1])
+    starts, notes = track.starts, list[Note]()
+    if len(column) != len(track.values):
+        per_episode = starts is not None and len(column) == starts.sum()
+        if role in (*LABELS, Role.CLOCK) and (per_episode or len(column) == 1):
+            return []
+        if starts is None or not per_episode or role not in ENDINGS:
+            raise ValueError(
+                f"{key!r} has {len(column):,} values for {len(track.values):,} actions. Give it "
+                'one for each, or leave it out; reward="" (--reward "") reads no rewards.'
+            )
+        column = column.set_axis(np.flatnonzero(np.roll(starts, -1))).reindex(range(len(starts)))
+        role = Role.DONE if key == "terminal" else role  # imitation raises it at a time limit too.
+
+    def locate(row: int) -> str:
+        return f"row {row} (counting from 0)"
+
+    values: list[Array]
+    if role in FLAGS:
+        role, flags = read_flag(role, column, key, locate, finite_rows(track.values))
+        values = [flags]
+    elif role in LABELS:
+        values = [read_labels(column)]
+    elif role is Role.CLOCK:
+        values, notes = usable_clocks(read_clocks({key: column}))
+    else:
+        values = [read_numbers(column, key, locate)[:, 0]]
+        if not np.isfinite(values).any():
+            raise ValueError(f'No rewards can be read from {key!r}. Pass reward="" for none.')
+    if values:
+        track.beside.setdefault(role, []).extend(values)
+    return notes
+
+
+def _column(data: Any) -> pd.Series:
+    """All of an array's values, or those of a list of episodes, in one column."""
+    try:
+        values = np.ravel(data)
+    except ValueError:
+        values = np.concatenate([np.ravel(episode) for episode in data])
+    return pd.Series(values.astype(str) if values.dtype.kind == "S" else values)

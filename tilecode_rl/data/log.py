@@ -1,0 +1,223 @@
+"""A log as numbers: its rows in time order, with every gap marked."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tilecode_rl.data.episodes import Array, Columns, Mask, find_starts, find_timeline, starts_of
+from tilecode_rl.data.names import ENDINGS, Role
+
+_FEWEST_READABLE = 0.1  # A column with a smaller share of numbers is no signal with gaps.
+
+
+class Note(NamedTuple):
+    """Something that was left out or assumed. It `warns` if it may change what is learned."""
+
+    text: str
+    warns: bool = True
+
+
+@dataclass(frozen=True)
+class Log:
+    """What `read_log` returns. Every array has the same rows, in time order within each episode.
+
+    Attributes:
+        observations, actions: Floats, (rows, d) and (rows, k), with NaN for an unreadable cell.
+        observation_names, action_names: The name of each of those columns.
+        outcomes: Those that the source has of REWARD, NEXT and the three ENDINGS.
+        seconds: Each row's time, or None. A clock of plain numbers keeps its own unit, unless
+            its name gives one.
+        starts: Each episode's first row, or None if the source marks no episodes.
+        continues: Whether a row is one step after the one before it, in the same episode.
+        readable: Whether a row's observation, action, time and flags could all be read.
+        final: The rows that hold only an episode's final observation.
+        ordered: False for shuffled rows that no clock can sort. Then no row continues.
+        rows: Each row's position in the source.
+        locate: A row's place, as the user would look for it.
+        notes: What was left out or assumed. The caller must pass on those that warn.
+    """
+
+    observations: Array
+    actions: Array
+    observation_names: tuple[str, ...]
+    action_names: tuple[str, ...]
+    outcomes: dict[Role, Array]
+    seconds: Array | None
+    starts: Mask | None
+    continues: Mask
+    readable: Mask
+    final: Mask
+    ordered: bool
+    rows: Array
+    locate: Callable[[int], str]
+    notes: list[Note]
+
+
+@dataclass
+class Track:
+    """The observations or the actions as a source holds them, before they are joined."""
+
+    values: Array  # (rows, width); NaN where unreadable
+    names: Sequence[str]  # one for each column
+    locate: Callable[[int], str]
+    starts: Mask | None = None  # if the source's shape gives them
+    beside: dict[Role, list[Array]] = field(default_factory=dict)  # other columns of these rows
+    notes: list[Note] = field(default_factory=list)
+    blank: str | None = None  # the place of the first blank line that was skipped
+
+
+def column_names(widths: Iterable[tuple[str, int]]) -> list[str]:
+    """A name for each number of these vectors: `x`, `obs[0]`, `obs[1]`."""
+    return [name if n == 1 else f"{name}[{i}]" for name, n in widths for i in range(n)]
+
+
+def finite_rows(rows: Array) -> Mask:
+    """Whether each row could be read whole."""
+    return np.asarray(np.isfinite(rows).all(axis=1))
+
+
+def join(seen: Track, done: Track) -> Log:
+    """Set observations (`seen`) beside actions (`done`), and put the rows in time order."""
+    notes = list(dict.fromkeys(seen.notes + done.notes))
+    for track in (seen, done):
+        _check_readable(track)
+    actions, columns, starts, final = _side_by_side(seen, done)
+    clocks = sorted(columns.pop(Role.CLOCK, ()), key=lambda clock: -len(np.unique(clock)))
+    timeline = find_timeline(columns | {Role.CLOCK: clocks}, seen.values, starts)
+    rows, starts = timeline.rows, timeline.starts
+    moved = (np.diff(rows) < 0).any()
+
+    def in_time(values: Array) -> Array:
+        return values[rows] if moved else values
+
+    observations, actions, final = in_time(seen.values), in_time(actions), in_time(final)
+    if starts is not None and starts.sum() > 1 and np.isnan(actions[np.roll(starts, -1)]).all():
+        final = np.roll(starts, -1)
+    if final.any():
+        each = "Read as one episode, whose" if starts is None else "Each episode's"
+        text = f"{each} final observation has no action, and is only a next observation."
+        notes.append(Note(text, warns=False))
+
+    outcomes = {role: in_time(values) for role, values in _outcomes(columns).items()}
+    seconds = in_time(clocks[0]) if clocks else None
+    parts = [*observations.T, *actions.T, *(outcomes[role] for role in ENDINGS if role in outcomes)]
+    parts += [] if seconds is None else [seconds]
+    readable = np.all([np.isfinite(part) for part in parts], axis=0)
+    outcomes |= {role: outcomes[role] == 1 for role in ENDINGS if role in outcomes}
+
+    def locate(row: int) -> str:
+        return seen.locate(int(rows[row]))
+
+    if (lost := ~readable & ~final).any():
+        row = int(lost.argmax())
+        finite = np.isfinite([*observations[row], *actions[row]])
+        name = repr([*seen.names, *done.names][finite.argmin()])
+        text = (
+            f"{lost.sum():,} of {len(rows):,} rows could not be read, and no step crosses them. "
+            f"The first is {locate(row)}, at {'its time or a flag' if finite.all() else name}."
+        )
+        notes.append(Note(text))
+    if (jumps := timeline.jumps).any():
+        text = f"The clock jumps {jumps.sum():,} time(s), first at {locate(int(jumps.argmax()))}."
+        notes.append(Note(f"{text} No step crosses a jump."))
+    if not timeline.ordered and Role.NEXT not in outcomes:
+        text = "The rows are not steps in order, so what each action led to is unknown."
+        notes.append(Note(f"{text} To learn from rewards, sort them by episode and step."))
+    return Log(
+        observations=observations,
+        actions=actions,
+        observation_names=tuple(seen.names),
+        action_names=tuple(done.names),
+        outcomes=outcomes,
+        seconds=seconds,
+        starts=starts,
+        continues=timeline.continues,
+        readable=readable,
+        final=final,
+        ordered=timeline.ordered,
+        rows=rows,
+        locate=locate,
+        notes=notes,
+    )
+
+
+def _check_readable(track: Track) -> None:
+    finite = np.isfinite(track.values)
+    counts = finite.sum(axis=0)
+    if counts[column := int(counts.argmin())] < _FEWEST_READABLE * len(finite):
+        raise ValueError(
+            f"Only {counts[column]:,} of the {len(finite):,} values of {track.names[column]!r} are "
+            f"numbers; see {track.locate(int(finite[:, column].argmin()))}. Fill them in, or name "
+            "other columns with observation= and action= (--observation, --action)."
+        )
+
+
+def _side_by_side(
+    seen: Track, done: Track
+) -> tuple[Array, dict[Role, list[Array]], Mask | None, Mask]:
+    """The actions and other columns, in the observations' rows; the starts; and the final rows."""
+    n_rows, starts = len(seen.values), [seen.starts, done.starts]
+    final = np.zeros(n_rows, bool)
+    if n_rows != len(done.values):
+        starts = [
+            find_starts(track.beside, seen.values) if track.starts is None else track.starts
+            for track in (seen, done)
+        ]
+    lengths = _episode_lengths(seen, done, starts)
+    marked = None if all(each is None for each in starts) else starts_of(lengths)
+    if n_rows == len(done.values):
+        return done.values, seen.beside | done.beside, marked, final
+    final[lengths.cumsum() - 1] = True
+
+    def spread(values: Array, filler: float) -> Array:
+        rows = np.full((n_rows, *values.shape[1:]), filler, np.result_type(values, np.float32))
+        rows[~final] = values
+        return rows
+
+    fillers = {Role.REWARD: np.nan, Role.NEXT: np.nan} | dict.fromkeys(ENDINGS, 0.0)
+    outcomes = {
+        role: [spread(values, fillers[role]) for values in done.beside[role]]
+        for role in fillers.keys() & done.beside
+    }
+    return spread(done.values, np.nan), seen.beside | outcomes, marked, final
+
+
+def _episode_lengths(seen: Track, done: Track, starts: Sequence[Mask | None]) -> Array:
+    """Count each episode's observations: as many as its actions in all, or one more in all."""
+    n_seen, n_done = (
+        None if each is None else np.diff([*np.flatnonzero(each), len(each)]) for each in starts
+    )
+    extra = int(len(seen.values) > len(done.values))
+    if n_done is None and n_seen is not None:
+        n_done = n_seen - extra
+    elif n_done is None:
+        n_done = np.array([len(done.values)])
+        extra *= not done.blank  # A blank line there may be a lost action.
+    if n_seen is None:
+        n_seen = n_done + extra
+    problem = f"{len(seen.values):,} observations and {len(done.values):,} actions"
+    if len(n_seen) != len(n_done):
+        problem = f"{len(n_seen):,} episodes of observations and {len(n_done):,} of actions"
+    elif (wrong := np.flatnonzero(n_seen - n_done != extra)).size:
+        at = wrong[0]
+        problem = f"episode {at} has {n_seen[at]:,} observations and {n_done[at]:,} actions"
+    elif (n_seen.sum(), n_done.sum()) == (len(seen.values), len(done.values)):
+        return n_seen
+    if blank := (done if len(seen.values) > len(done.values) else seen).blank:
+        problem += f", and a value may be missing in {blank}"
+    raise ValueError(
+        f"The lengths do not pair: {problem}. Every episode needs one observation for each "
+        "action, or every episode one more. With one more, the source must mark its episodes."
+    )
+
+
+def _outcomes(columns: Columns) -> dict[Role, Array]:
+    """The parts of a reward add up, and any of several flags ends an episode."""
+    outcomes = {role: np.max(columns[role], axis=0) for role in ENDINGS if role in columns}
+    if Role.REWARD in columns:
+        outcomes[Role.REWARD] = np.sum(columns[Role.REWARD], axis=0)
+    if Role.NEXT in columns:
+        outcomes[Role.NEXT] = columns[Role.NEXT][0]
+    return outcomes

@@ -1,0 +1,161 @@
+"""Give columns or keys their roles: the user's word first, then names that the values bear out."""
+
+import re
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from tilecode_rl.data.cells import is_numeric, read_flags
+from tilecode_rl.data.episodes import Array
+from tilecode_rl.data.log import Note
+from tilecode_rl.data.names import (
+    ENDINGS,
+    FLAGS,
+    LABELS,
+    REWARD,
+    SIGNALS,
+    Choices,
+    Hint,
+    Role,
+    choose,
+    hints_of,
+    is_index,
+    listed,
+    words_of,
+)
+from tilecode_rl.data.times import holds_stamps
+
+Positions = dict[Role, list[int]]
+
+_NOT_A_PART = re.compile(
+    r"\b(?:tp 1|next|nxt|successor|new|prime|tp|after|ns|sp|t|"
+    r"(?:next|new)?(?:obs|ob|observations?|states?|s|o))\b"
+)
+
+
+def find_roles(
+    source: str, names: Sequence[str], choices: Choices, sample: Callable[[int], pd.Series]
+) -> tuple[Positions, list[Note]]:
+    """The positions that have each role. `sample` gives the first values at a position.
+
+    Where the user named no observation or action, its positions are only candidates.
+    """
+    positions = _named(source, names, choices)
+    named, taken, notes = set(positions), set().union(*positions.values()), []
+    for position, hint in enumerate(hints_of(names)):
+        if position in taken:
+            continue
+        role, name = hint.role, names[position]
+        if role in named:
+            role = Role.BOOKKEEPING if hint.sure else Role.UNKNOWN
+        elif not hint.sure and role is not Role.UNKNOWN:
+            role = role if _borne_out(hint, name, sample(position)) else Role.UNKNOWN
+        if not hint.sure and role in (Role.REWARD, *FLAGS):
+            text = f"{name!r} was taken for the {role.name.lower()}{' flag' * (role in FLAGS)}."
+            notes.append(
+                Note(f"{text} If it is an input, name it in observation= (--observation).")
+            )
+        positions.setdefault(role, []).append(position)
+    if Role.REWARD not in named and len(rivals := positions.get(Role.REWARD, [])) > 1:
+        exact = [p for p in rivals if re.fullmatch(REWARD, words_of(names[p]))]
+        if len(exact) != 1:
+            raise ValueError(
+                f"Any of {listed([names[p] for p in rivals])} could be the reward in {source}. "
+                'Name it with reward= (--reward), or several to add them up, or "" for none.'
+            )
+        positions[Role.REWARD] = exact
+    return {role: found for role, found in positions.items() if found}, notes
+
+
+def next_positions(names: Sequence[str], seen: Sequence[int], found: Sequence[int]) -> list[int]:
+    """Of the positions `found` to be NEXT, those of the observation, in its order; or none."""
+
+    def part(position: int) -> tuple[str, ...]:
+        return tuple(_NOT_A_PART.sub("", words_of(names[position])).split())
+
+    namesakes, wanted = {part(position): position for position in found}, list(map(part, seen))
+    distinct = len(namesakes) == len(found) and len(set(wanted)) == len(wanted)
+    if distinct and set(wanted) <= set(namesakes):
+        return [namesakes[each] for each in wanted]
+    # `next_obs` speaks of the state, unlike `sp` or `new_target`.
+    of_state = all(re.search(r"obs|state|\bn?s\b", words_of(names[p])) for p in found)
+    return list(found) if of_state and list(seen) == sorted(seen) else []
+
+
+def read_flag(
+    role: Role, column: pd.Series, name: str, locate: Callable[[int], str], readable: Array
+) -> tuple[Role, Array]:
+    """A flag's values, with NOT_DONE turned into DONE. An odd one is a gap, but many are refused.
+
+    Only the `readable` rows count, since a logger's fault may fill a whole row.
+    """
+    values = read_flags(column)
+    if role is Role.NOT_DONE:
+        role, values = Role.DONE, np.where(column.isna(), 0.0, 1 - values)
+    odd = np.isnan(values) & readable
+    if odd.sum() > np.nansum(values):
+        row = int(odd.argmax())
+        raise ValueError(
+            f"In {locate(row)}, {name!r} holds {str(column.iloc[row])[:80]!r}, which is no flag. "
+            "Write 1 and 0, true and false, or yes and no. If it does not mark episodes, rename it."
+        )
+    return role, values
+
+
+def usable_clocks(clocks: dict[str, Array]) -> tuple[list[Array], list[Note]]:
+    """The clocks of which nearly every time could be read, and a note on each of the rest."""
+    unread = [name for name, clock in clocks.items() if np.isfinite(clock).mean() < 0.75]
+    text = "could not be read as times, so lost rows may go unseen. Write 2024-05-31 13:00:00."
+    usable = [clock for name, clock in clocks.items() if name not in unread]
+    return usable, [Note(f"{name!r} {text}") for name in unread]
+
+
+def _named(source: str, names: Sequence[str], choices: Choices) -> Positions:
+    positions: Positions = {}
+    for role, choice in choices.items():
+        if choice is None:
+            continue
+        none = role not in SIGNALS and isinstance(choice, Sequence) and not choice
+        found = [] if none else choose(names, role.name.lower(), choice, source)
+        for other, theirs in positions.items():
+            # An input may be the reward or a flag too.
+            exclusive = {role, other} <= set(SIGNALS) or {role, other} <= set(ENDINGS)
+            if exclusive and (both := set(found) & set(theirs)):
+                raise ValueError(
+                    f"Column {names[both.pop()]!r} cannot be both {other.name.lower()} and "
+                    f"{role.name.lower()}."
+                )
+        positions[role] = found
+    return positions
+
+
+def _borne_out(hint: Hint, name: str, column: pd.Series) -> bool:
+    if hint.role in FLAGS:
+        flags = read_flags(column)
+        return bool(
+            column.count() and np.isnan(flags).mean() < 0.1 and np.nansum(flags) < len(flags) * 0.6
+        )
+    if hint.role not in (*LABELS, Role.CLOCK, Role.BOOKKEEPING):
+        return True
+    if holds_stamps(column):
+        return hint.role is not Role.BOOKKEEPING
+    numbers = column if is_numeric(column) else pd.to_numeric(column.astype(str), errors="coerce")
+    values = numbers.dropna().to_numpy(np.float64)
+    if len(values) < 2:
+        return hint.role in LABELS or bool(len(values))
+    ticks, whole = np.diff(values), (values == np.round(values)).all()
+    tick = np.median(ticks)
+    regular = tick != 0 and (np.abs(ticks - tick) < 0.02 * abs(tick)).mean() >= 0.6
+    if hint.role is Role.BOOKKEEPING:
+        return bool(
+            (whole or regular) if is_index(name) else whole and (regular or not ticks.any())
+        )
+    if hint.role is Role.CLOCK:
+        # Steps in any order still count up from 0 or 1. By custom, `t` is time and `T` is not.
+        distinct = np.unique(values)
+        counts = whole and distinct[0] in (0, 1) and len(distinct) > max(2, 0.9 * distinct[-1])
+        return bool(regular or counts or (name.islower() and (ticks > 0).mean() > 0.9))
+    # A `run` that goes on and off is a machine's, though two environments may take turns.
+    switches = set(values) == {0, 1} and np.count_nonzero(ticks) > 1
+    return bool(whole and not (switches and hint.role is Role.EPISODE))
