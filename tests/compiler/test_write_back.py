@@ -177,3 +177,19 @@ def test_gymnasiums_wrappers_go_on_from_a_state_written_back():
     really_play(stepped, 5)
     assert env.env.episode_count == 5
     assert really_play(env, 2) == pytest.approx(really_play(stepped, 2), rel=1e-5)
+
+
+class Noting(Pump):
+    def __init__(self):
+        super().__init__()
+        self.notes = []
+
+    def reset(self, *, seed=None, options=None):
+        self.notes[:] = [self.total_steps, f"after {self.total_steps} steps"]
+        return super().reset(seed=seed)
+
+
+def test_a_list_keeps_the_type_of_an_item_that_is_not_modelled():
+    env = Noting()
+    simulate(compile_env(env), 3)
+    assert env.notes[0] == 20 and isinstance(env.notes[1], str)

@@ -82,15 +82,17 @@ class StateReader:
     def _root(self, contents: slots.Contents, live: Any) -> Any:
         target = self._real(live)
         fields = self._contents(contents, target)
-        if target is not live and isinstance(fields, dict):
-            # What is not modelled must still exist, if a flag says that it has been made.
-            ours = fields_of(live)
-            for key, slot in contents.slots.items():
-                if slot.unknown and fields[key] is MISSING and key in ours:
-                    fields[key] = Copier()(ours[key])
-            for key in ("_np_random", "_np_random_seed"):  # Gymnasium's own seeding stands.
-                fields.pop(key, None)
-        return fields
+        if target is live:
+            return fields
+        # What is not modelled must still exist, if a flag or a length says that it has been made.
+        ours = fields_of(live)
+        for key, slot in contents.slots.items():
+            if slot.unknown and fields[key] is MISSING and key in ours:
+                fields[key] = Copier()(ours[key])
+        if isinstance(fields, list):
+            return [None if item is MISSING else item for item in fields]
+        # Gymnasium's own seeding stands.
+        return {k: v for k, v in fields.items() if k not in ("_np_random", "_np_random_seed")}
 
     def _cells(self, key: Any, size: int = 1) -> Floats:
         return self.row[self.layout.offsets[key] :][:size]
