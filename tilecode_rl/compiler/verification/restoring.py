@@ -45,7 +45,7 @@ ANYTHING = type("Anything", (int,), {})()
 @dataclass
 class StateReader:
     program: Program
-    stream: Any  # From a class of generator to the one that checks draw from.
+    stream: Any  # From a class of generator to the one that stands for it.
     row: Floats
     layout: Offsets
     # By id, the objects to fill in place of the translated copy's own.
@@ -58,13 +58,9 @@ class StateReader:
     def roots(self) -> list[tuple[Any, Any]]:
         """Each real object that changes, with the fields, items or elements that it should hold."""
         found: list[tuple[Any, Any]] = []
-        resident = (
-            buffer for buffer in self.program.analysis.resident if buffer.initial is IN_MEMORY
-        )
-        self.resident, self.pooled = (
-            {buffer: self._cells(buffer, buffer.size) for buffer in resident},
-            {},
-        )
+        buffers = (each for each in self.program.analysis.resident if each.initial is IN_MEMORY)
+        self.resident = {buffer: self._cells(buffer, buffer.size) for buffer in buffers}
+        self.pooled = {}
         for buffer, cells in self.resident.items():
             if type(buffer) is Rows:
                 found.append((self._real(buffer.live), self._rows(buffer, cells)))
@@ -137,17 +133,11 @@ class StateReader:
                     form.contents, *((old,) if type(old) is type(made) else (made, 0))
                 )
                 return frozenset(contents) if isinstance(made, frozenset) else put(made, contents)
-            case slots.Block(prototype=Array() as prototype):
+            case slots.Block(prototype=Array(shape=shape, kind=kind) as array):
                 if isinstance(form.contents, Unknown):
                     is_array = isinstance(old, np.ndarray)
-                    return self._unmodelled(
-                        old if is_array else np.zeros(prototype.shape, prototype.kind)
-                    )
-                return (
-                    self._cells(form, prototype.positions.size)
-                    .astype(prototype.kind)
-                    .reshape(prototype.shape)
-                )
+                    return self._unmodelled(old if is_array else np.zeros(shape, kind))
+                return self._cells(form, array.positions.size).astype(kind).reshape(shape)
         assert isinstance(form, slots.Block) and isinstance(form.prototype, Rows)
         if isinstance(form.contents, Unknown):
             return self._unmodelled(old)
