@@ -87,3 +87,11 @@ def test_every_transition_is_true_whatever_cells_are_unreadable(plant, tmp_path,
     assert known[:-1][np.diff(KEPT[good]) == 1].all()
     assert 24 not in good[known]
     assert "6 of 39 rows could not be read" in warned
+
+
+def test_a_log_may_begin_with_a_long_outage(plant, tmp_path, load):
+    outage = pd.DataFrame({"Stamp": TIMES[0] - pd.to_timedelta(np.arange(150, 0, -1) * 10, "s")})
+    pd.concat([outage, plant]).to_csv(tmp_path / "log.csv", index=False, na_rep="Bad")
+    demos, warned = load(tmp_path / "log.csv", action="OP")
+    np.testing.assert_array_equal(demos.actions, plant.OP)
+    assert "150 of 189 rows could not be read" in warned

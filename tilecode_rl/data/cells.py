@@ -99,6 +99,13 @@ def read_numbers(
     return values
 
 
+def read_floats(column: pd.Series) -> Array:
+    """A column of counts or times as floats, with NaN for whatever is no plain number."""
+    if not is_numeric(column):
+        column = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
+    return np.asarray(column.to_numpy(np.float64, na_value=np.nan))
+
+
 def read_flags(column: pd.Series) -> Array:
     """A column as 1 and 0, with NaN for a cell that is neither. An empty cell is 0."""
     if is_numeric(column):

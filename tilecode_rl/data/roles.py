@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.data.cells import is_numeric, read_flags
+from tilecode_rl.data.cells import read_flags, read_floats
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.log import Note
 from tilecode_rl.data.names import (
@@ -140,8 +140,8 @@ def _borne_out(hint: Hint, name: str, column: pd.Series) -> bool:
         return True
     if holds_stamps(column):
         return hint.role is not Role.BOOKKEEPING
-    numbers = column if is_numeric(column) else pd.to_numeric(column.astype(str), errors="coerce")
-    values = numbers.dropna().to_numpy(np.float64)
+    values = read_floats(column)
+    values = values[np.isfinite(values)]
     if len(values) < 2:
         return hint.role in LABELS or bool(len(values))
     ticks, whole = np.diff(values), (values == np.round(values)).all()

@@ -21,7 +21,7 @@ Opener = Callable[[], contextlib.AbstractContextManager[IO[str]]]
 
 # A comma may be a decimal sign, and a space may stand inside a vector, so they come last.
 _SEPARATORS = "\t;|, "
-_SAMPLE_ROWS = 100
+_SAMPLE_ROWS, _LONGEST_OUTAGE = 100, 2000  # rows with numbers, and rows without
 _SAMPLE_CHARACTERS = 2**20
 _CELLS_A_CHUNK = 2**19
 # From 3.1, pandas reads floats exactly by default, and warns of this option.
@@ -79,7 +79,7 @@ def _sample(head: str, separator: str) -> list[_Row]:
     """The first rows that hold anything, as this separator splits them."""
     reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
     rows: list[_Row] = []
-    start = 0
+    start = n_data = 0
     try:
         for record in reader:
             cells = [cell.strip() for cell in record]
@@ -89,8 +89,9 @@ def _sample(head: str, separator: str) -> list[_Row]:
                 remark = cells[0].partition(" ")[0] == "#"
                 n_numbers = 0 if remark else sum(bool(parse_cell(cell)) for cell in cells)
                 rows.append(_Row(cells, n_numbers, range(start, reader.line_num), len(record)))
+                n_data += n_numbers > 0
             start = reader.line_num
-            if len(rows) == _SAMPLE_ROWS:
+            if n_data == _SAMPLE_ROWS or len(rows) - n_data == _LONGEST_OUTAGE:
                 break
     except csv.Error:
         pass  # An overlong cell: the rows before it decide, and pandas reports any real fault.
@@ -162,8 +163,9 @@ def _find_header(rows: list[_Row], data: list[_Row]) -> tuple[list[str] | None, 
     if header is None:
         begun = (row for row in data if starts_data(row) or 2 * row.n_numbers > usual)
         return None, next(begun).lines.start
-    below = (row for row in data if row.lines.start >= header.lines.stop)
-    return names(header), next(below).lines.start
+    below = (row for row in rows if row.lines.start >= header.lines.stop)
+    first = next((row for row in below if row.n_numbers or starts_data(row)), None)
+    return names(header), first.lines.start if first else header.lines.stop
 
 
 def _is_numbered_header(cells: list[str], below: list[str]) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.api import guess_datetime_format
 
-from tilecode_rl.data.cells import is_numeric, spread_sample
+from tilecode_rl.data.cells import is_numeric, read_floats, spread_sample
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.names import words_of
 
@@ -48,10 +48,7 @@ def _read_clock(name: str, column: pd.Series) -> Array:
     if pd.api.types.is_datetime64_any_dtype(column):
         return _since_1970(column, None, dayfirst=False)
     if not holds_stamps(column):
-        if not is_numeric(column):
-            column = pd.to_numeric(column.astype(str).str.replace(",", "."), errors="coerce")
-        unit = _UNITS.get(words_of(name).rpartition(" ")[2], 1.0)
-        return np.asarray(column.to_numpy(np.float64, na_value=np.nan) * unit)
+        return read_floats(column) * _UNITS.get(words_of(name).rpartition(" ")[2], 1.0)
     texts = column.astype(str).str.strip()
     if _mostly(_DURATION, column):
         return _seconds(pd.to_timedelta(texts, errors="coerce"))
