@@ -5,10 +5,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tilecode_rl._numba.jit import Floats
 from tilecode_rl.bounds import estimate_bounds
 from tilecode_rl.runs.trial import Trial
 from tilecode_rl.tiling.axes import UNBOUNDED
+from tilecode_rl.tiling.fit import rounded_outward
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _MOST_STEPS = 10_000
@@ -44,11 +44,3 @@ def completed(given: Any, rest: list[float]) -> Any:
     if isinstance(given, list) and len(given) == len(rest):
         return [other if own is None else own for own, other in zip(given, rest, strict=True)]
     return rest if given is None else given
-
-
-def rounded_outward(low: Floats, high: Floats) -> tuple[Floats, Floats]:
-    """Bounds that are short to print, and at most 2% wider."""
-    unit = 10.0 ** np.floor(np.log10(np.maximum(high - low, 1e-300) / 100))
-    ends = np.floor(low / unit) * unit, np.ceil(high / unit) * unit
-    low, high = (np.array([float(f"{x:.14g}") for x in end]) for end in ends)
-    return low, high

@@ -9,8 +9,7 @@ import numpy as np
 
 from tilecode_rl.bounds import estimate_bounds
 from tilecode_rl.envs.episodes import TERMINATED, Episodes
-from tilecode_rl.runs.ranges import rounded_outward
-from tilecode_rl.tiling.fitting import find_angles
+from tilecode_rl.tiling.fit import find_angles, rounded_outward
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _OUTLIERS = 0.0005

@@ -1,10 +1,11 @@
-"""All that comes before a search trains, and so all that can refuse what the user gave."""
+"""Setting a search up: masks, a time limit, a translation, and the agent to begin from."""
 
 import warnings
 
 import joblib
 
 from tilecode_rl.data.pairing import Demonstrations
+from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import ENDLESS_STEPS, OWN_ENDING_STEPS, TRUNCATED
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.runs.loading import load
@@ -20,7 +21,7 @@ _PROBE = 20  # A use of the seed.
 
 
 def prepare(search: Search) -> None:
-    """Set up the task, and the agent to begin from if there is one."""
+    """All that can refuse what the user gave. It writes no file."""
     task, state, budget = search.task, search.state, search.budget
     is_resumed = bool(search.folder and search.folder.is_resumed)
     will_step = task.playable and budget.steps > 0
@@ -28,8 +29,7 @@ def prepare(search: Search) -> None:
         task.look_for_masks(search.seed(_PROBE))
     if state.cut and task.playable:
         task.limit_episodes(state.cut)
-    needs_limit = will_step and not is_resumed and time_limit(task.real) is None
-    if needs_limit and task.demonstrations is None:
+    if will_step and not (is_resumed or time_limit(task.real)) and task.demonstrations is None:
         _limit_by_random_play(search)
     if is_resumed:
         _reopen(search)
@@ -39,8 +39,6 @@ def prepare(search: Search) -> None:
         search.say(task.compile(budget, translate=has_time and budget.steps >= _TRANSLATING_STEPS))
     if task.demonstrations is not None:
         learn_demonstrations(search)
-        if needs_limit:
-            _limit_by_first_episode(search)
 
 
 def learn_demonstrations(search: Search) -> None:
@@ -56,6 +54,15 @@ def learn_demonstrations(search: Search) -> None:
     replay.agent.learn_from(given)
     replay.trial, state.from_demonstrations = None, True
     state.logs.append(digest)
+
+
+def limit_by_first_episode(search: Search) -> None:
+    """After demonstrations nothing plays at random, so training itself waits for an ending."""
+    replay, task = search.replay, search.task
+    if replay and search.state.from_demonstrations and not time_limit(task.real):
+        replay.train(_waiting_budget(search), episodes=1)
+        _limit(search, replay.agent.episode_lengths.max(initial=0))
+        replay.agent.set_env(task.training_env())
 
 
 def warn_if_cut(search: Search) -> None:
@@ -93,19 +100,15 @@ def _limit_by_random_play(search: Search) -> None:
     """Wait for a first ending, then see a few more. An environment that truncates needs none."""
     task, budget, seed = search.task, search.budget, search.seed(_PROBE)
     policy, brief = task.random_policy(seed), budget.share(_PROBING_SHARE).part(steps=ENDLESS_STEPS)
-    patient = budget.share(_FIRST_EPISODE_SHARE).part(steps=OWN_ENDING_STEPS)
+    patient = _waiting_budget(search)
     first = task.play(policy, patient, seed, n_episodes=1)
     more = task.play(policy, brief.part(steps=brief.steps - patient.steps_spent), seed + 1)
     if TRUNCATED not in (*first.endings, *more.endings):
         _limit(search, max([*first.lengths, *more.lengths], default=0))
 
 
-def _limit_by_first_episode(search: Search) -> None:
-    """After demonstrations nothing plays at random, so training itself waits for an ending."""
-    replay = search.replay_agent()
-    replay.train(search.budget.share(_FIRST_EPISODE_SHARE).part(steps=OWN_ENDING_STEPS), episodes=1)
-    _limit(search, replay.agent.episode_lengths.max(initial=0))
-    replay.agent.set_env(search.task.training_env())
+def _waiting_budget(search: Search) -> Budget:
+    return search.budget.share(_FIRST_EPISODE_SHARE).part(steps=OWN_ENDING_STEPS)
 
 
 def _limit(search: Search, longest: int) -> None:

@@ -134,7 +134,8 @@ class _Round:
         finally:
             if self._leader:
                 search.best = self._leader[2]
-        self._rank(candidates, [scores[place] for place in range(len(candidates))])
+        if not budget.interrupted:
+            self._rank(candidates, [scores[place] for place in range(len(candidates))])
 
     def _one(self, run: tuple[int, Candidate]) -> tuple[int, float]:
         """Train and score a candidate, and return its place with its score."""

@@ -23,7 +23,12 @@ from tilecode_rl.runs.folder import RunFolder, held
 from tilecode_rl.runs.pool import read_n_jobs
 from tilecode_rl.runs.solving.few_steps import learn_from_few_steps
 from tilecode_rl.runs.solving.folder import SearchFolder, State
-from tilecode_rl.runs.solving.preparing import learn_demonstrations, prepare, warn_if_cut
+from tilecode_rl.runs.solving.preparing import (
+    learn_demonstrations,
+    limit_by_first_episode,
+    prepare,
+    warn_if_cut,
+)
 from tilecode_rl.runs.solving.racing import MANY_STEPS, race
 from tilecode_rl.runs.solving.search import Search
 from tilecode_rl.runs.solving.solution import SCORED_EPISODES, Solution, final_score, train_command
@@ -99,6 +104,7 @@ def run_search(search: Search) -> Solution:
             is_begun = True
             search.checkpoint(search.best)
             if task.playable and budget.lasts():
+                limit_by_first_episode(search)
                 _train(search)
             if task.playable:
                 _make_up_for(compiling, search)

@@ -82,6 +82,8 @@ class Task:
         try:
             if translate:
                 self._translation = compile_env(self.real)
+                if self._has_masks and not self._translation.simulator.mask_size:
+                    raise ValueError("its action mask cannot be translated")
                 self.fast, self.why_slow = copy.deepcopy(self._translation), None
                 return (
                     f"Translated the environment for the compiled loop, in "
@@ -116,7 +118,7 @@ class Task:
 
     def train_arguments(self, cut: int | None) -> list[str] | None:
         """What names this very environment to the command `train`, if anything can."""
-        if self._translation and self._translation.simulator.carries_over:
+        if self.is_translated and self._translation.simulator.carries_over:
             return None  # The search's own first steps changed what training met.
         name = self.name
         if not name:
