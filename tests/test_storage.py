@@ -28,7 +28,7 @@ def test_a_model_comes_back_from_exactly_its_path_and_numpy_reads_it(file):
     assert (saved.kind, saved.header) == (MODEL.kind, MODEL.header)
     assert np.array_equal(saved.array("weights", np.float64, (2, None)), MODEL.arrays["weights"])
     with np.load(file, allow_pickle=False) as plain:
-        assert json.loads(plain["header"].tobytes())["format_version"] == 2
+        assert json.loads(plain["header"].tobytes())["format_version"] == 3
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(28, "No space left on device")])
@@ -68,7 +68,7 @@ def test_every_truncation_and_every_changed_byte_is_refused_or_harmless(file):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format_version": 3}, "Upgrade"),
+        ({"format_version": 4}, "Upgrade"),
         ({"format_version": "1"}, "no valid format version"),
         ({"format": "other"}, "not a tilecode-rl model"),
         ({"arrays": {"x": np.array([print], object)}}, "allow_pickle"),

@@ -8,7 +8,7 @@ import os
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -20,7 +20,7 @@ from numpy.typing import DTypeLike, NDArray
 PathLike = str | os.PathLike[str]
 
 FORMAT = "tilecode-rl"
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_MODEL_BYTES = 16 * 2**30
 MAX_HEADER_BYTES = 256 * 2**20
 _REPACKED_BYTES = 16 * 2**20
@@ -48,7 +48,7 @@ class Saved:
 
     kind: str
     header: dict[str, Any]
-    arrays: Mapping[str, NDArray[Any]]
+    arrays: dict[str, NDArray[Any]]
     path: Path | None = None  # The file that it was read from.
 
     def array(

@@ -14,7 +14,6 @@ import numpy as np
 from numba import njit
 
 from tilecode_rl import ReplayQLearning
-from tilecode_rl._numba.packed import Packed
 from tilecode_rl.agents.replay.buffer import STEP
 from tilecode_rl.agents.replay.update import STRETCH, replay_rows
 
@@ -54,10 +53,10 @@ def main() -> None:
     report = Report(__doc__)
     steps, updates, rounds = (500, 2048, 2) if report.quick else (30_000, 2**17, 9)
     agent = ReplayQLearning("Acrobot-v1", seed=0).learn(steps)
-    state, (n_features, width) = agent._state, agent.weights.shape
-    packed: Any = Packed(state)
-    buffer, rows = state.buffer, slice(state.counters[0]["rows"])
-    table, tiles = np.zeros((n_features, 4), np.float32), buffer.starts[rows] // width
+    state, (n_features, width) = agent._engine.learner.state, agent.weights.shape
+    packed = agent._engine.packed
+    buffer, rows = state.buffer, slice(state.stats[0]["rows"])
+    table, tiles = np.zeros((n_features, 4), np.float32), buffer.tiles[rows] // width
     kept = buffer.actions[rows, 0].astype(int), buffer.rewards[rows], buffer.kinds[rows] == STEP
     ages = np.random.default_rng(0).random(updates // STRETCH) ** 2 * (len(tiles) - STRETCH)
     lasts = len(tiles) - 1 - ages.astype(int)

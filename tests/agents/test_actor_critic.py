@@ -170,7 +170,7 @@ def test_a_wide_box_learns_each_dimension_in_its_own_units():
     actions = agent.predict(points)[0]
     assert actions.shape == (50, 2, 3) and all(action in env.action_space for action in actions)
     assert np.mean(list(map(miss, points, actions)), axis=0).max() < 0.02  # The middle gets 0.083.
-    table, why = agent.tile_table(), agent.explain(points[0])
+    table, why = agent.model, agent.explain(points[0])
     np.testing.assert_allclose(table.outputs(points), actions.reshape(50, 6), rtol=1e-6)
     np.testing.assert_allclose(why.contributions.sum(axis=0), why.means)
     np.testing.assert_allclose(why.means.clip(low.ravel(), high.ravel()), actions[0].ravel(), 1e-6)
@@ -194,7 +194,7 @@ def test_a_mean_that_is_paid_to_pass_its_bound_stays_near_it():
 def test_whole_number_actions_get_the_softmax(space, best):
     agent = ActorCritic(Task(space, lambda _, action: np.sum(action)), seed=0).learn(900)
     assert agent.predict([0.5, 0.5])[0].tolist() == best
-    assert agent.tile_table().outputs(np.array([0.5, 0.5])).tolist() == np.ravel(best).tolist()
+    assert agent.model.outputs(np.array([0.5, 0.5])).tolist() == np.ravel(best).tolist()
 
 
 def test_masked_actions_are_never_taken():

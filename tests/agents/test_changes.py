@@ -1,5 +1,6 @@
 """What users do to an agent, or to its environment, while it learns."""
 
+import inspect
 import threading
 import warnings
 
@@ -134,7 +135,7 @@ def test_an_endless_episode_is_named_and_can_be_cut():
     env = Corridor()
     env.step = lambda action: (env.place, 1.0, False, False, {})
     with pytest.warns(UserWarning, match="max_episode_steps"):
-        Sarsa(env).learn(2000)
+        Sarsa(env).learn(10_000)
     assert Sarsa(env, max_episode_steps=7).learn(21).episode_lengths.tolist() == [7] * 3
 
 
@@ -155,13 +156,14 @@ def test_clearing_a_log_or_a_count_in_a_callback_loses_no_step(drift):
     assert agent.episode_lengths.sum() + agent.episode_steps >= 300
 
 
-def test_a_subclass_keeps_attributes_of_its_own():
+def test_a_subclass_has_its_own_signature_and_its_parents_options():
     class Timed(Sarsa):
         def __init__(self, env, lam=None):
             super().__init__(env, lam=lam, preset=None)
-            self.lam, self.start = lam, 12.5
+            self.start = 12.5
 
-    assert Timed(CAR).learn(5).lam is None
+    assert list(inspect.signature(Timed).parameters) == ["env", "lam"]
+    assert Timed(CAR, 0.5).learn(5).lam == 0.5
     with pytest.raises(ValueError, match="n_tilings is fixed"):
         Sarsa(CAR).n_tilings = 2
 
@@ -193,3 +195,51 @@ def test_a_predictor_starts_a_recurrent_policy_afresh_and_spares_its_arrays():
     env.step = lambda given: (given.fill(0), step(given))[1]
     TDPrediction(env, Counting()).learn(20)
     assert (states, action[0]) == ([None, *range(1, 10)] * 2, 1)
+
+
+@pytest.mark.parametrize("first", [None, lambda _: 0])
+def test_set_policy_in_a_callback_takes_effect_at_once(drift, first):
+    agent = TDPrediction(env := drift(), first, seed=0)
+    agent.learn(200, callback=lambda a: a.set_policy(lambda _: 2), callback_steps=100)
+    actions = [step[1] for step in env.log]
+    assert set(actions[100:]) == {2} != set(actions[:100])
+
+
+def test_set_target_policy_in_a_callback_takes_effect_at_once(drift):
+    asked = []
+    agent = TDPrediction(drift(), target_policy=lambda _: 0, seed=0)
+    change = lambda a: a.set_target_policy(lambda obs: asked.append(obs) or 1)  # noqa: E731
+    agent.learn(150, callback=change, callback_steps=100)
+    assert len(asked) == 50
+
+
+def test_a_log_opened_in_a_callback_gets_the_rest_of_the_curve(tmp_path):
+    def begin_logging(agent):
+        if agent.num_timesteps == 1000:
+            agent.log_to(tmp_path)
+
+    Sarsa(CAR, seed=0).learn(5000, callback=begin_logging)
+    assert b"time/fps" in next(tmp_path.glob("*tfevents*")).read_bytes()
+
+
+class Legacy(Corridor):
+    """Its generator refuses a seed of more than 32 bits."""
+
+    def reset(self, *, seed=None, options=None):
+        self.seeds = [*getattr(self, "seeds", ()), seed]
+        np.random.RandomState(seed)
+        return super().reset(seed=seed)
+
+
+def test_a_users_environment_gets_one_short_seed_and_no_second_try():
+    Sarsa(env := Legacy(), seed=0).learn(30)
+    assert 0 <= env.seeds[0] < 2**31 and env.seeds[1:] == [None, None]
+
+
+def test_what_a_translated_wrapper_learns_reaches_the_users_own():
+    env, counts = gym.wrappers.NormalizeObservation(Corridor()), []
+    agent = Sarsa(env, backend="compiled", low=-3, high=3, seed=0)
+    agent.learn(1995, callback=lambda _: counts.append(env.obs_rms.count), callback_steps=995)
+    assert counts == pytest.approx([995 + 100, 1990 + 199], abs=0.01)
+    assert env.obs_rms.mean == pytest.approx([5.0], abs=0.05)
+    assert agent.episode_lengths.tolist() == [10] * 199

@@ -19,7 +19,7 @@ from tilecode_rl import (
     TDPrediction,
     evaluate,
 )
-from tilecode_rl.agents.loops import compiled as compiled_loop
+from tilecode_rl.agents.engine import loops
 
 RULES = [
     (Sarsa, {}),
@@ -231,5 +231,5 @@ def test_a_terminal_transition_needs_no_next_observation(drift):
 @pytest.mark.parametrize("options", [{}, {"lam": 0.9, "n_tilings": 6, "hash_size": 200}])
 def test_a_loop_compiled_for_its_sizes_learns_the_same_weights(monkeypatch, options):
     general = Sarsa("MountainCar-v0", preset=None, seed=0, **options).learn(5000)
-    monkeypatch.setattr(compiled_loop, "_HOT_STEPS", 0)
+    monkeypatch.setattr(loops, "_HOT_STEPS", 0)
     assert_same(Sarsa("MountainCar-v0", preset=None, seed=0, **options).learn(5000), general)

@@ -1,24 +1,32 @@
 """Action masks, and actions of several dimensions."""
 
+import functools
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tilecode_rl import ExpectedSarsa, QLearning, Sarsa, evaluate
+from tilecode_rl import (
+    ActorCritic,
+    ExpectedSarsa,
+    QLearning,
+    ReplayQLearning,
+    Sarsa,
+    TDPrediction,
+    evaluate,
+)
+
+TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
 
 
 class Strict(gym.Wrapper):
     """Fails on a masked action."""
 
-    def reset(self, **options):
-        observation, self.info = self.env.reset(**options)
-        return observation, self.info
-
     def step(self, action):
-        assert self.info["action_mask"][action]
-        *result, self.info = self.env.step(action)
-        return *result, self.info
+        assert self.unwrapped.action_mask(self.unwrapped.s)[action]
+        return self.env.step(action)
 
 
 class Switches(gym.Env):
@@ -41,10 +49,9 @@ class Switches(gym.Env):
 
 
 def test_on_taxi_no_masked_action_is_taken_and_both_loops_agree():
-    taxi = next(name for name in gym.registry if name.startswith("Taxi-"))
-    agent = QLearning(env := Strict(gym.make(taxi)), action_masks=True, seed=0).learn(5000)
+    agent = QLearning(env := Strict(gym.make(TAXI)), action_masks=True, seed=0).learn(5000)
     evaluate(agent, env, n_episodes=2)
-    translated = QLearning(taxi, action_masks=True, seed=0, backend="compiled").learn(5000)
+    translated = QLearning(TAXI, action_masks=True, seed=0, backend="compiled").learn(5000)
     np.testing.assert_array_equal(translated.weights, agent.weights)
 
 
@@ -84,3 +91,63 @@ def test_a_bad_mask_is_named(mask, message):
     for call in lambda: agent.learn(1), lambda: agent.predict(0, action_masks=mask):
         with pytest.raises(ValueError, match=message):
             call()
+
+
+KINDS = [Sarsa, ActorCritic, ReplayQLearning]
+
+
+class Shown(gym.Env):
+    """Pays most for a choice that the mask in its observation forbids half the time."""
+
+    observation_space = spaces.Dict(action_mask=spaces.MultiBinary(5))
+    action_space = spaces.MultiDiscrete([3, 2])
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.mask = np.array([1, 1, self.np_random.integers(2), 0, 1], np.int8)
+        return {"action_mask": self.mask}, {}
+
+    def step(self, action):
+        assert self.mask[action[0]] and self.mask[3 + action[1]]
+        return {"action_mask": 0 * self.mask}, float(action[0]), False, True, {}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_an_agent_that_obeys_masks_never_acts_without_one(kind):
+    agent = kind(Switches(spaces.Discrete(3), [1, 1, 0]), action_masks=True, seed=0)
+    explore = functools.partial(agent.predict, deterministic=False)
+    for act in agent.predict, explore, agent.explain, agent.controller(), agent.start:
+        with pytest.raises(ValueError, match="action_masks="):
+            act(0)
+        answer = act(0, action_masks=[0, 1, 0])
+        assert (answer[0] if isinstance(answer, tuple) else answer) == 1
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_mask_in_the_observation_is_obeyed_though_the_last_one_allows_nothing(kind):
+    options = {"gamma": 0.0, "action_masks": True, "seed": 0}
+    agent = kind(env := Shown(), **options).learn(1200)
+    assert evaluate(agent, env, n_episodes=40).mean() > 1.2
+    for allows in 0, 1:
+        obs = {"action_mask": np.array([1, 1, allows, 0, 1], np.int8)}
+        assert (
+            agent.predict(obs)[0].tolist() == agent.explain(obs).action.tolist() == [1 + allows, 1]
+        )
+        explored = {tuple(agent.predict(obs, deterministic=False)[0]) for _ in range(100)}
+        assert explored <= {(0, 1), (1, 1), (1 + allows, 1)}
+
+
+@pytest.mark.parametrize("backend", ["gymnasium", "compiled"])
+def test_masks_that_go_unused_are_named_unless_the_user_chose_that(backend):
+    with pytest.warns(UserWarning, match="action_masks=True") as said:
+        QLearning(TAXI, backend=backend).learn(300).learn(300)
+    assert len(said) == 1
+    with warnings.catch_warnings(action="error"):
+        QLearning(TAXI, action_masks=False, backend=backend).learn(300)
+
+
+def test_a_predictors_policy_needs_the_mask_too():
+    act = TDPrediction(Switches(spaces.Discrete(3)), action_masks=True).valued_policy()
+    assert {act(0, [1, 0, 1]) for _ in range(50)} == {0, 2}
+    with pytest.raises(ValueError, match="action_masks="):
+        act(0)

@@ -155,7 +155,7 @@ def test_ctrl_c_during_a_refit_loses_nothing(monkeypatch):
     agent = ReplayQLearning("CartPole-v1", seed=0, n_tilings=8).learn(900)
     whole = copy.deepcopy(agent).learn(300)
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("tilecode_rl.agents.replay.refitting.relearn", interrupt)
+        patch.setattr("tilecode_rl.agents.replay.refit.relearn", interrupt)
         agent.learn(300)
     np.testing.assert_array_equal(agent.learn(1200 - agent.num_timesteps).weights, whole.weights)
 

@@ -72,7 +72,8 @@ def test_after_a_narrow_log_the_limits_are_valued_as_they_are_learned(pid):
 
 def test_a_log_with_no_rewards_is_imitated_and_not_forgotten():
     demos = replace(logged("CartPole-v1", balance, 3000), rewards=None)
-    agent = ReplayQLearning("CartPole-v1", seed=0).learn_from(demos)
+    with pytest.warns(UserWarning, match="only imitated"):
+        agent = ReplayQLearning("CartPole-v1", seed=0).learn_from(demos)
     assert np.mean(agent.predict(demos.observations)[0] == demos.actions) > 0.97
     assert agent.learn(3000).episode_lengths.mean() > 300
 
@@ -152,10 +153,9 @@ def test_what_learned_with_no_environment_is_scored_on_its_own_alone(
             stranger.set_env(env)
 
 
-def test_a_step_with_no_reward_is_imitated_with_a_warning():
+def test_a_step_with_no_reward_is_imitated():
     demos = Demonstrations(
         np.arange(4.0)[:, None], np.array([0, 1, 0, 1]), rewards=np.array([1, np.nan, 1, 1])
     )
-    with pytest.warns(UserWarning, match="1 logged step"):
-        agent = ReplayQLearning(seed=0).learn_from(demos)
+    agent = ReplayQLearning(seed=0).learn_from(demos)
     assert agent.predict([1.0])[0] == 1 and np.isfinite(agent.weights).all()

@@ -9,8 +9,8 @@ import pytest
 
 import tilecode_rl
 from tilecode_rl import MonteCarloPrediction, QLearning, Sarsa, Schedule, TDPrediction, load
+from tilecode_rl.agents.engine.rule import Rule
 from tilecode_rl.agents.options import Option, share
-from tilecode_rl.agents.rules.rule import Rule
 from tilecode_rl.storage import Saved, read_model, write_model
 
 DATA = Path(__file__).parent.parent / "data" / "format_1"
@@ -120,7 +120,7 @@ def test_older_files_open_after_a_rule_gains_an_option_and_an_array(monkeypatch)
     monkeypatch.setattr(Sarsa, "kind", kind._replace(options={**kind.options, "kappa": added}))
     monkeypatch.setattr(Rule, "arrays", ("momentum",))
     agent, pinned = load(DATA / "Sarsa.npz"), json.loads((DATA / "agents.json").read_text())
-    assert (agent.kappa, Sarsa("MountainCar-v0").kappa) == (0.0, 0.5)
+    assert [each.settings["kappa"] for each in (agent, Sarsa("MountainCar-v0"))] == [0.0, 0.5]
     np.testing.assert_allclose(agent.learn(200).q_values([-0.5, 0.01]), pinned["Sarsa"]["resumed"])
     assert "table_momentum" in copy.deepcopy(agent)._capture().arrays
 

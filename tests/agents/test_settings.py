@@ -104,7 +104,7 @@ def test_continuous_actions_are_a_set_of_values():
     assert agent.predict([[1, 0, 0]] * 3)[0].tolist() == [[np.float32(0.3)]] * 3
 
 
-def test_each_class_shows_its_own_options_and_lets_idle_ones_pass():
+def test_each_class_shows_its_own_options():
     shown = {
         k: set(inspect.signature(k).parameters) for k in (Sarsa, DifferentialSarsa, TDPrediction)
     }
@@ -118,4 +118,4 @@ def test_each_class_shows_its_own_options_and_lets_idle_ones_pass():
     assert shown[DifferentialSarsa] - shown[Sarsa] == {"beta"}
     assert "alpha" in shown[TDPrediction] and "epsilon" not in shown[TDPrediction]
     assert all(f"{name}:" in kind.__doc__ for kind, names in shown.items() for name in names)
-    assert QLearning("MountainCar-v0", n_steps=1, beta=None).settings["n_steps"] == 1
+    assert "beta" not in QLearning("MountainCar-v0", beta=None).settings

@@ -46,6 +46,11 @@ def noinline(function: F) -> F:
     return cast(F, numba.njit(**_BLOCK)(_named(function)))
 
 
+def in_python(block: F) -> F:
+    """A block that calls no other, as Python runs it."""
+    return cast(F, cast(Any, block).py_func)
+
+
 def kernel(function: F) -> F:
     """Compile and cache a function that Python calls.
 

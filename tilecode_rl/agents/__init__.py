@@ -1,1 +1,1 @@
-"""Temporal-difference agents and their presets."""
+"""Agents: what all of them share, the TD engine, and a folder for each algorithm."""

@@ -11,13 +11,10 @@ from numpy.typing import NDArray
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Ints
-from tilecode_rl.envs.stepping import read_mask
+from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, read_mask
 from tilecode_rl.tiling.axes import UNBOUNDED, read_numbers
 
 MAX_ACTIONS = 65_536
-NOTHING_ALLOWED = (
-    "The action mask allows none of the agent's actions. Allow one, or terminate there."
-)
 _SEVERAL = spaces.MultiDiscrete | spaces.MultiBinary
 
 
@@ -50,20 +47,23 @@ class Actions:
         return int(choices_of(self.space)[1].sum())
 
     @cached_property
-    def mask_entries(self) -> Ints:
-        """(action, dimension): where a mask allows each action. Written actions have none."""
+    def mask_layout(self) -> tuple[Ints, Ints]:
+        """A `Mask`'s entries and firsts. A written action has a part for each dimension."""
         first, counts = choices_of(self.space)
+        if not self._is_listed:
+            return np.arange(counts.sum()).reshape(-1, 1), np.cumsum([0, *counts])
         entries = self.rows.astype(np.int64) - first + np.cumsum(counts) - counts
-        return np.ascontiguousarray(entries if self._is_listed else entries[:0])
+        return entries, np.array([0, len(entries)])
 
     def allowed(self, mask: Any, batch: tuple[int, ...]) -> NDArray[np.bool_]:
-        """Which listed actions a mask allows, (..., n_actions), for observations of this batch."""
-        allowed = read_mask(mask, self.mask_size)[..., self.mask_entries].all(axis=-1)
-        if allowed.size == len(self.rows):
+        """Which choices a mask allows, (..., choice), for observations of this batch."""
+        entries, firsts = self.mask_layout
+        allowed = read_mask(mask, self.mask_size)[..., entries].all(axis=-1)
+        if allowed.size == len(entries):
             allowed = allowed.ravel()
         elif allowed.shape[:-1] != batch:
             raise ValueError("There must be one action mask, or one for each observation.")
-        if not allowed.any(axis=-1).all():
+        if not np.logical_or.reduceat(allowed, firsts[:-1], axis=-1).all():
             raise ValueError(NOTHING_ALLOWED)
         return np.asarray(allowed)
 
@@ -103,16 +103,6 @@ def check_action_space(space: Any) -> None:
             f"An action space of type {type(space).__name__} is not supported. Use Discrete, "
             "MultiDiscrete, MultiBinary or Box; a gymnasium.ActionWrapper can number other actions."
         )
-
-
-def choices_of(space: Any) -> tuple[Ints, Ints]:
-    """Each dimension's first value, and its number of values."""
-    if isinstance(space, spaces.Box):
-        raise ValueError("A Box of actions has no mask. Leave out action_masks.")
-    if isinstance(space, spaces.MultiBinary):
-        return np.zeros(math.prod(space.shape), np.int64), np.full(math.prod(space.shape), 2)
-    counts = space.n if isinstance(space, spaces.Discrete) else space.nvec
-    return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
 
 
 def action_set(space: Any, actions: Any) -> NDArray[Any]:

@@ -1,41 +1,34 @@
-"""What every TD learner does: train, report, and save."""
+"""What every agent does: take options, train with callbacks and reports, act, and save."""
 
 import contextlib
 import copy
 import secrets
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import gymnasium as gym
 import numpy as np
 
 from tilecode_rl import progress
-from tilecode_rl._checks import one_of, whole_number
+from tilecode_rl._checks import known_options, whole_number
 from tilecode_rl._numba.jit import Floats, Ints
-from tilecode_rl.agents import reports, saving, training
-from tilecode_rl.agents.actions import Actions
-from tilecode_rl.agents.diagnostics import EndlessCheck, RangeCheck, check_not_overridden
-from tilecode_rl.agents.engine import Engine
-from tilecode_rl.agents.has_settings import HasSettings
-from tilecode_rl.agents.keep_best import BestCheckpoint
-from tilecode_rl.agents.loops.backend import Backend, Loop
-from tilecode_rl.agents.loops.gymnasium import Behaviour
-from tilecode_rl.agents.policies.policy import Policy
-from tilecode_rl.agents.presets import PRESETS, preset_for
-from tilecode_rl.agents.rules.rule import Rule
-from tilecode_rl.agents.settings import checked, resolve
-from tilecode_rl.agents.state import Tables
-from tilecode_rl.agents.tensorboard_log import TensorBoardLog
-from tilecode_rl.agents.turns import Turns
+from tilecode_rl.agents.backend import Backend
+from tilecode_rl.agents.callbacks import Callback, UserCallback
+from tilecode_rl.agents.explanation import Explanation, explain
+from tilecode_rl.agents.history import COUNTS, UNLIMITED, History
+from tilecode_rl.agents.lock import FairLock
+from tilecode_rl.agents.reports import Curves, ProgressBar, TensorBoardLog
+from tilecode_rl.agents.settings import Kind, Settings
 from tilecode_rl.envs.binding import EnvBinding, HasEnv
-from tilecode_rl.envs.limits import time_limit
-from tilecode_rl.envs.registry import make_env
+from tilecode_rl.envs.stepping import single_point
+from tilecode_rl.model.acting import ActsByModel
+from tilecode_rl.model.masks import choices_of
+from tilecode_rl.model.model import Model
 from tilecode_rl.storage import PathLike, Saved, write_model
-from tilecode_rl.tiling.coder import TileCoder, coder_for
-from tilecode_rl.tiling.defaults import GENERAL_HASH_SIZE, WIDE
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # Importing it loads TensorBoard.
     from tilecode_rl.event_log import EventLog
 
 # Each use of the seed has a stream of its own, so no training episode is one that `evaluate` plays.
@@ -43,14 +36,35 @@ CHOICES, EPISODES, SCORING, PREDICTIONS, FITTING = range(5)
 _COPIED_EPISODES = 2**14
 
 
-class Agent(HasEnv, HasSettings):
-    """A table of weights on tiles, which a TD rule trains on an environment.
+class Agent(HasEnv):
+    """A model, and a way to train it on an environment.
 
-    A subclass has an `agent_class` decorator, passes its arguments to `_setup`, and has `_method`.
+    A subclass lists its options in `agent_class`, and writes `model`, `_train`, `_store` and
+    `_load`. It builds itself after `Agent.__init__`, or else in `_load`, from `_settings`.
     """
 
-    _user_episode = False  # Whether `start`, not `learn`, began the running episode.
-    _has_looped = False
+    kind: ClassVar[Kind]
+    _counters: ClassVar[np.dtype[Any]] = COUNTS  # The record of its `History`.
+
+    def __init__(
+        self,
+        env: str | gym.Env[Any, Any] | EnvBinding,
+        *,
+        seed: int | None = None,
+        tensorboard_log: PathLike | None = None,
+        backend: str = "auto",
+        **options: Any,
+    ) -> None:
+        given = self.kind.given(options)
+        self._binding = env if isinstance(env, EnvBinding) else EnvBinding.of(env)
+        defaults = {name: row.default for name, row in self.kind.options.items()}
+        seed = secrets.randbits(32) if seed is None else seed
+        self._open({"seed": seed} | defaults | self._defaults(given) | given, backend)
+        self._tensorboard = TensorBoardLog(tensorboard_log)
+        is_box = isinstance(self.action_space, gym.spaces.Box)
+        self._backend.warns_of_masks = not (is_box or "action_masks" in given)
+        if self._binding.attached is not None:
+            self._backend.attach(self.env, translate=True)
 
     def learn(
         self,
@@ -69,44 +83,63 @@ class Agent(HasEnv, HasSettings):
         the count of steps or episodes reaches a multiple of its interval, or when its seconds
         have passed; with no interval, every 1,000 steps. It stops training by returning False.
         """
-        engine = self._engine
-        with self._turns.learning(), contextlib.ExitStack() as stack:
-            self._check_can_learn()
-            check_not_overridden(self)
+        history, intervals = self._history, (callback_steps, callback_episodes, callback_seconds)
+        with self._lock.learning(), contextlib.ExitStack() as stack:
             if total_timesteps is None and episodes is None:
-                total_timesteps = engine.settings["total_timesteps"]
-            last_step = training.count_after(engine.steps, "total_timesteps", total_timesteps)
-            last_episode = training.count_after(engine.n_episodes, "episodes", episodes)
-            intervals = training.read_intervals(
-                callback, callback_steps, callback_episodes, callback_seconds
+                total_timesteps = self._settings["total_timesteps"]
+            end = (
+                _count_after(history.steps, "total_timesteps", total_timesteps),
+                _count_after(history.episodes, "episodes", episodes),
             )
-            with self._turns:
-                self._renew_loop()
-            own = list(self._checks)
-            if engine.settings.get("keep_best") and total_timesteps != 0:
-                own.append(self._checkpoint)
-                self._checkpoint.latest_wins = bool(self._checkpoint.latest_wins)
-                stack.callback(self._checkpoint.training_stopped)
-            if log := self.open_log():
-                own.append(curves := reports.Curves(engine, log))
-                stack.callback(curves.write)
+            users = None if callback is None else UserCallback(history, callback, *intervals)
+            with self._lock:
+                callbacks = self._before_training()
+            if total_timesteps == 0:
+                return self
+            self.open_log()
+            callbacks.append(Curves(history, self._tensorboard, self._metrics))
             if progress_bar:
                 update = stack.enter_context(progress.progress_bar("Training"))
-                own.append(reports.ProgressBar(engine, update, last_step, last_episode))
-            users = callback and training.UserCallback(engine, lambda: callback(self), *intervals)
-            training.train(engine, self._loop, self._turns, last_step, last_episode, own, users)
+                callbacks.append(ProgressBar(history, update, end))
+            for each in callbacks:
+                stack.callback(each.after_training)
+            self._train_until(end, [*callbacks, users] if users else callbacks, users)
         return self
 
     def save(self, path: PathLike) -> None:
         """Write all that is needed to act and to resume. `tilecode_rl.load` opens it."""
-        with self._turns:
+        with self._lock:
             write_model(path, self._capture(Path(path)))
 
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         """Learn on another environment, of the same spaces, from the next step on."""
-        with self._turns:
-            self._checkpoint.acting_tables()
+        with self._lock:
             self._backend.attach(env)
+
+    def set_options(self, **options: Any) -> None:
+        """Change options such as `alpha` from the next step on. `agent.alpha = 0.1` does the same.
+
+        A `Schedule` counts from the agent's first step, not from this one.
+        """
+        rows = self.kind.options
+        known_options(options, {*rows, *self.kind.coder_options, "seed"})
+        free = [name for name, row in rows.items() if row.changeable]
+        if fixed := [name for name in options if name not in free]:
+            raise ValueError(
+                f"{fixed[0]} is fixed when the agent is made. Only {', '.join(free)} can change."
+            )
+        with self._lock:
+            self._settings |= {name: rows[name].check(name, x) for name, x in options.items()}
+
+    @property
+    def model(self) -> Model:
+        """What has been learned, as data."""
+        raise NotImplementedError
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """What was resolved, in JSON's values."""
+        return Settings(copy.deepcopy(self._settings))
 
     @property
     def backend(self) -> str:
@@ -119,53 +152,21 @@ class Agent(HasEnv, HasSettings):
         return self._backend.reason
 
     @property
-    def coder(self) -> TileCoder:
-        return self._tables.coder
-
-    @property
-    def weights(self) -> Floats:
-        """The weights that act, (n_features, n_actions). Under `keep_best` they are read-only."""
-        weights = self._tables.matrix()
-        weights.flags.writeable = self._checkpoint.best is None
-        return weights
-
-    @property
     def num_timesteps(self) -> int:
-        return self._engine.steps
+        return self._history.steps
 
     @property
     def episode_returns(self) -> Floats:
         """The total reward of each finished training episode. A long history is read-only."""
-        return _history(self._engine.returns)
+        return _shown(self._history.returns)
 
     @property
     def episode_lengths(self) -> Ints:
-        return _history(self._engine.lengths)
-
-    @property
-    def episode_steps(self) -> int:
-        """The steps so far of the latest episode."""
-        return int(self._engine.episode["length"])
+        return _shown(self._history.lengths)
 
     @property
     def uses_action_masks(self) -> bool:
-        return self._engine.learner.mask is not None
-
-    @property
-    def clipped_share(self) -> float:
-        """The share of training steps whose observation lay outside the coder's range."""
-        return int(self._engine.counters["clipped"]) / max(self._engine.steps, 1)
-
-    @property
-    def visited_share(self) -> float:
-        """The share of tiles that training has met."""
-        return self._engine.visited_share
-
-    def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
-        """Greedy returns on the environment's simulator, or None where there is none."""
-        with self._turns:
-            count = whole_number("n_episodes", n_episodes)
-            return self._backend.play(self._engine, self._tables, count, seed)
+        return bool(self._settings["action_masks"])
 
     def log_to(self, folder: PathLike) -> "EventLog":
         """Log to TensorBoard in this very folder, continuing whatever curve it holds."""
@@ -181,152 +182,165 @@ class Agent(HasEnv, HasSettings):
         return f"<{type(self).__name__} on {self.env_id}: {self.num_timesteps:,} steps>"
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # The bound kernels point into this agent's arrays, so a copy is built afresh.
-        with self._turns:
-            return self._revive, (copy.deepcopy(self._capture()), self._binding.attached)
+        # Kernels point into this agent's arrays, so a copy is built afresh.
+        with self._lock:
+            return self._restore, (copy.deepcopy(self._capture()), self._binding.attached)
 
-    # What a kind of agent decides.
+    # What a subclass decides. The first three have no default.
 
-    def _method(self, settings: Mapping[str, Any]) -> tuple[Rule, Policy]:
+    def _train(self, steps: int, episodes: int) -> None:
+        """Train for a moment, toward these counts, and count it in `_history`."""
         raise NotImplementedError
 
-    def _action_set(self, settings: dict[str, Any]) -> Actions:
-        return Actions.listed(self.action_space, settings)
+    def _store(self, saved: Saved) -> None:
+        """Add its own entries to a file."""
+        raise NotImplementedError
 
-    def _first_coder(self, coder: TileCoder | None, tiling: dict[str, Any]) -> TileCoder:
-        return coder_for(self.observation_space, coder, tiling)
+    def _load(self, saved: Saved) -> None:
+        """Build itself from those entries, checking each. The shared ones have been read."""
+        raise NotImplementedError
 
-    def _behaviour(self) -> Behaviour | None:
-        """What acts on the Gymnasium loop, if not the policy."""
-        return None
+    def _defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The defaults that depend on the environment, or on the options that were given."""
+        return {}
 
-    # What all kinds share.
+    def _before_training(self) -> list[Callback]:
+        """Get ready for a call of `learn`, and return its own callbacks."""
+        return []
 
-    def _setup(self, arguments: Mapping[str, Any]) -> None:
-        """Build the agent from its constructor's `locals()`. `env` may be an `EnvBinding`."""
-        env, preset, coder = (arguments.get(name) for name in ("env", "preset", "coder"))
-        options = {name: arguments[name] for name in self.kind.options.keys() & arguments.keys()}
-        options |= arguments.get("coder_options", {})
-        real = None if isinstance(env, EnvBinding) else make_env(env)
-        self._binding = env if real is None else EnvBinding.of(real)  # type: ignore[assignment]
-        self._backend = Backend(self._binding, arguments.get("backend", "auto"))
-        stock = None if real is None else preset_for(real)
-        name = preset and one_of("preset", preset, ("auto", *PRESETS))
-        name = stock if name == "auto" else name
-        settings, tiling = resolve(self.kind, name, bool(preset), options)
-        if coder is not None:
-            tiling = {key: value for key, value in tiling.items() if options.get(key) is not None}
-        elif preset and not tiling.keys() - {"low", "high"} and self._binding.flat.width > WIDE:
-            tiling["hash_size"] = GENERAL_HASH_SIZE
-        seed = arguments.get("seed")
-        settings = {
-            "preset": name or ("general" if preset else None),
-            "seed": secrets.randbits(32) if seed is None else whole_number("seed", seed, 0),
-            **settings,
-        }
-        if isinstance(tiling.get("offsets"), str):  # The coder keeps only the fractions.
-            settings["offsets"] = tiling["offsets"]
-        self._assemble(self._first_coder(coder, tiling), settings)
-        log = arguments.get("tensorboard_log")
-        self._tensorboard = TensorBoardLog(None if log is None else Path(log))
-        if real is not None:
-            self._backend.attach(real, translate=True)
-            is_fitted = "preset" not in arguments and coder is None and not tiling
-            if not (stock or is_fitted):
-                self._checks.append(RangeCheck(self._engine))
-            if "gamma" in settings and not (time_limit(real) or settings.get("max_episode_steps")):
-                self._checks.append(EndlessCheck(self._engine))
+    def _after_users_callback(self) -> None:
+        """Catch up with whatever the user did to the environment."""
 
-    def _assemble(self, coder: TileCoder, settings: dict[str, Any]) -> None:
-        self._root_seed, self._turns = settings["seed"], Turns()
-        actions = self._action_set(settings)
-        self._engine = Engine(
-            coder, *self._method(settings), actions, settings, self._seed(CHOICES)
-        )
-        self._checkpoint = BestCheckpoint(self._engine, self._backend, self._seed(SCORING))
-        self._tensorboard = TensorBoardLog()
-        self._checks: list[training.Callback] = []
+    def _metrics(self) -> dict[str, float]:
+        """Its own curves for TensorBoard, by tag."""
+        return {}
 
-    @property
-    def _tables(self) -> Tables:
-        """The weights that act."""
-        if self._checkpoint.latest_wins is None:
-            with self._turns:
-                return self._checkpoint.acting_tables()
-        return self._checkpoint.acting_tables()
+    @classmethod
+    def _migrated(cls, saved: Saved) -> Saved:
+        """A file of an earlier format, in today's names."""
+        return saved
+
+    # What all share.
+
+    def _open(self, settings: Mapping[str, Any], backend: str) -> None:
+        seed = whole_number("seed", settings["seed"], 0)
+        self._settings: dict[str, Any] = {"seed": seed} | self.kind.checked(settings)
+        mask_size = int(choices_of(self.action_space)[1].sum()) if self.uses_action_masks else 0
+        self._backend = Backend(self._binding, backend, mask_size)
+        self._history, self._lock = History(self._counters), FairLock()
 
     def _seed(self, *stream: int) -> int:
-        sequence = np.random.SeedSequence(self._root_seed, spawn_key=stream)
+        sequence = np.random.SeedSequence(self._settings["seed"], spawn_key=stream)
         return int(sequence.generate_state(1, np.uint64)[0])
 
-    def _loop(self, after_user: bool) -> Loop:
-        """The loop for the next chunk. A callback may have changed or used the environment."""
-        backend = self._backend
-        if backend.loop is None or self._user_episode:
-            self._renew_loop()
-        elif after_user and not backend.is_unchanged() and not self._renew_loop():
-            self._checkpoint.rescore()
-        assert backend.loop is not None
-        return backend.loop
-
-    def _renew_loop(self) -> bool:
-        engine = self._engine
-        seed = self._seed(EPISODES, engine.steps)
-        if is_new := self._backend.renew(engine, self._behaviour(), seed):
-            self._checkpoint.rescore(is_resumed=not self._has_looped)
-        self._has_looped = True
-        if self._user_episode:
-            engine.episode["running"] = self._user_episode = False
-        return is_new
-
-    def _check_can_learn(self) -> None:
-        self._engine.check_sound()
+    def _train_until(
+        self, end: tuple[int, int], callbacks: list[Callback], users: UserCallback | None
+    ) -> None:
+        """Where chunks end never changes the result. Other threads get the agent between them."""
+        history, after_user = self._history, False
+        while history.steps < end[0] and history.episodes < end[1]:
+            with self._lock:
+                if after_user:
+                    self._after_users_callback()
+                steps, episodes = map(min, zip(end, *(c.due() for c in callbacks), strict=True))
+                self._train(int(steps), int(episodes))
+                for callback in callbacks:
+                    callback.after_chunk()
+            after_user = users is not None and users.is_due()
+            if after_user and users and not users.goes_on(self):
+                return
 
     def _capture(self, path: Path | None = None) -> Saved:
+        backend = {"backend": self._backend.wanted, "backend_reason": self._backend.reason}
         header = {
-            "settings": dict(self._engine.settings),
-            "environment": self._binding.to_header(),
-            "user_episode": self._user_episode,
+            "settings": dict(self._settings),
+            "environment": self._binding.to_header() | backend,
             **self._tensorboard.to_header(path),  # A copy in memory must not write over the curve.
         }
-        saved = Saved(self.kind.name, header, {})
-        saving.store_engine(saved, self._engine)
-        self._checkpoint.acting_tables()
-        saving.store_checkpoint(saved, self._checkpoint, self._engine.tables.coder)
-        saving.store_backend(saved, self._backend)
+        self._history.store(saved := Saved(self.kind.name, header, {}))
+        self._store(saved)
         return saved
 
     @classmethod
-    def _restore(cls, saved: Saved) -> Self:
+    def _restore(cls, saved: Saved, env: gym.Env[Any, Any] | None = None) -> Self:
         agent = cls.__new__(cls)
-        agent._fill(saving.migrated(saved))
-        return agent
-
-    def _fill(self, saved: Saved) -> None:
-        header, given = saved.header, saved.header["settings"]
-        self._binding = EnvBinding.from_header(header["environment"])
-        self._backend = Backend(self._binding, header["environment"]["backend"])
-        coder = saving.read_coder(saved)
-        if len(coder.low) != self._binding.flat.width:  # Its range may be a mere placeholder.
-            raise ValueError("the coder is for another observation")
-        origin = {"preset": given["preset"], "seed": whole_number("seed", given["seed"], 0)}
-        scheme = {"offsets": str(given["offsets"])} if "offsets" in given else {}
-        self._assemble(coder, origin | checked(self.kind, given) | scheme)
-        saving.restore_engine(saved, self._engine)
-        saving.restore_checkpoint(saved, self._checkpoint, self._engine)
-        saving.restore_backend(saved, self._backend)
-        self._tensorboard.restore(header, saved.path)
-        self._user_episode = bool(header["user_episode"])
-
-    @classmethod
-    def _revive(cls, saved: Saved, env: gym.Env[Any, Any] | None) -> Self:
-        agent = cls._restore(saved)
+        agent._read(cls._migrated(saved))
         if env is not None:
             agent.set_env(env)
         return agent
 
+    def _read(self, saved: Saved) -> None:
+        environment = saved.header["environment"]
+        self._binding, self._tensorboard = EnvBinding.from_header(environment), TensorBoardLog()
+        self._open(saved.header["settings"], environment["backend"])
+        self._backend.reason = (reason := environment["backend_reason"]) and str(reason)
+        self._tensorboard.restore(saved.header, saved.path)
+        self._history.restore(saved)
+        self._load(saved)
 
-def _history(values: Any) -> Any:
+
+class ActingAgent(Agent, ActsByModel):
+    """An agent whose model chooses actions."""
+
+    def predict(
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
+    ) -> tuple[Any, Any]:
+        """The greedy action for one observation or a batch, as Stable-Baselines3 returns it.
+
+        With `deterministic=False` it explores as training would, with a generator of its own.
+        """
+        mask = self._mask(obs, action_masks)
+        action, state = super().predict(obs, state, episode_start, action_masks=mask)
+        if not deterministic:
+            return self._explored(obs, mask, action), state
+        self._review(obs, action)
+        return action, state
+
+    def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
+        """The greedy action for one observation, and each active tile's part in it."""
+        point = single_point(self._binding.flat, obs)
+        return explain(self.model, point, self._mask(obs, action_masks))
+
+    def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
+        """Greedy returns on the environment's simulator, or None where there is none."""
+        with self._lock:
+            count, limit = (
+                whole_number("n_episodes", n_episodes),
+                self._settings["max_episode_steps"],
+            )
+            return self._backend.play(self.model, count, seed, limit)
+
+    def _explored(self, obs: Any, mask: Any, greedy: Any) -> Any:
+        """What training might do in place of these greedy actions."""
+        return greedy
+
+    def _review(self, obs: Any, greedy: Any) -> None:
+        """Warn of a greedy action that there is reason to doubt."""
+
+    @cached_property
+    def _prediction_rng(self) -> np.random.Generator:
+        return np.random.default_rng(self._seed(PREDICTIONS))
+
+    def _mask(self, obs: Any, given: Any) -> Any:
+        """The mask to act under. An agent that obeys masks never acts without one."""
+        if given is not None or not self._settings["action_masks"]:
+            return given
+        if isinstance(obs, Mapping) and "action_mask" in obs:
+            return obs["action_mask"]
+        raise ValueError("This agent obeys action masks. Pass the state's as action_masks=.")
+
+
+def _count_after(count: int, name: str, more: int | None) -> int:
+    return UNLIMITED if more is None else count + whole_number(name, more, 0, UNLIMITED // 2)
+
+
+def _shown(values: Any) -> Any:
     """A copy while that is free, so that a callback which reads it stays linear in time."""
     if len(values) <= _COPIED_EPISODES:
         return values.copy()

@@ -1,4 +1,4 @@
-"""One row for each of the agents' options. Checks, `help`, flags, sweeps and saving read it.
+"""The options that agents share. Checks, `help`, flags, sweeps and saving read their rows.
 
 The command's `--help` imports this file, so it imports nothing heavy.
 """
@@ -14,6 +14,7 @@ from tilecode_rl.agents.schedule import Schedule
 
 BACKENDS = ("auto", "compiled", "gymnasium")
 TRACES = ("replacing", "clearing", "accumulating", "dutch")
+KEEP_BEST = ("keep_best", "keep_best_steps", "keep_best_episodes")
 REQUIRED: Any = object()
 
 
@@ -24,7 +25,7 @@ class Option(NamedTuple):
     check: Callable[[str, Any], Any]  # From a name and a user's value to one of JSON's values.
     metavar: str
     help: str
-    old: Any = REQUIRED  # What files from before the option meant. `settings` leaves it out.
+    old: Any = REQUIRED  # What files from before the option meant.
     changeable: bool = False  # Whether `set_options` takes it.
 
 
@@ -87,7 +88,7 @@ OPTIONS = {
         False,
         flag,
         "true|false",
-        'Obey info["action_mask"], or the environment\'s action_masks().',
+        'Obey the "action_mask" in info or the observation, or the environment\'s action_masks().',
         old=False,
     ),
     "max_episode_steps": Option(
@@ -108,11 +109,9 @@ OPTIONS = {
 # The arguments that build an agent, and are not learning settings.
 ARGUMENTS = {
     "env": "A Gymnasium environment, or its id.",
-    "rule": "An UpdateRule.",
+    "rule": "An UpdateRule. Its own options may be passed too.",
     "policy": "A function of the observation, or anything with predict. None acts at random.",
     "target_policy": "The policy whose values are learned, if it is not the one that acts.",
-    "options": "The rule's own options, and any of TileCoder's.",
-    "preset": '"auto", a preset\'s name, or None for the plain textbook algorithm.',
     "coder": "A TileCoder, in place of coder_options.",
     "seed": "Fixes the result, however learn is split into calls.",
     "tensorboard_log": "A folder. The run gets a numbered folder inside it, as in SB3.",
@@ -120,3 +119,13 @@ ARGUMENTS = {
     "coder_options": "Any of TileCoder's, with low and high.",
 }
 AGENT_OPTIONS = (*(name for name in OPTIONS if name != "total_timesteps"), "preset", "backend")
+
+
+def shared_options(*names: str, **defaults: Any) -> dict[str, Option]:
+    """These rows of OPTIONS, those with another default, and the ones that every agent has."""
+    wanted = {*names, *defaults, "action_masks", "max_episode_steps", "total_timesteps"}
+    return {
+        name: row._replace(default=defaults.get(name, row.default))
+        for name, row in OPTIONS.items()
+        if name in wanted
+    }

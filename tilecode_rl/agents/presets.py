@@ -6,6 +6,8 @@ import gymnasium as gym
 
 from tilecode_rl.agents.schedule import Schedule
 from tilecode_rl.envs.simulators.simulator import SimulatedEnv
+from tilecode_rl.tiling.coder import CODER_OPTIONS
+from tilecode_rl.tiling.defaults import GENERAL_HASH_SIZE, WIDE
 
 # For an environment with no preset.
 GENERAL: dict[str, Any] = {
@@ -103,6 +105,17 @@ PRESETS: dict[str, dict[str, Any]] = {
     },
 }
 
+# An explicit tiling option, and the preset's options that were chosen to go with another value.
+_DISPLACES = {
+    "low": ("edges",),
+    "high": ("edges",),
+    "n_tiles": ("edges",),
+    "wrap": ("angles", "discrete"),
+    "angles": ("wrap", "discrete", "edges"),
+    "discrete": ("wrap", "angles", "edges"),
+    "groups": ("n_tilings",),
+}
+
 
 def preset_for(env: gym.Env[Any, Any]) -> str | None:
     """The preset of the task under the wrappers, unless they changed what is seen or done."""
@@ -113,3 +126,15 @@ def preset_for(env: gym.Env[Any, Any]) -> str | None:
     entry_point = f"{type(inner).__module__}:{type(inner).__qualname__}"
     specs = (gym.registry[name] for name in PRESETS if name in gym.registry)
     return next((spec.id for spec in specs if spec.entry_point == entry_point), None)
+
+
+def preset_tiling(preset: str, given: dict[str, Any], width: int) -> dict[str, Any]:
+    """The user's tiling options, and those of the preset that go with them."""
+    displaced = {name for option in given for name in _DISPLACES.get(option, ())}
+    if not isinstance(given.get("offsets", ""), str):
+        displaced.add("n_tilings")
+    chosen = PRESETS.get(preset, {})
+    tiling = {name: chosen[name] for name in (chosen.keys() & CODER_OPTIONS) - displaced} | given
+    if width > WIDE and tiling.keys() <= {"low", "high"}:
+        tiling["hash_size"] = GENERAL_HASH_SIZE
+    return tiling

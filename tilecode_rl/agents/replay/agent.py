@@ -1,75 +1,130 @@
-"""The agent for a task with no settings."""
+"""The agent for a task with no settings, and its options. `update.py` has its equations."""
 
+import warnings
 from collections.abc import Mapping
-from pathlib import Path
+from functools import partial
 from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._numba.jit import Floats
-from tilecode_rl.agents.acting import ActingAgent
+from tilecode_rl._checks import whole_number
+from tilecode_rl._numba.jit import Floats, in_python
 from tilecode_rl.agents.actions import Actions
 from tilecode_rl.agents.agent import FITTING
-from tilecode_rl.agents.policies.policy import Policy
-from tilecode_rl.agents.replay import logs, options, saving, transitions
-from tilecode_rl.agents.replay.exploration import EXPLORER
-from tilecode_rl.agents.replay.greedy import Explanation, Greedy
-from tilecode_rl.agents.replay.heads import Heads
-from tilecode_rl.agents.replay.rule import ReplayRule, visited
-from tilecode_rl.agents.replay.state import Replay
-from tilecode_rl.agents.replay.teacher import labelled
-from tilecode_rl.agents.replay.tilings import Tilings, checking_coder
-from tilecode_rl.agents.rules.rule import Rule
-from tilecode_rl.agents.saving import Reader
-from tilecode_rl.agents.schedule import Schedule
+from tilecode_rl.agents.engine.agent import Algorithm, ControlAgent
+from tilecode_rl.agents.engine.learner import BAD_REWARD
+from tilecode_rl.agents.engine.tables import single_tile
+from tilecode_rl.agents.explanation import Explanation
+from tilecode_rl.agents.options import (
+    ARGUMENTS,
+    OPTIONS,
+    Option,
+    optional,
+    rate,
+    share,
+    shared_options,
+)
+from tilecode_rl.agents.replay import logs
+from tilecode_rl.agents.replay.buffer import LAST
+from tilecode_rl.agents.replay.columns import SHARPNESS, Columns
+from tilecode_rl.agents.replay.exploration import EXPLORER, noise_size
+from tilecode_rl.agents.replay.refit import ReplayRule
+from tilecode_rl.agents.replay.update import (
+    MAX_REWARD,
+    WIDE_LOG_WEIGHT,
+    append_row,
+    complete_row,
+    current_gamma,
+    decay,
+    expanded,
+)
 from tilecode_rl.agents.settings import agent_class
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
 from tilecode_rl.envs.binding import EnvBinding
 from tilecode_rl.envs.limits import time_limit
-from tilecode_rl.envs.registry import make_env
 from tilecode_rl.envs.stepping import read_reward, single_point
-from tilecode_rl.policy import TileTable
-from tilecode_rl.storage import PathLike, Saved
-from tilecode_rl.tiling.coder import TileCoder, coder_for
+from tilecode_rl.storage import Saved
+from tilecode_rl.tiling.coder import TileCoder
+from tilecode_rl.tiling.defaults import FITTED_TILINGS
+
+HORIZON = 100  # Steps: at first, and always where there is no time limit.
+SHORTEST_HORIZON, LONGEST_HORIZON = 10, 250
+CONTINUOUS_LAM = 0.7  # With no maximum over actions, values spread more slowly.
+GENTLE = {"epsilon": 0.005, "noise": 0.15}  # In place of the defaults, after `learn_from`.
+_OPTIONS = shared_options() | {
+    "alpha": OPTIONS["alpha"]._replace(
+        default=0.3,
+        check=partial(rate, high=1.0),
+        help="The share of an error that an update removes. A plain number falls as 1/sqrt(steps).",
+    ),
+    "epsilon": OPTIONS["epsilon"]._replace(
+        default=0.06,
+        help="The chance of starting a repeated random action. It falls as alpha does.",
+    ),
+    "gamma": OPTIONS["gamma"]._replace(
+        help="The discount: 1 - 2 / time limit, within 0.9 to 0.996."
+    ),
+    "first_gamma": Option(
+        1.0, share, "X", "A lower discount to start from: 0.99, unless gamma is given."
+    ),
+    "lam": OPTIONS["lam"]._replace(
+        default=0.5, help="The weight of longer returns: 0.5, or 0.7 for a Box."
+    ),
+    "noise": Option(
+        0.35,
+        share,
+        "X",
+        "The noise on a Box action, as a share of half its range.",
+        changeable=True,
+    ),
+    "replay_ratio": Option(
+        32, partial(whole_number, low=0, high=1024), "N", "Replays a step.", changeable=True
+    ),
+    "buffer_size": Option(
+        500_000, partial(whole_number, low=1024, high=10**7), "N", "The most observations kept."
+    ),
+    "n_tilings": Option(
+        FITTED_TILINGS, optional(partial(whole_number, high=1024)), "N", "The tilings to fit."
+    ),
+}
 
 
-@agent_class(defaults=options.DEFAULTS, rows=options.ROWS)
-class ReplayQLearning(ActingAgent):
+_RENAMED = {  # From format 2.
+    "anchor": "imitation_weight",
+    "held": "repeats_left",
+    "held_dimension": "repeated_dimension",
+    "replay_table": "table_online",
+    "replay_mixing": "mixing",
+}
+
+
+@agent_class(_OPTIONS)
+class ReplayQLearning(ControlAgent):
     """Q(λ) replayed from a buffer, on tiles that are fitted to it. It needs no bounds or options.
 
     `env` may be None, for `learn_from` with no environment. A `coder` is used as it is, in place
     of fitted tiles.
     """
 
+    _random_stream, _mixes = FITTING, True
+
     def __init__(
         self,
         env: str | gym.Env[Any, Any] | None = None,
         *,
         coder: TileCoder | None = None,
-        alpha: float | Schedule | None = None,
-        gamma: float | None = None,
-        first_gamma: float | None = None,
-        lam: float | None = None,
-        epsilon: float | Schedule | None = None,
-        noise: float | None = None,
-        replay_ratio: int | None = None,
-        buffer_size: int | None = None,
-        n_tilings: int | None = None,
-        action_masks: bool = False,
-        max_episode_steps: int | None = None,
-        seed: int | None = None,
-        tensorboard_log: PathLike | None = None,
-        backend: str = "auto",
+        **options: Any,
     ) -> None:
-        self._arguments = {name: value for name, value in locals().items() if name != "self"}
-        if coder is not None and n_tilings is not None:
+        if coder is not None and options.get("n_tilings") is not None:
             raise ValueError("Pass either coder= or n_tilings, not both.")
-        if env is not None:
-            real = make_env(env)
-            self._set_up_for(real, time_limit(real))
+        if env is None:  # It is built when a log has shown the spaces.
+            self.kind.given({n: x for n, x in options.items() if n not in ARGUMENTS})
+            self._arguments = options | {"coder": coder}
+        else:
+            super().__init__(env, coder=coder, **options)
 
     def learn_from(self, source: Any) -> Self:
         """Learn from logged steps, or start as a copy of a policy. It takes no step in `env`.
@@ -83,50 +138,32 @@ class ReplayQLearning(ActingAgent):
         if "_engine" not in vars(self):
             if not isinstance(source, Demonstrations):
                 raise ValueError("With no environment, pass what load_demonstrations returns.")
-            self._set_up_for(EnvBinding(*infer_spaces(source)), None)
-        with self._turns:
+            super().__init__(EnvBinding(*infer_spaces(source)), **self._arguments)
+        engine, rule, settings = self._engine, self._rule, self._settings
+        with self._lock:
             if not isinstance(source, Demonstrations):
-                source = labelled(source, self._binding, self._seed(FITTING))
-            demos = fit_to_spaces(source, self.observation_space, self.action_space)
-            logs.warn_of_missing_rewards(source)
-            rule, engine = self._rule, self._engine
-            rows = logs.log_rows(demos, rule.heads, len(self._state.allowed))
-            state, first = logs.appended(rule, self._state, rows, engine.settings["buffer_size"])
-            learned = logs.learn_log(rule, state, first)
+                source = logs.labelled(source, self._binding, self._seed(FITTING))
+            elif source.rewards is None:
+                warnings.warn(
+                    "The log has no rewards, so it is only imitated. If it has, name them with "
+                    "reward= (--reward).",
+                    stacklevel=2,
+                )
+            demos, state = (
+                fit_to_spaces(source, self.observation_space, self.action_space),
+                engine.learner.state,
+            )
+            rows = logs.log_rows(demos, rule.columns, state.buffer.allowed.shape[1])
+            state, first = logs.appended(state, rows, settings["buffer_size"])
+            learned = logs.learn_log(
+                rule, engine.learner._replace(state=state), engine.tables, first
+            )
             engine.episode["running"] = False
-            rule.adopt(engine, *learned)
-            engine.set_options(options.gentler(engine.settings))
+            engine.adopt_tables(*learned)
+            self.set_options(
+                **{n: x for n, x in GENTLE.items() if settings[n] == _OPTIONS[n].default}
+            )
         return self
-
-    def predict(
-        self,
-        obs: Any,
-        state: Any = None,
-        episode_start: Any = None,
-        deterministic: bool = True,
-        *,
-        action_masks: Any = None,
-    ) -> tuple[Any, None]:
-        """The greedy action for one observation or a batch, as Stable-Baselines3 returns it.
-
-        With `deterministic=False` it explores, with a generator of its own and no held actions.
-        """
-        greedy = self._greedy
-        rng = None if deterministic else self._prediction_rng
-        return greedy.actions(self._binding.flat.flatten(obs), action_masks, rng), None
-
-    def q_values(self, obs: Any) -> Floats:
-        """The value of each of `actions`, (..., n), with an action's other dimensions greedy."""
-        return self._greedy.q_values(self._binding.flat.flatten(obs))
-
-    def value(self, obs: Any) -> Any:
-        """The greedy action's value."""
-        return self._greedy.value(self._binding.flat.flatten(obs))
-
-    def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
-        """The greedy action for one observation, each tile's part in it, and the data behind it."""
-        with self._turns:
-            return self._greedy.explain(single_point(self._binding.flat, obs), action_masks)
 
     def update(
         self,
@@ -145,113 +182,216 @@ class ReplayQLearning(ActingAgent):
         It is learned from with the next batch. `action_masks` is that of `next_obs`, and
         `next_action` is not needed. No step or episode is counted.
         """
-        flat, reward = self._binding.flat, read_reward(reward)
-        point = single_point(flat, obs)
-        following = None if terminated else single_point(flat, next_obs)
-        taken = self._rule.heads.from_env(action, 1)[0]
-        with self._turns:
-            greedy = self._greedy
-            error = greedy.td_error(point, taken, reward, following, action_masks)
-            allowed = None if terminated else greedy.allowed(action_masks, ())
-            transitions.add(self._engine, point, taken, reward, following, allowed)
+        engine, flat, reward = self._engine, self._binding.flat, read_reward(reward)
+        columns, terminated = self._rule.columns, bool(terminated)
+        points = np.array([single_point(flat, x) for x in (obs, obs if terminated else next_obs)])
+        taken = columns.from_env(action, 1)[0]
+        allowed = self._allowed(None if terminated else self._mask(next_obs, action_masks))
+        if not abs(reward) < MAX_REWARD:
+            engine.check(BAD_REWARD)
+        with self._lock:
+            sums, next_sums = self.model.sums(points)
+            later = 0.0 if terminated else columns.best(np.where(allowed, next_sums, -np.inf))
+            value, later = self._returns(np.array([columns.taken(sums, taken, self._jumps), later]))
+            error = float(reward + current_gamma(engine.learner) * later - value)
+            self._keep(points, taken, reward, terminated, allowed)
         return error
 
-    def tile_table(self) -> TileTable:
-        """The greedy policy, as data."""
-        with self._turns:
-            tilings, heads = self._rule.tilings, self._rule.heads.described()
-            table = TileTable(tilings.coder, self.weights, heads, visited(self._state))
-        if not tilings.mixing.size:
-            return table
-        return table._replace(matrix=np.hstack([np.eye(len(tilings.mixing)), tilings.mixing]))
+    def q_values(self, obs: Any) -> Floats:
+        """The value of each of `actions`, (..., n), with an action's other dimensions greedy."""
+        with self._lock:
+            sums = self.model.sums(self._binding.flat.flatten(obs))
+            return self._returns(self._rule.columns.q_values(sums, sums, self._jumps))
+
+    def value(self, obs: Any) -> Any:
+        """The greedy action's value."""
+        with self._lock:
+            sums = self.model.sums(self._binding.flat.flatten(obs))
+            return self._returns(self._rule.columns.best(sums))[()]
+
+    def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
+        """The greedy action for one observation, each tile's part in it, and the data behind it."""
+        with self._lock:
+            why, columns = super().explain(obs, action_masks=action_masks), self._rule.columns
+            allowed = self._allowed(self._mask(obs, action_masks))
+            sums = np.where(allowed, why.contributions.sum(axis=0), -np.inf)
+            shares = columns.q_values(why.contributions, sums[None], self._jumps)
+            q_values = self._returns(log_values := shares.sum(axis=0))
+            # The table holds log values, so each action's shares are scaled to its value.
+            shares *= np.divide(q_values, log_values, out=0 * log_values, where=log_values != 0)
+            buffer, action = self._engine.learner.state.buffer, columns.from_env(why.action, 1)
+            visits, support = np.zeros((2, len(shares)), np.int64)
+            for part in self._engine.tables.chunks(int(self._stats["rows"])):
+                same = buffer.tiles[part] == why.indices * columns.width
+                same &= buffer.kinds[part, None] < LAST
+                near = np.abs(buffer.actions[part] - action).max(axis=1) < 1 / SHARPNESS
+                visits += same.sum(axis=0)
+                support += same[near].sum(axis=0)
+        return why._replace(q_values=q_values, contributions=shares, visits=visits, support=support)
 
     @property
     def actions(self) -> NDArray[Any]:
         """The action for each of `q_values`: each dimension's choices, or levels, in turn."""
-        heads = self._rule.heads
-        scaled = zip(heads.columns.offsets, heads.columns.scales, heads.choices(), strict=True)
+        columns = self._rule.columns
+        scaled = zip(
+            columns.scaling.offsets, columns.scaling.scales, columns.choices(), strict=True
+        )
         values = np.concatenate([offset + scale * choices for offset, scale, choices in scaled])
-        shape = heads.space.shape if len(heads) == 1 else ()
-        return values.astype(heads.space.dtype).reshape(-1, *shape)
+        shape = columns.space.shape if columns.n_dimensions == 1 else ()
+        return values.astype(columns.space.dtype).reshape(-1, *shape)
 
     @property
     def coder(self) -> TileCoder:
-        """The present tilings of the observation. `tile_table()` has the whitened ones too."""
-        return self._rule.tilings.of_observation
-
-    @property
-    def weights(self) -> Any:
-        """The weights that act, read-only: a row for each tile of `tile_table().coder`."""
-        weights = self._state.average.reshape(-1, self._rule.heads.width)
-        weights.flags.writeable = False
-        return weights
-
-    @property
-    def visited_share(self) -> float:
-        return float(visited(self._state).mean())
+        """The tilings along the observation's own axes. `model` has the whitened ones too."""
+        coder, width = self._tables.coder, self._engine.width
+        if coder.grid.width == width:
+            return coder
+        options = coder.to_dict()
+        own = [g for g, group in enumerate(options["groups"]) if max(group) < width]
+        options |= {name: options[name][:width] for name in ("low", "high")}
+        options |= {name: [options[name][g] for g in own] for name in ("groups", "n_tilings")}
+        options |= {name: np.array(options[name])[own, :width] for name in ("n_tiles", "offsets")}
+        options["edges"] = {j: cuts for j, cuts in options["edges"].items() if int(j) < width}
+        return TileCoder(**options)
 
     @property
     def clipped_share(self) -> float:
         """The share of the buffer's observations that lie outside the present tiles' range."""
-        with self._turns:
-            state = self._state
-            points = state.buffer.points[: state.counters[0]["rows"]]
+        with self._lock:
+            points = self._engine.learner.state.buffer.points[: self._stats["rows"]]
             return self.coder.clipped_share(points[:: len(points) // 10_000 + 1])
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("_engine", "_binding", "_turns", "_rule") and "_arguments" in vars(self):
+        if name[0] == "_" and name[1] != "_" and vars(self).keys() == {"_arguments"}:
             raise ValueError(
                 "This agent has no environment, and so no spaces yet. Call learn_from(demos) "
                 "first, or make it with an environment."
             )
-        return super().__getattr__(name)  # type: ignore[misc]
+        return object.__getattribute__(self, name)
 
-    @property
-    def _state(self) -> Replay:
-        return self._engine.learner.state
+    def _defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those that depend on the time limit, and on the kind of action."""
+        env, name = self._binding.attached, "max_episode_steps"
+        limits = (
+            None if env is None else time_limit(env),
+            OPTIONS[name].check(name, given.get(name)),
+        )
+        limit = min(filter(None, limits), default=2 * HORIZON)
+        gamma = round(1 - 1 / min(max(limit / 2, SHORTEST_HORIZON), LONGEST_HORIZON), 3)
+        discounts = {} if "gamma" in given else {"gamma": gamma, "first_gamma": 1 - 1 / HORIZON}
+        return discounts | (
+            {"lam": CONTINUOUS_LAM} if Columns(self.action_space).continuous else {}
+        )
 
-    @property
-    def _greedy(self) -> Greedy:
-        with self._turns:
-            return Greedy(self._state, self._rule.tilings, self._rule.heads)
-
-    def _set_up_for(self, env: Any, limit: int | None) -> None:
-        given = {name: value for name, value in self._arguments.items() if value is not None}
-        chosen = options.for_task(Heads(env.action_space).continuous, limit, given)
-        self._setup(chosen | given | {"env": env})
-        del self._arguments
+    def _algorithm(self) -> Algorithm:
+        columns, actions = Columns(self.action_space), Actions.written(self.action_space)
+        self._rule = ReplayRule(self._binding.flat, columns, self._settings)
+        return Algorithm(self._rule, EXPLORER, actions, columns.heads(), columns.width)
 
     def _first_coder(self, coder: TileCoder | None, tiling: dict[str, Any]) -> TileCoder:
         if coder is None:
-            return checking_coder(self._binding.flat)
-        return coder_for(self.observation_space, coder, {})
+            return single_tile(self._binding.flat)
+        self._settings["n_tilings"] = None
+        return super()._first_coder(coder, tiling)
 
-    def _action_set(self, settings: dict[str, Any]) -> Actions:
-        return Actions.written(self.action_space)
-
-    def _method(self, settings: Mapping[str, Any]) -> tuple[Rule, Policy]:
-        return self._rule, EXPLORER
+    @property
+    def _fits_tiles(self) -> bool:
+        return self._settings["n_tilings"] is not None
 
     def _tiling_settings(self) -> dict[str, Any]:
         return {}
 
-    def _assemble(self, coder: TileCoder, settings: dict[str, Any]) -> None:
-        if vars(self).get("_arguments", {}).get("coder") is not None:
-            settings["n_tilings"] = None
-        heads = Heads(self.action_space)
-        self._rule = ReplayRule(self._binding.flat, heads, Tilings.of(coder), settings)
-        super()._assemble(coder, settings)
+    def _explored(self, obs: Any, mask: Any, greedy: Any) -> Any:
+        """As in training, but with no repeats."""
+        columns, rng, options = (
+            self._rule.columns,
+            self._prediction_rng,
+            self._engine.learner.options[0],
+        )
+        batch = self._binding.flat.flatten(obs).shape[:-1]
+        actions = np.reshape(greedy, (*batch, -1)).astype(np.float64)
+        if columns.continuous:
+            noise = in_python(noise_size)(options, self._stats) * columns.scaling.scales
+            return self.model.in_space(rng.normal(actions, noise).clip(columns.low, columns.high))
+        scores = self._allowed(mask, batch) + rng.random((*batch, columns.width))
+        drawn = columns.low + np.stack([part.argmax(-1) for part in columns.parts(scores)], -1)
+        explores = rng.random(actions.shape) < self._current("epsilon")
+        return self.model.in_space(np.where(explores, drawn, actions))
+
+    def _metrics(self) -> dict[str, float]:
+        return super()._metrics() | {
+            "train/learning_rate": self._current("alpha"),
+            "rollout/exploration_rate": self._current("epsilon"),
+            "train/buffer_rows": float(self._stats["rows"]),
+        }
+
+    def _load(self, saved: Saved) -> None:
+        super()._load(saved)
+        whole_number("rows", self._stats["rows"], int(self._engine.episode["running"] != 0))
+
+    @classmethod
+    def _migrated(cls, saved: Saved) -> Saved:
+        """Format 2 kept all under "replay", beside an engine of one tile that did nothing."""
+        if "replay" not in saved.header:
+            return saved
+        header, old, coder = (
+            dict(saved.header),
+            saved.header["replay"],
+            saved.header["replay_coder"],
+        )
+        header["coder"], header["state"] = coder, {_RENAMED.get(n, n): x for n, x in old.items()}
+        header["counters"] = header["counters"] | {"random": old["random"]}
+        average = saved.array("replay_average", np.float32, (None, None))
+        arrays = {
+            _RENAMED.get(n, n).replace("replay_", "state_"): x for n, x in saved.arrays.items()
+        }
+        arrays["weights"], arrays["visited"] = average, np.packbits(average.any(axis=1))
+        arrays["episode_tiles"] = np.zeros(TileCoder.from_dict(coder).n_active, np.int64)
+        arrays["episode_values"] = np.zeros(average.shape[1], np.float32)
+        return Saved(saved.kind, header, arrays, saved.path)
+
+    def _keep(
+        self, points: Floats, action: Floats, reward: float, terminated: bool, allowed: Any
+    ) -> None:
+        """Add a user's transition to the buffer, between two steps of the agent's own episode."""
         engine = self._engine
-        blank = self._rule.blank(engine.learner.options, self._seed(FITTING))
-        self._rule.adopt(engine, blank, self._rule.tilings)
+        engine.catch_up()
+        buffer, running = engine.learner.state.buffer, engine.episode["running"]
+        row = last = int(self._stats["rows"]) - 1
+        goes_on = row >= 0 and buffer.kinds[row] == LAST and (buffer.points[row] == points[0]).all()
+        tiles = engine.tables.visit(points)
+        if running or not goes_on:
+            engine.learner.next_tiles[:], row = tiles[0], row + 1
+            append_row(engine.packed, points[0], False)
+        engine.learner.next_tiles[:], buffer.actions[row] = tiles[1], action
+        append_row(engine.packed, points[1], terminated)
+        buffer.allowed[row + 1] = allowed if buffer.allowed.size else True
+        if running:  # The agent's own episode goes on from the buffer's last row.
+            for array in buffer:
+                array[row + 2] = array[last]
+            self._stats["rows"] += 1
+        complete_row(engine.packed, row, reward, terminated)
 
-    def _capture(self, path: Path | None = None) -> Saved:
-        saved = super()._capture(path)
-        saving.store(saved, self._state, self._rule.tilings)
-        return saved
+    @property
+    def _stats(self) -> Any:
+        return self._engine.learner.state.stats[0]
 
-    def _fill(self, saved: Saved) -> None:
-        super()._fill(saved)
-        engine, rule = self._engine, self._rule
-        reader, running = Reader(saved, "replay", engine.tables), bool(engine.episode["running"])
-        rule.adopt(engine, *saving.restored(saved, reader, rule, self._state, running))
+    @property
+    def _jumps(self) -> bool:
+        """Whether the limits' own advantages are learned. After a narrow log they stay at 0."""
+        return bool(self._stats["imitation_weight"] < WIDE_LOG_WEIGHT)
+
+    def _current(self, name: str) -> float:
+        line = self._engine.learner.options[0][name]
+        return self._engine.current(name) * in_python(decay)(line, self._stats)
+
+    def _allowed(self, mask: Any, batch: tuple[int, ...] = ()) -> NDArray[np.bool_]:
+        """A mask by column, (..., width)."""
+        columns = self._rule.columns
+        allowed = np.ones((*batch, columns.width), bool)
+        if mask is not None:
+            allowed[..., 1 : columns.firsts[-1]] = self._engine.actions.allowed(mask, batch)
+        return allowed
+
+    def _returns(self, log_values: Floats) -> Floats:
+        return expanded(log_values) * float(self._stats["unit"])

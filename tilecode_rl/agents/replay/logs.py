@@ -1,38 +1,47 @@
 """Learning from another controller's steps: imitate it first, then improve where the log allows."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 
-from tilecode_rl.agents.replay import refitting
-from tilecode_rl.agents.replay.buffer import IMITATED, LAST, LOGGED, TERMINAL, Buffer, new_buffer
-from tilecode_rl.agents.replay.heads import MEAN, Heads
-from tilecode_rl.agents.replay.rows import Rows
-from tilecode_rl.agents.replay.rule import FIRST_FIT, ReplayRule
-from tilecode_rl.agents.replay.state import Replay
-from tilecode_rl.agents.replay.steps import MAX_REWARD, SPARE_ROWS
-from tilecode_rl.agents.replay.tilings import FARTHEST, Tilings
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl._numba.rows import Rows
+from tilecode_rl.agents.engine.learner import Learner
+from tilecode_rl.agents.engine.tables import FARTHEST, Tables
+from tilecode_rl.agents.replay.buffer import (
+    IMITATED,
+    LAST,
+    LOGGED,
+    SPARE_ROWS,
+    TERMINAL,
+    Buffer,
+    Replay,
+    new_buffer,
+    with_room,
+)
+from tilecode_rl.agents.replay.columns import MEAN, Columns
+from tilecode_rl.agents.replay.refit import ReplayRule, relearn
+from tilecode_rl.agents.replay.update import MAX_REWARD
 from tilecode_rl.data.pairing import Demonstrations
+from tilecode_rl.envs.binding import EnvBinding
+from tilecode_rl.envs.policies import Player
+from tilecode_rl.envs.stepping import reset_env
+from tilecode_rl.model.masks import choices_of
 
 PASSES = 60  # Of replay over the log.
 MARGIN = 0.02  # How much better a logged choice looks at first, in the table's unit.
-CHOICE_ANCHOR = 0.1  # A logged choice's gain at each replay, as a share of a typical TD error.
-NARROWNESS_ANCHOR = 0.3
+CHOICE_WEIGHT = 0.1  # A logged choice's gain at each replay, as a share of a typical TD error.
+NARROWNESS_WEIGHT = 0.3
 _IMITATION_PASSES = 6
 _UPDATES = 2**17, 2**24  # A small log is replayed more often, and a large one less.
+_QUESTIONS = 20_000  # The points at which a policy is asked,
+_STARTS = 20  # around the starts of this many episodes.
 
 
-def warn_of_missing_rewards(demos: Demonstrations) -> None:
-    if demos.rewards is not None and (count := np.count_nonzero(~np.isfinite(demos.rewards))):
-        warnings.warn(
-            f"{count:,} logged step(s) have no reward that could be read, and are only imitated. "
-            "Correct those rewards to learn from them.",
-            stacklevel=3,
-        )
-
-
-def log_rows(demos: Demonstrations, heads: Heads, n_masked: int) -> Buffer:
+def log_rows(demos: Demonstrations, columns: Columns, n_masked: int) -> Buffer:
     """Demonstrations that fit the spaces, as rows of a buffer."""
     seen, following = demos.observations, demos.next_observations
     terminated, rewards = demos.terminated, demos.rewards
@@ -45,9 +54,9 @@ def log_rows(demos: Demonstrations, heads: Heads, n_masked: int) -> Buffer:
     goes_on = np.append((following[:-1] == seen[1:]).all(axis=1), False) & ~terminated
     ends = usable & ~goes_on
     places = np.arange(len(seen)) + np.cumsum(ends) - ends
-    rows = new_buffer(len(seen) + int(ends.sum()), seen.shape[1], len(heads), n_masked)
+    rows = new_buffer(len(seen) + int(ends.sum()), seen.shape[1], columns.n_dimensions, n_masked, 0)
     rows.points[places], rows.kinds[places] = seen, np.where(usable, LOGGED, IMITATED)
-    rows.actions[places] = heads.from_env(demos.actions, len(seen))
+    rows.actions[places] = columns.from_env(demos.actions, len(seen))
     rows.rewards[places] = 0.0 if rewards is None else np.where(usable, rewards, 0.0)
     rows.points[places[ends] + 1] = np.where(terminated[:, None], seen, following)[ends]
     rows.kinds[places[ends] + 1] = np.where(terminated[ends], TERMINAL, LAST)
@@ -55,7 +64,7 @@ def log_rows(demos: Demonstrations, heads: Heads, n_masked: int) -> Buffer:
     return rows
 
 
-def appended(rule: ReplayRule, state: Replay, rows: Buffer, cap: int) -> tuple[Replay, int]:
+def appended(state: Replay, rows: Buffer, cap: int) -> tuple[Replay, int]:
     """The state with these rows after its own, not yet tiled, and the first of them."""
     if (count := len(rows.kinds)) > (most := cap - SPARE_ROWS - 1):
         warnings.warn(
@@ -64,51 +73,86 @@ def appended(rule: ReplayRule, state: Replay, rows: Buffer, cap: int) -> tuple[R
             stacklevel=3,
         )
         rows, count = Buffer._make(array[-most:] for array in rows), most
-    state = rule.with_room(state, count + SPARE_ROWS + 1)
-    state = state._replace(counters=state.counters.copy())
-    counters = state.counters[0]
-    first = int(counters["rows"])
+    state = with_room(state, count + SPARE_ROWS + 1, cap)
+    state = state._replace(stats=state.stats.copy())
+    stats = state.stats[0]
+    first = int(stats["rows"])
     for array, added in zip(list[Any](state.buffer)[:-1], rows[:-1], strict=True):
         array[first : first + count] = added
     is_final = np.append(rows.kinds[1:] == TERMINAL, False)
     for name, rewards in (("reward", rows.rewards[~is_final]), ("final", rows.rewards[is_final])):
-        counters[f"least_{name}"] = rewards.min(initial=counters[f"least_{name}"])
-        counters[f"most_{name}"] = rewards.max(initial=counters[f"most_{name}"])
-    counters["rows"] += count
-    counters["seen"] += np.count_nonzero(rows.kinds == LOGGED)
+        stats[f"least_{name}"] = rewards.min(initial=stats[f"least_{name}"])
+        stats[f"most_{name}"] = rewards.max(initial=stats[f"most_{name}"])
+    stats["rows"] += count
+    stats["seen"] += np.count_nonzero(rows.kinds == LOGGED)
     return state, first
 
 
-def learn_log(rule: ReplayRule, state: Replay, first: int) -> tuple[Replay, Tilings]:
+def learn_log(
+    rule: ReplayRule, learner: Learner, tables: Tables, first: int
+) -> tuple[Learner, Tables]:
     """Start afresh from the whole buffer, by imitating the rows from `first` on."""
-    heads, counters, buffer = rule.heads, state.counters[0], state.buffer
-    rng, count = np.random.default_rng(counters["random"]), int(counters["rows"])
-    tilings = rule.fitted(state, 0)
-    state = refitting.retiled(state, tilings)
+    columns, buffer = rule.columns, learner.state.buffer
+    count = int(learner.state.stats[0]["rows"])
     acted = first + np.flatnonzero(buffer.kinds[first:count] < LAST)
-    targets = _imitation(heads, buffer.actions[:count])
-    refitting.change_unit(state, heads, np.zeros_like(targets), 0)
+    targets = _imitation(columns, buffer.actions[:count])
     passes = int(np.clip(_UPDATES[0] // len(acted), _IMITATION_PASSES, 10 * _IMITATION_PASSES))
-    refitting.fit_sums(state, targets, acted, passes, rng)
-    counters = state.counters[0]
-    counters["anchor"] = CHOICE_ANCHOR
-    if heads.continuous:
-        # Random play has a variance of 1/3, and anchors nothing. The narrower, the firmer.
-        variance = np.mean((refitting.greedy_sums(state) - targets)[acted] ** 2, axis=0).sum()
-        narrowness = len(heads) / (3 * max(variance, 1e-6)) - 1
-        counters["anchor"] = max(NARROWNESS_ANCHOR * narrowness, 1e-3)
-    counters["fit_at"] = max(2 * counters["seen"], FIRST_FIT)
-    if counters["unit"]:
-        refitting.relearn(state, int(np.clip(PASSES * count, *_UPDATES)))
-    return state, tilings
+    learner = rule.in_new_unit(learner, np.zeros_like(targets), 0)
+    learner, tables = rule.on_new_tiles(learner, tables, 0, targets, acted, passes)
+    stats = learner.state.stats[0]
+    stats["imitation_weight"] = CHOICE_WEIGHT
+    if columns.continuous:
+        # Random play has a variance of 1/3, and gets no weight. The narrower, the firmer.
+        errors = tables.sums(learner.state.buffer.tiles[:count]) - targets
+        variance = np.mean(errors[acted] ** 2, axis=0).sum()
+        narrowness = columns.n_dimensions / (3 * max(variance, 1e-6)) - 1
+        stats["imitation_weight"] = max(NARROWNESS_WEIGHT * narrowness, 1e-3)
+    if stats["unit"]:
+        relearn(learner, tables, int(np.clip(PASSES * count, *_UPDATES)))
+    return learner, tables
 
 
-def _imitation(heads: Heads, actions: Rows) -> Rows:
+def _imitation(columns: Columns, actions: Rows) -> Rows:
     """Sums for which these actions are the greedy ones."""
-    targets = np.zeros((len(actions), heads.width), np.float32)
-    if heads.continuous:
-        targets[:, heads.firsts[:-1] + MEAN] = actions
+    targets = np.zeros((len(actions), columns.width), np.float32)
+    if columns.continuous:
+        targets[:, columns.firsts[:-1] + MEAN] = actions
     else:
-        targets[:, 1 : heads.firsts[-1]] = -MARGIN
-        np.put_along_axis(targets, heads.firsts[:-1] + actions.astype(np.int64), 0.0, axis=1)
+        targets[:, 1 : columns.firsts[-1]] = -MARGIN
+        np.put_along_axis(targets, columns.firsts[:-1] + actions.astype(np.int64), 0.0, axis=1)
     return targets
+
+
+def labelled(policy: Any, binding: EnvBinding, seed: int) -> Demonstrations:
+    """The policy's actions at random points, which are densest near episodes' starts."""
+    player, flat, rng = Player(policy), binding.flat, np.random.default_rng(seed)
+    low, high = flat.bounds()
+    starts = np.clip(np.zeros((1, flat.width)), low, high)
+    if (env := binding.attached) is not None:
+        seeds = rng.integers(2**31, size=_STARTS).tolist()
+        starts = np.array([flat.flatten(reset_env(env, each)[0]) for each in seeds])
+    # An open side ends a few times the starts' range away, or 10 away where they are all alike.
+    reach = np.where(np.ptp(starts, axis=0) > 0, 3 * np.ptp(starts, axis=0), 10.0)
+    low = np.where(np.isfinite(low), low, starts.min(axis=0) - reach)
+    high = np.where(np.isfinite(high), high, starts.max(axis=0) + reach)
+    near, shape = rng.choice(starts, _QUESTIONS), (_QUESTIONS, flat.width)
+    points = near + rng.random((_QUESTIONS, 1)) * (rng.uniform(low, high, shape) - near)
+    whole = flat.discrete
+    points[:, whole] = np.floor(rng.uniform(low[whole], high[whole] + 1, (_QUESTIONS, len(whole))))
+    needs_mask = getattr(policy, "uses_action_masks", False)  # No step is taken, so all is allowed.
+    mask = np.ones(choices_of(binding.action_space)[1].sum()) if needs_mask else None
+    actions = [
+        np.ravel(player.act(_observation(flat.space, iter(point)), mask)) for point in points
+    ]
+    return Demonstrations(points, np.array(actions))
+
+
+def _observation(space: Any, numbers: Iterator[Floats]) -> Any:
+    """The next of a flat point's numbers, as the environment would hand them out."""
+    if isinstance(space, spaces.Dict):
+        return {key: _observation(part, numbers) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_observation(part, numbers) for part in space)
+    if isinstance(space, spaces.Discrete):
+        return int(next(numbers))
+    return np.fromiter(numbers, space.dtype, np.prod(space.shape, dtype=int)).reshape(space.shape)

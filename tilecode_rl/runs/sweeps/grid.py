@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl.agents.rules.users import UpdateRule
+from tilecode_rl.agents.own_rule.rule import UpdateRule
 from tilecode_rl.tiling.coder import TileCoder
 
 MAX_RUNS = 1_000_000

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl.agents.acting import ValueAgent
+from tilecode_rl.agents.td.agent import ValueAgent
 from tilecode_rl.envs.play import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.runs.folder import held
 from tilecode_rl.runs.pool import as_finished, in_threads, read_n_jobs

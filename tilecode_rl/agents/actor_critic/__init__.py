@@ -1,0 +1,1 @@
+"""A policy and its value, learned together."""

@@ -1,0 +1,231 @@
+"""Actor-critic with λ-returns, after Degris, Pilarski and Sutton (2012) and Schulman et al. (2016).
+
+The forward view of their traces: every `ROLLOUT` steps, and when an episode ends, one backward
+sweep learns from the steps since the last. Its cost does not grow with λ.
+
+A tile's row holds the actor's columns, then the critic's v, then the advantage's usual size. The
+last two are kept as signed square roots, so that a state whose costs are a million times larger
+does not swamp the others that share its coarse tiles.
+"""
+
+import functools
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box
+from numpy.typing import NDArray
+
+from tilecode_rl._checks import whole_number
+from tilecode_rl._numba.jit import Floats, Ints, inline, noinline
+from tilecode_rl._numba.lanes import vector_view
+from tilecode_rl.agents.actor_critic import policies, refit
+from tilecode_rl.agents.engine.draws import scheduled
+from tilecode_rl.agents.engine.learner import DIVERGED, OK, Learner, Transition
+from tilecode_rl.agents.engine.rule import Hooks, Rule, is_sound
+from tilecode_rl.agents.engine.sections import SectionReader, SectionWriter
+from tilecode_rl.agents.engine.tables import Tables, add_to_rows
+from tilecode_rl.cmac import values_of
+from tilecode_rl.tiling.spaces import FlatSpace
+
+ROLLOUT = 64
+CRITIC, SIZE = -2, -1  # Columns, counted from the last.
+_SIZE_RATE = 0.05  # The step size of a state's usual advantage.
+_AVERAGED_STEPS = 1000  # The steps over which the advantage's size is averaged across states.
+_CLIP = 5.0  # In units of that average.
+
+_COUNT = np.dtype([("n_steps", "i8")])
+_AVERAGE = np.dtype([("advantage", "f8"), ("n_steps", "i8")])
+
+
+class Visits(NamedTuple):
+    """The tiles of a rollout's steps."""
+
+    filled: NDArray[Any]  # one _COUNT record
+    tiles: Ints  # (step, tiling)
+
+    def store(self, out: SectionWriter) -> None:
+        out.record(self.filled)
+        out.tiles("tiles", self.tiles[: self.filled[0]["n_steps"]])
+
+    def restored(self, saved: SectionReader) -> "Visits":
+        saved.record(self.filled)
+        count = whole_number("n_steps", self.filled[0]["n_steps"], 0, ROLLOUT - 1)
+        self.tiles[:count] = saved.tiles("tiles", (count, self.tiles.shape[1]))
+        return self
+
+
+class Rollout(NamedTuple):
+    """The steps that await the next sweep, and what the policy made of the latest state."""
+
+    visits: Visits
+    values: Floats  # (step, column), as they were when the step was taken
+    scores: Floats  # (step, actor's column)
+    rewards: Floats
+    score: Floats  # of the latest choice
+    noise: Floats  # the Gaussian policy's, in deviations
+    row: Floats  # a `vector_view`, to work in
+
+
+class ActorCriticState(NamedTuple):
+    average: NDArray[Any]  # one _AVERAGE record
+    sample: refit.Sample
+
+
+class ActorCriticRule(Rule):
+    """G ← R + γ (λG + (1 − λ) v(S′));  v(S) ← v(S) + α (G − v(S));  θ ← θ + α_θ (Â ∇ln π + pull).
+
+    The advantage Â is G − v(S) with the values that the agent had when it acted, since a baseline
+    that has learned from the action's outcome would hide it. It is divided by its usual size.
+    """
+
+    options = ("alpha", "actor_alpha", "gamma", "lam", "decay_steps")
+
+    def __init__(self, flat: FlatSpace, box: Box | None, seed: int) -> None:
+        """`box` is the Gaussian policy's action space, or None for the softmax policy."""
+        self._flat, self._box, self._seed = flat, box, seed
+        self.hooks = _hooks(policies.shrink if box is None else policies.smooth)
+        self.constants = None if box is None else policies.read_box(box)
+
+    def derived(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return {"is_float32": self._box is not None and self._box.dtype == np.float32}
+
+    def new_state(self, tables: Tables) -> ActorCriticState:
+        sample = refit.new_sample(self._flat.width, tables.n_outputs)
+        return ActorCriticState(np.zeros(1, _AVERAGE), sample)
+
+    def new_episode_state(self, tables: Tables) -> Rollout:
+        columns, tiles = tables.n_outputs, np.zeros((ROLLOUT, tables.coder.n_active), np.int64)
+        return Rollout(
+            Visits(np.zeros(1, _COUNT), tiles),
+            values=np.zeros((ROLLOUT, columns)),
+            scores=np.zeros((ROLLOUT, columns - 2)),
+            rewards=np.zeros(ROLLOUT),
+            score=np.zeros(columns - 2),
+            noise=np.zeros(columns - 2),
+            row=vector_view(columns, np.float64),
+        )
+
+    def refit(self, learner: Learner, tables: Tables) -> tuple[Learner, Tables] | None:
+        """The rollout is dropped, but the action just chosen still counts."""
+        state, steps, old = learner.state, int(learner.counters[0]["steps"]), learner.episode_state
+        if not 0 < state.sample.plan[0]["next_fit"] <= steps:
+            return None
+        tables, sample = refit.refitted(tables, state.sample, self._flat, self._seed, steps)
+        rollout = self.new_episode_state(tables)._replace(score=old.score, noise=old.noise)
+        learner = learner._replace(
+            **tables.learner_fields(), state=state._replace(sample=sample), episode_state=rollout
+        )
+        learner.tiles[:] = tables.visit(sample.points[-1:])
+        return learner, tables
+
+
+def critic_slowing(options: Any, steps: int) -> float:
+    """The share of its first step size that the critic has left. The actor has its square."""
+    return (1.0 + steps / options["decay_steps"]) ** -0.25
+
+
+_critic_slowing = inline(critic_slowing)
+
+
+@inline
+def _squared(root: float) -> float:
+    return root * abs(root)
+
+
+@inline
+def _root(value: float) -> float:
+    return math.copysign(math.sqrt(abs(value)), value)
+
+
+@inline
+def _standardised(average: Any, advantage: float, root_of_size: float) -> float:
+    """The advantage, free of the reward's units.
+
+    Dividing by the root of the state's own size is a compromise: calm states are still tuned
+    finely, and costly ones still count for more.
+    """
+    scaled = advantage / root_of_size if root_of_size else 0.0
+    average.n_steps = min(average.n_steps + 1, _AVERAGED_STEPS)
+    average.advantage += (abs(scaled) - average.advantage) / average.n_steps
+    return min(max(scaled / average.advantage, -_CLIP), _CLIP) if average.advantage else 0.0
+
+
+@functools.cache
+def _hooks(pull: Any) -> Hooks:
+    @noinline
+    def sweep(learner: Learner, terminated: bool) -> int:
+        """Learn from the rollout, last step first. `learner.values` are of the state after it."""
+        options, counters, rollout = learner.options[0], learner.counters[0], learner.episode_state
+        gamma, lam, row = options.gamma, options.lam, rollout.row
+        slowing = _critic_slowing(options, counters.steps)
+        alpha = scheduled(options.alpha, counters.steps) * slowing
+        actor_alpha = options.actor_alpha * slowing**2
+        last_value = 0.0 if terminated else _squared(learner.values[CRITIC])
+        goal = next_value = old_goal = old_next_value = last_value
+        for step in range(rollout.visits.filled[0].n_steps - 1, -1, -1):
+            tiles, reward = rollout.visits.tiles[step], rollout.rewards[step]
+            values_of(learner.weights, tiles, row)
+
+            # The step is taken in v itself, not in its root, so that v tends to the mean return.
+            goal = reward + gamma * (lam * goal + (1.0 - lam) * next_value)
+            value = _squared(row[CRITIC])
+            if not is_sound(counters, goal - value):
+                return DIVERGED
+            next_value = value + alpha * (goal - value)
+            row[CRITIC] = _root(next_value) - row[CRITIC]
+
+            old_goal = reward + gamma * (lam * old_goal + (1.0 - lam) * old_next_value)
+            old_next_value = _squared(rollout.values[step, CRITIC])
+            advantage = old_goal - old_next_value
+            root_of_size = math.sqrt(
+                row[SIZE] ** 2 + _SIZE_RATE * (abs(advantage) - row[SIZE] ** 2)
+            )
+            row[SIZE] = root_of_size - row[SIZE]
+
+            advantage = _standardised(learner.state.average[0], advantage, root_of_size)
+            for j in range(len(rollout.score)):
+                gradient = advantage * rollout.scores[step, j] + pull(learner, step, j, row[j])
+                row[j] = actor_alpha * gradient
+            for j in range(len(row)):
+                row[j] *= 1.0 / len(tiles)
+            add_to_rows(learner.weights, tiles, row)
+        rollout.visits.filled[0].n_steps = 0
+        return OK
+
+    @inline
+    def update(learner: Learner, step: Transition) -> int:
+        rollout, count = learner.episode_state, learner.episode_state.visits.filled[0]
+        value = _squared(rollout.values[count.n_steps, CRITIC])
+        next_value = 0.0 if step.terminated else _squared(learner.values[CRITIC])
+        learner.episode[0].error = step.reward + learner.options[0].gamma * next_value - value
+        rollout.rewards[count.n_steps] = step.reward
+        count.n_steps += 1
+        return sweep(learner, step.terminated) if count.n_steps == ROLLOUT else OK
+
+    return Hooks(update, _begin, _observe, sweep, _steps_left)
+
+
+@inline
+def _begin(learner: Learner, point: Floats) -> None:
+    refit.note(learner.state.sample, learner.counters[0], point)
+
+
+@inline
+def _observe(learner: Learner, terminated: bool) -> None:
+    """Write down S, before the policy's choice in S′ replaces what it left."""
+    rollout, step = learner.episode_state, learner.episode_state.visits.filled[0].n_steps
+    for t in range(len(learner.tiles)):
+        rollout.visits.tiles[step, t] = learner.tiles[t]
+    for j in range(len(learner.values)):
+        rollout.values[step, j] = learner.values[j]
+    for j in range(len(rollout.score)):
+        rollout.scores[step, j] = rollout.score[j]
+    if not terminated:
+        _begin(learner, learner.point)
+
+
+@inline
+def _steps_left(learner: Learner) -> int:
+    return refit.steps_left(learner.state.sample, learner.counters[0])

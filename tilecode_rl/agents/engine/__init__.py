@@ -1,0 +1,1 @@
+"""What trains a TD agent: its arrays, one compiled step, the loops, and saving."""

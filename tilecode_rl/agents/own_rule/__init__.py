@@ -1,0 +1,1 @@
+"""An update rule that a user writes as plain functions."""

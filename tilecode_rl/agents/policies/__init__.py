@@ -1,1 +1,0 @@
-"""How a learner chooses its actions, one policy a file."""

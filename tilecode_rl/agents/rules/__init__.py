@@ -1,1 +1,0 @@
-"""Update rules, one a file."""

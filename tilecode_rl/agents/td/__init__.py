@@ -1,0 +1,1 @@
+"""The textbook's TD methods (Sutton and Barto, 2018)."""
