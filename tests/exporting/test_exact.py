@@ -19,7 +19,14 @@ from tilecode_rl import (
     export,
     load,
 )
-from tilecode_rl.policy import Choice, Linear, TileTable
+from tilecode_rl.model.acting import ModelPolicy
+from tilecode_rl.model.heads.clipped import Clipped
+from tilecode_rl.model.heads.gated import Gated
+from tilecode_rl.model.heads.largest import Largest
+from tilecode_rl.model.heads.nearest import Nearest
+from tilecode_rl.model.linear import LinearTerm
+from tilecode_rl.model.model import Model
+from tilecode_rl.model.table import Table
 
 SAVED = sorted((Path(__file__).parents[1] / "data" / "format_1").glob("*.npz"))
 N_RANDOM = 24
@@ -36,24 +43,20 @@ class Spaces(gym.Env):
         self.action_space = action_space
 
 
-class ManyHeads(Spaces):
-    """Choices and continuous outputs in one table, with a column that no head reads."""
-
-    env_id = None
-
-    def __init__(self, rng):
-        super().__init__(2, gym.spaces.Box(-9, 9, (5, 1)))
-        coder = TileCoder([0, 0], [1, 1])
-        weights = rng.normal(size=(coder.n_features, 10)).astype(np.float32)
-        heads = Choice(4, rng.random((3, 2))), Linear(1, 2.0, 0.5, -3, 4), Choice(2, np.eye(2, 1))
-        heads += (Linear(7, 0.5, 1.0, -2, 3, gated=True),)
-        self.table = TileTable(coder, weights, heads, weights.any(axis=1))
-
-    def tile_table(self):
-        return self.table
-
-    def predict(self, points):
-        return self.table.outputs(points).reshape(-1, 5, 1), None
+def many_heads(rng):
+    """Every kind of head on hats of every kind of axis, with a column that no head reads."""
+    groups = [(0, 1), (2,), (1, 2)]
+    coder = TileCoder([0, 0, 0], [1, 1, 2], wrap=[1], discrete=[2], n_tilings=2, groups=groups)
+    weights = rng.normal(size=(coder.n_features, 10)).astype(np.float32)
+    heads = [Largest(4, rng.random((3, 2))), Clipped(1, 2.0, 0.5, -3, 4), Nearest(2, [7, 8, 9])]
+    model = Model(
+        gym.spaces.Box(-np.inf, np.inf, (3,)),
+        gym.spaces.Box(-9, 9, (5, 1)),
+        [*heads, Gated(7, 0.5, 1.0, -2, 3)],
+        [Table(coder, weights, kernel="hat")],
+        linear=LinearTerm(rng.normal(size=(3, 10)), rng.normal(size=10)),
+    )
+    return Case(ModelPolicy(model), points_around(coder.low, coder.high, rng, [2]))
 
 
 def random_coder(rng):
@@ -153,7 +156,7 @@ def cases():
             agent = kind(env, n_tilings=8, seed=0).learn(3000)
             points = points_around(agent.coder.low, agent.coder.high, rng)
             found[f"{kind.__name__}_{env}"] = Case(agent, points)
-    found["heads"] = Case(ManyHeads(rng), points_around(np.zeros(2), np.ones(2), rng))
+    found["heads"] = many_heads(rng)
     with warnings.catch_warnings(action="ignore"):
         return found | dict(estimators(rng)) | dict(saved_models(rng))
 

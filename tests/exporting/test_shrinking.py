@@ -11,12 +11,12 @@ import pytest
 from tilecode_rl import CMACRegressor, KATAClassifier, Sarsa, evaluate, export, load
 from tilecode_rl.exporting import distilling, shrinking
 from tilecode_rl.exporting.c.header import write_header
-from tilecode_rl.exporting.describing import describe
 from tilecode_rl.exporting.designs import Design, draw_tilings, fit_axes
 from tilecode_rl.exporting.fitting import Teacher
+from tilecode_rl.exporting.interface import Domain, Interface
 from tilecode_rl.exporting.onnx.model import write_onnx
-from tilecode_rl.exporting.playing import Player
-from tilecode_rl.exporting.probes import familiar, scattered
+from tilecode_rl.exporting.playing import Testbed as Bed
+from tilecode_rl.exporting.probes import Prober
 
 SAVED = Path(__file__).parents[1] / "data" / "format_1"
 
@@ -118,15 +118,19 @@ def test_shrinking_leaves_the_agents_episode_alone(tmp_path):
 
 
 def student_of(model, rng, far=1e9):
-    whole = describe(model)
-    states = np.vstack([scattered(whole, 500, rng), familiar(whole, 500, rng)])
+    whole, prober = model.model, Prober(model.model, rng)
+    states = np.vstack([prober.scattered(500), prober.familiar(500)])
     teacher = Teacher(whole, states)
     examples = teacher.label(states)
     axes = fit_axes(whole, examples)
-    tilings = draw_tilings(Design(5, 2, 0.5, True), axes, states, whole.interface.domain.whole)
+    tilings = draw_tilings(Design(5, 2, 0.5, True), axes, states, teacher.domain.whole)
     order = np.arange(len(states))
     student = teacher.fit(axes, tilings._replace(n_rows=101), examples, order, sloped=True)
-    return student, whole.interface.domain.nearest(np.vstack([states, 3 * states, far * states]))
+    return student, teacher.domain.nearest(np.vstack([states, 3 * states, far * states]))
+
+
+def interface_of(student):
+    return Interface("A student", True, Domain.of(student), np.zeros((2, student.width)))
 
 
 @pytest.fixture(scope="module")
@@ -142,7 +146,7 @@ def students():
 
 def test_a_distilled_header_computes_what_python_scored(students, compiled, tmp_path):
     for name, (student, _) in students.items():
-        (tmp_path / f"{name}.h").write_bytes(write_header(student, name))
+        (tmp_path / f"{name}.h").write_bytes(write_header(student, interface_of(student), name))
     library = compiled([tmp_path / f"{name}.h" for name in students])
     for name, (student, points) in students.items():
         wanted = student.outputs(points)
@@ -154,14 +158,14 @@ def test_a_distilled_header_computes_what_python_scored(students, compiled, tmp_
 
 def test_a_distilled_graph_computes_what_python_scored(students, run_onnx, tmp_path):
     for name, (student, points) in students.items():
-        student = student._replace(interface=student.interface._replace(labels=None))
-        (tmp_path / "small.onnx").write_bytes(write_onnx(student))
+        (tmp_path / "small.onnx").write_bytes(write_onnx(student, interface_of(student)))
         found = run_onnx(tmp_path / "small.onnx")(points).reshape(len(points), -1)
         assert np.allclose(found, student.outputs(points), atol=1e-4), name
 
 
 def test_practice_on_the_simulator_matches_the_real_environment(students):
-    player, (student, _) = Player(gym.make("Pendulum-v1")), students["wrapped"]
+    student, _ = students["wrapped"]
+    player = Bed(gym.make("Pendulum-v1"), interface_of(student), None)
     quick, real = player.practise(student, 3, 400), player.play(student, 3, 400)
     assert player.compiled
     assert all(np.allclose(a, b) for a, b in zip(quick, real, strict=True))

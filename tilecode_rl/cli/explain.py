@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from tilecode_rl._checks import significant
-from tilecode_rl.cli.flags import JsonFlag, ModelArgument
+from tilecode_rl.cli.flags import JsonFlag, ModelArgument, flag
 from tilecode_rl.cli.output import show
 
 # Any other field of an explanation is printed under its own name.
@@ -20,13 +20,18 @@ def explain(
     observation: Annotated[
         list[str], typer.Argument(metavar="OBSERVATION", help="Its numbers, such as -0.5,0.01.")
     ],
+    mask: Annotated[str | None, flag("FLAGS", "The state's action mask, such as 1,0,1.")] = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show why a policy acts as it does: what each active tile adds to each action."""
+    from tilecode_rl.data.cells import parse_cell
     from tilecode_rl.runs.loading import load_policy
 
     policy = load_policy(model)
-    why = policy.explain(_read_observation(" ".join(observation), policy.observation_space))
+    if mask is None and policy.model.uses_action_masks:
+        raise ValueError("This agent obeys action masks. Give the state's, as in --mask 1,0,1.")
+    point = _read_observation(" ".join(observation), policy.observation_space)
+    why = policy.explain(point, action_masks=mask and (parse_cell(f"[{mask}]") or mask))
     fields = why._asdict()
     if "choices" not in fields and (actions := getattr(policy, "actions", None)) is not None:
         fields["actions"] = actions
@@ -80,14 +85,12 @@ class _Names:
         from gymnasium.spaces import Discrete
 
         from tilecode_rl.plots.names import meaning_of
-        from tilecode_rl.tiling.spaces import FlatSpace
 
-        width, space = FlatSpace(policy.observation_space).width, policy.action_space
+        width, space = policy.model.width, policy.action_space
         meaning = meaning_of(policy.env_id, width)
-        self.observations = list(meaning.observations) or [f"obs {j}" for j in range(width)]
-        labels = getattr(policy, "observation_labels", None) or ()
-        if len(set(labels)) == width and all(map(_is_name, labels)):
-            self.observations = list(labels)
+        self.observations = list(
+            policy.model.names or meaning.observations or policy.model.flat.names
+        )
         # Only a coder that joins a cosine and a sine gives their range as an angle.
         coder = getattr(policy, "coder", None)
         joined = [tuple(axis.positions) for axis in coder.layout.axes] if coder else []
@@ -102,7 +105,7 @@ class _Names:
             self.every_action = range(space.start, space.start + space.n)
             if len(meaning.actions) == space.n:
                 self._actions = dict(zip(map(str, self.every_action), meaning.actions, strict=True))
-        elif len(meaning.actions) == FlatSpace(space).width:
+        elif len(meaning.actions) == policy.model.n_outputs:
             self._parts = meaning.actions
 
     def action(self, action: Any) -> str | None:
@@ -110,10 +113,6 @@ class _Names:
 
     def action_part(self, position: int) -> str:
         return self._parts[position] if position < len(self._parts) else f"action [{position}]"
-
-
-def _is_name(label: str) -> bool:
-    return label.isprintable() and 0 < len(label) <= 60 and not label.isdecimal()
 
 
 def _read_observation(text: str, space: Any) -> Any:

@@ -38,6 +38,8 @@ def export(
         "bytes": report.nbytes,
         "method": report.method,
         "agreement": report.agreement,
+        "worst_gap": report.worst_gap,
+        "notes": report.notes,
         "before": None if before is None else score(before),
         "after": None if after is None else score(after),
     }

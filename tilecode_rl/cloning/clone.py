@@ -23,6 +23,7 @@ from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.play import evaluate
 from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.storage import PathLike
+from tilecode_rl.tiling.fit import value_range
 
 _LEAST_STEP_LIMIT = 1000
 
@@ -72,8 +73,7 @@ def clone_behaviour(
     demos = fit_to_spaces(demos, binding.observation_space, binding.action_space, outcomes=False)
     cloning = _Cloning(demos, binding, seed, callback or (lambda share, note: None))
     folder = None if tensorboard_log is None else new_run_folder(Path(tensorboard_log), "Clone")
-    policy = cloning.run(trial_episodes, n_eval_episodes)
-    policy.observation_labels = labels
+    policy = cloning.run(trial_episodes, n_eval_episodes, labels)
     if folder is not None:
         _log(policy, demos, folder)
     return policy
@@ -96,7 +96,7 @@ class _Cloning:
         # With no time limit, a poor candidate might circle for ever.
         self.max_steps = None if self.time_limit else max(_LEAST_STEP_LIMIT, 2 * _longest(demos))
 
-    def run(self, trial_episodes: int | None, n_eval_episodes: int) -> ClonedPolicy:
+    def run(self, trial_episodes: int | None, n_eval_episodes: int, labels: Any) -> ClonedPolicy:
         everything = np.arange(len(self.demos))
         rows = search.sample(everything, self.rng)
         agreement = self.screen(self.demos.observations[rows])
@@ -106,7 +106,7 @@ class _Cloning:
         fitter, winner = self.fitter(rows), field[0]
         trials: dict[search.Key, Floats] = {}
         if trial_episodes:
-            winner, trials = search.successive_halving(
+            winner, trials = search.race(
                 field, functools.partial(self.play, fitter), trial_episodes
             )
 
@@ -117,7 +117,9 @@ class _Cloning:
         self.tell(0.85, "fitting the winner" + ", and scoring it" * bool(n_eval_episodes))
         if len(rows) < len(everything):
             fitter = self.fitter(everything)
-        policy = self.policy(fitter, winner)
+        seen = value_range(self.demos.observations).astype(np.float64)
+        levels, choices = fitter.levels(*winner), self.targets.choices
+        policy = ClonedPolicy(self.binding, levels, choices, self.seed, labels, seen)
         returns = self.score(policy, n_eval_episodes, self.seed) if n_eval_episodes else np.empty(0)
         policy.report = CloneReport(describe(winner), list(map(describe, agreement)), returns)
         self.tell(1.0, "done")
@@ -129,14 +131,16 @@ class _Cloning:
         agreement: dict[search.Key, float] = {}
         for index, inputs in enumerate(fit_inputs(points)):
             self.tell(0.1 * index, f"measuring agreement with {inputs.kind} inputs")
-            agreement.update(search.screen(Resolutions(inputs, points), pairs, held, self.seed))
+            resolutions = Resolutions(inputs, points)
+            agreement.update(search.screen(resolutions, pairs, held, self.binding, self.seed))
         return agreement
 
     def play(self, fitter: search.Fitter, key: search.Key, stage: int, n_episodes: int) -> Floats:
         self.tell(0.2 + 0.2 * stage, f"rollouts, round {stage + 1} of {len(search.ROUNDS)}")
         # Every candidate meets the same starts, and none of those that the report uses.
         seed = int(np.random.SeedSequence([self.seed, stage]).generate_state(1)[0])
-        return self.score(self.policy(fitter, key), n_episodes, seed)
+        policy = ClonedPolicy(self.binding, fitter.levels(*key), self.targets.choices, self.seed)
+        return self.score(policy, n_episodes, seed)
 
     def score(self, policy: ClonedPolicy, n_episodes: int, seed: int) -> Floats:
         return evaluate(
@@ -145,9 +149,6 @@ class _Cloning:
 
     def fitter(self, rows: Any) -> search.Fitter:
         return search.Fitter(Pairs(self.demos.observations, self.targets, rows), self.seed)
-
-    def policy(self, fitter: search.Fitter, key: search.Key) -> ClonedPolicy:
-        return ClonedPolicy(self.binding, fitter.levels(*key), self.targets.choices, self.seed)
 
 
 def _longest(demos: Demonstrations) -> int:

@@ -11,7 +11,7 @@ from tilecode_rl.data.episodes import Array
 from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 from tilecode_rl.estimators.evidence import EvidenceTable
 
-Table = EvidenceTable | DeltaTable
+LevelTable = EvidenceTable | DeltaTable
 
 _CHUNK = 2**13  # Only this many rows are ever copied at once.
 _LEARNING_RATE = LearningRate(1.0, 0.05, normalised=True)
@@ -29,10 +29,10 @@ class Pairs(NamedTuple):
 
 def fit_table(
     resolutions: Resolutions, depth: int, pairs: Pairs, seed: int, max_bytes: float
-) -> Table:
+) -> LevelTable:
     """Learn the pairs, but give up on a table that outgrows `max_bytes`."""
     observations, (values, choices), rows = pairs
-    table: Table
+    table: LevelTable
     if choices is None:
         table = DeltaTable(resolutions.coder(depth), values.shape[1], kernel="linear")
         table.baseline[:] = values[rows].mean(axis=0, dtype=np.float64)

@@ -8,6 +8,7 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.estimators.tilings import KATA_FINENESS, choose_coder
 from tilecode_rl.tiling.coder import TileCoder
+from tilecode_rl.tiling.fit import principal_axes, value_range
 
 KINDS = ("scaled", "decorrelated")
 N_DEPTHS = 28
@@ -44,16 +45,14 @@ def fit_inputs(points: Array) -> list[Inputs]:
     """Scaled axes, and the principal components where they differ from those."""
     points = np.asarray(points, np.float64)
     # One wild value must not set the size of every tile. A rare flag is not wild, though.
-    low, high = np.quantile(points, [_TAIL, 1 - _TAIL], axis=0, method="nearest")
-    points = np.where(low < high, points.clip(low, high), points)
-    centre, spread = points.mean(axis=0), points.std(axis=0)
-    varies = (np.ptp(points, axis=0) > 0) & (spread > 0)
+    centre, spread, varies, variances, axes = principal_axes(
+        points.clip(*value_range(points, _TAIL))
+    )
     scaled = Inputs("scaled", centre, np.diag(1 / np.where(varies, spread, 1.0)))
     if varies.sum() < 2:
         return [scaled]
-    variances, axes = np.linalg.eigh(np.cov(scaled.apply(points).T, bias=True))
     kept = np.flatnonzero(variances > _LEAST_VARIANCE)[::-1]
-    matrix = scaled.matrix @ axes[:, kept] / np.sqrt(variances[kept])
+    matrix = scaled.matrix[:, varies] @ axes[:, kept] / np.sqrt(variances[kept])
     return [scaled, Inputs("decorrelated", centre, matrix)]
 
 
@@ -63,7 +62,7 @@ class Resolutions:
     def __init__(self, inputs: Inputs, points: Array) -> None:
         self.inputs = inputs
         z = inputs.apply(points).clip(-_FARTHEST, _FARTHEST)
-        self._span = np.array([z.min(axis=0), z.max(axis=0)])
+        self._span = value_range(z)
         usual = choose_coder(self._span, len(z), KATA_FINENESS).to_dict()
         self._options: dict[str, Any] = {name: usual[name] for name in ("groups", "n_tilings")}
 

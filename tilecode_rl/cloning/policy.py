@@ -15,9 +15,11 @@ from tilecode_rl.cloning.targets import check_action_space
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.spaces import in_order, within
 from tilecode_rl.envs.binding import EnvBinding, HasEnv
-from tilecode_rl.envs.stepping import single_point
 from tilecode_rl.estimators.delta import DeltaTable
 from tilecode_rl.estimators.evidence import EvidenceTable
+from tilecode_rl.model.acting import ActsByModel
+from tilecode_rl.model.masks import first_allowed, masks_for
+from tilecode_rl.model.model import Model
 from tilecode_rl.storage import PathLike, Saved, write_model
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -45,7 +47,7 @@ class CloneReport(NamedTuple):
         return len(self.returns) > 0
 
 
-class Explanation(NamedTuple):
+class CloneExplanation(NamedTuple):
     """Why a clone acts as it does in one state.
 
     With discrete actions, `contributions` sum over tiles to the `probabilities` of the
@@ -66,7 +68,7 @@ class Explanation(NamedTuple):
     visited: Array  # (n_active,)
 
 
-class ClonedPolicy(HasEnv):
+class ClonedPolicy(ActsByModel, HasEnv):
     """Acts as the demonstrations did in nearby states. `clone_behaviour` makes one.
 
     Attributes:
@@ -87,9 +89,15 @@ class ClonedPolicy(HasEnv):
         choices: Floats | None,
         seed: int,
         observation_labels: Sequence[str] | None = None,
+        familiar: Floats | None = None,
     ) -> None:
         self._binding, self.levels, self.choices, self._seed = binding, levels, choices, seed
-        self.observation_labels = observation_labels
+        self.observation_labels, self._familiar = observation_labels, familiar
+
+    @property
+    def model(self) -> Model:
+        """The policy, as data."""
+        return self._model
 
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         """Use an environment of the same spaces. A clone made with none takes on its spaces."""
@@ -120,44 +128,50 @@ class ClonedPolicy(HasEnv):
         kind, centre, matrix = self.levels.inputs
         self.levels = self.levels._replace(inputs=Inputs(kind, centre[order], matrix[order]))
         self._binding, self.observation_labels = binding, None
-        vars(self).pop("_actions", None)
+        self._familiar = None if self._familiar is None else self._familiar[:, order]
+        vars(self).pop("_model", None)
 
     def predict(
-        self, obs: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+        self,
+        obs: Any,
+        state: Any = None,
+        episode_start: Any = None,
+        deterministic: bool = True,
+        *,
+        action_masks: Any = None,
     ) -> tuple[Any, None]:
         """The action for one observation or a batch, as Stable-Baselines3 returns it.
 
-        With `deterministic=False`, a discrete action is drawn in proportion to its evidence.
+        With `deterministic=False`, a discrete action is drawn in proportion to its evidence. Where
+        a mask forbids every demonstrated action, the first allowed one is taken.
         """
-        outputs = self.levels.read(self._binding.flat.flatten(obs))
-        if self.choices is None:
-            space: Any = self.action_space
-            values = outputs.reshape((*outputs.shape[:-1], *space.shape))
-            values = values if space.dtype.kind == "f" else values.round()
-            return np.minimum(np.maximum(values, space.low), space.high).astype(space.dtype), None
+        if self.choices is None or (deterministic and action_masks is None):
+            return super().predict(obs)
+        model = self.model
+        scores = model.sums(model.flat.flatten(obs))
         if not deterministic:
-            outputs = outputs / self._rng.exponential(size=outputs.shape)
-        return self._actions.take(outputs.argmax(axis=-1), axis=0), None
+            scores /= self._rng.exponential(size=scores.shape)
+        if action_masks is None or not model.mask_size:
+            return model.in_space(self.choices[scores.argmax(axis=-1)]), None
+        masks = masks_for(model.output_space, action_masks, scores.shape[:-1])
+        allowed = masks[..., self.choices.astype(np.int64) + model.mask_shifts].all(axis=-1)
+        best = self.choices[np.where(allowed, scores, -1.0).argmax(axis=-1)]
+        spare = first_allowed(model.output_space, masks)
+        return model.in_space(np.where(allowed.any(axis=-1, keepdims=True), best, spare)), None
 
-    def explain(self, obs: Any) -> Explanation:
+    def explain(self, obs: Any, *, action_masks: Any = None) -> CloneExplanation:
         """The action for one observation, and the evidence in each tile that decided it."""
-        point = single_point(self._binding.flat, obs)
-        action, levels = self.predict(obs)[0], self.levels
-        z = levels.inputs.apply(point)
-        level, outputs = levels.answer(z)
-        table = levels.tables[level]
-        parts, visited = table.read_tiles(z)
-        lower, upper = levels.inputs.corners(*table.coder.tile_bounds(z))
-        choices = shares = baseline = None
-        if isinstance(table, DeltaTable):
-            baseline = table.baseline.copy()
-        else:
-            choices, shares = self._actions.copy(), outputs / outputs.sum()
-            parts /= outputs.sum()
-        width = levels.widths[level]
-        return Explanation(
-            action, choices, shares, baseline, level, width, parts, lower, upper, visited
-        )
+        model = self.model
+        why = model.breakdown(model.flat.flatten(obs))
+        action = self.predict(obs, action_masks=action_masks)[0]
+        table, total = model.tables[why.level], 1.0 if self.choices is None else why.sums.sum()
+        corners = self.levels.inputs.corners(*table.coder.tile_bounds(why.inputs))
+        kind: tuple[Any, ...] = None, None, table.baseline.copy()
+        if self.choices is not None:
+            kind = model.in_space(self.choices), why.sums / total, None
+        level = why.level, self.levels.widths[why.level]
+        tiles = why.tiles / total, *corners, why.rows >= 0
+        return CloneExplanation._make((action, *kind, *level, *tiles))
 
     def save(self, path: PathLike) -> None:
         """Write the policy to `path`, with no pickle. `tilecode_rl.load` opens it."""
@@ -175,9 +189,14 @@ class ClonedPolicy(HasEnv):
         return type(self)._restore, (self._capture(),)
 
     @functools.cached_property
-    def _actions(self) -> Array:
-        space: Any = self.action_space
-        return np.asarray(self.choices, space.dtype).reshape(-1, *space.shape)
+    def _model(self) -> Model:
+        labels, familiar = self.observation_labels or (), self._familiar
+        if familiar is None:  # The file has no ranges, but its coarsest tiles hold every pair.
+            coder = self.levels.tables[-1].coder
+            familiar = np.array(self.levels.inputs.corners(coder.low, coder.high))
+        are_names = len(set(labels)) == self._binding.flat.width and all(map(_is_name, labels))
+        names = labels if are_names else None
+        return self.levels.as_model(self._binding, self.choices, names=names, familiar=familiar)
 
     @functools.cached_property
     def _rng(self) -> np.random.Generator:
@@ -197,6 +216,8 @@ class ClonedPolicy(HasEnv):
         arrays = {"centre": inputs.centre, "matrix": inputs.matrix, "returns": report.returns}
         if self.choices is not None:
             arrays["choices"] = self.choices
+        if self._familiar is not None:
+            arrays["familiar"] = self._familiar
         for level, table in enumerate(self.levels.tables):
             table_header, table_arrays = table.to_saved(f"level_{level}")
             header, arrays = header | table_header, arrays | table_arrays
@@ -230,10 +251,16 @@ class ClonedPolicy(HasEnv):
         if (labels := header.get("observation_labels")) is not None:
             labels = tuple(str(labels[position]) for position in range(width))
             binding.inferred = True
-        policy = cls(binding, Levels(inputs, tables, widths), choices, seed, labels)
+        has_ranges = "familiar" in saved.arrays
+        familiar = saved.array("familiar", np.float64, (2, width)) if has_ranges else None
+        policy = cls(binding, Levels(inputs, tables, widths), choices, seed, labels, familiar)
         policy.report = CloneReport(
             Candidate(**header["chosen"]),
             [Candidate(**fields) for fields in header["candidates"]],
             saved.array("returns", np.float64, (None,)),
         )
         return policy
+
+
+def _is_name(label: str) -> bool:
+    return label.isprintable() and 0 < len(label) <= 60 and not label.isdecimal()

@@ -6,11 +6,13 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.cloning.fitting import Pairs, Table, fit_table
+from tilecode_rl.cloning.fitting import LevelTable, Pairs, fit_table
 from tilecode_rl.cloning.inputs import N_DEPTHS, Resolutions, tile_width
-from tilecode_rl.cloning.levels import Levels, knows, level_depths
+from tilecode_rl.cloning.levels import Levels, least_visited, level_depths
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.pairing import Demonstrations
+from tilecode_rl.envs.binding import EnvBinding
+from tilecode_rl.halving import successive_halving
 
 Key = tuple[Resolutions, int]  # a candidate: its inputs, and its depth
 
@@ -45,7 +47,7 @@ class Fitter:
 
     def __init__(self, pairs: Pairs, seed: int, max_bytes: float = math.inf) -> None:
         self._pairs, self._seed, self._max_bytes = pairs, seed, max_bytes
-        self._tables: dict[Key, Table] = {}
+        self._tables: dict[Key, LevelTable] = {}
 
     def levels(self, resolutions: Resolutions, depth: int) -> Levels:
         depths = level_depths(depth)
@@ -60,7 +62,7 @@ class Fitter:
 
 
 def screen(
-    resolutions: Resolutions, pairs: Pairs, held: Array, seed: int
+    resolutions: Resolutions, pairs: Pairs, held: Array, binding: EnvBinding, seed: int
 ) -> Iterator[tuple[Key, float]]:
     """Each depth's agreement, until the tiles are too fine to be of use or to fit in memory."""
     observations, (values, choices), rows = pairs
@@ -73,7 +75,7 @@ def screen(
         table = levels.tables[0]
         if depth and table.nbytes > max_bytes:
             return
-        outputs = levels.read(points)
+        outputs = levels.as_model(binding, choices).sums(points)
         if choices is not None:
             yield (resolutions, depth), float(np.mean(outputs.argmax(axis=1) == truth))
         else:
@@ -82,7 +84,7 @@ def screen(
                 (resolutions, depth),
                 1 - float(((outputs - truth) ** 2).mean(axis=0).sum()) / variance,
             )
-        answered = knows(table, table.read(resolutions.inputs.apply(points))[1]).mean()
+        answered = (table.read(resolutions.inputs.apply(points))[1] >= least_visited(table)).mean()
         all_apart = table.n_visited == n_states * table.coder.n_active
         if all_apart or (answered < _LEAST_ANSWERED and depth >= _FEWEST_DEPTHS):
             return
@@ -104,7 +106,7 @@ def shortlist(agreement: Mapping[Key, float]) -> list[Key]:
     return [key for key in ranked if key in wanted]
 
 
-def successive_halving(
+def race(
     field: list[Key], play: Callable[[Key, int, int], Floats], trial_episodes: int
 ) -> tuple[Key, dict[Key, Floats]]:
     """Drop the worse candidates round by round. A tie goes to the one that was listed first.
@@ -112,13 +114,14 @@ def successive_halving(
     `play` takes a candidate, the round and a number of episodes.
     """
     returns = {key: np.empty(0) for key in field}
-    running = field
-    for stage, (places, multiple) in enumerate(ROUNDS):
-        running = running[:places]
+
+    def score(running: list[Key], stage: int) -> list[float]:
         for key in running:
-            returns[key] = np.append(returns[key], play(key, stage, multiple * trial_episodes))
-        running = sorted(running, key=lambda key: (-returns[key].mean(), field.index(key)))
-    return running[0], returns
+            more = play(key, stage, ROUNDS[stage][1] * trial_episodes)
+            returns[key] = np.append(returns[key], more)
+        return [returns[key].mean() for key in running]
+
+    return successive_halving(field, (places for places, _ in ROUNDS), score)[0], returns
 
 
 def default_trial_episodes(demos: Demonstrations, time_limit: int | None) -> int:

@@ -6,6 +6,7 @@ from typing import Any, Self
 import gymnasium as gym
 import numpy as np
 
+from tilecode_rl.envs.conversions import Conversions
 from tilecode_rl.envs.registry import describe_stock, make_env, rebuild_stock
 from tilecode_rl.tiling.spaces import FlatSpace, space_from_dict, space_to_dict
 
@@ -25,6 +26,7 @@ class EnvBinding:
         self.env_id: str | None = None
         self.attached: gym.Env[Any, Any] | None = None
         self._stock: dict[str, Any] | None = None
+        self._conversions: Conversions | None = None  # A file's, until an environment is attached.
 
     @classmethod
     def of(cls, env_or_id: Any) -> Self:
@@ -47,6 +49,11 @@ class EnvBinding:
             self.attach(rebuild_stock(self._stock))
         assert self.attached is not None
         return self.attached
+
+    @property
+    def conversions(self) -> Conversions | None:
+        """What wrappers lie between the model and the plant, if that is known."""
+        return self._conversions if self.attached is None else Conversions.of(self.attached)
 
     def fitting(self, env_or_id: Any) -> gym.Env[Any, Any]:
         """The environment, if it has this binding's spaces, or room for inferred ones."""
@@ -92,17 +99,23 @@ class EnvBinding:
 
     def attach(self, env_or_id: Any) -> None:
         """Use this environment from now on."""
-        self.attached = env = self.fitting(env_or_id)
+        env = self.fitting(env_or_id)
+        if env is not self.attached and (learned := self.conversions):
+            learned.hand_statistics_to(env)
+            learned.warn_if_unlike(env)
+        self.attached = env
         self.env_id = env.unwrapped.spec.id if env.unwrapped.spec else None
 
     def to_header(self) -> dict[str, Any]:
         """The `environment` entry of a saved file."""
+        conversions = self.conversions
         return {
             "observation_space": space_to_dict(self.observation_space),
             "action_space": space_to_dict(self.action_space),
             "inferred": self.inferred,
             "id": self.env_id,
             "stock": self._stock if self.attached is None else describe_stock(self.attached),
+            "wrappers": conversions and conversions.to_header(),
         }
 
     @classmethod
@@ -111,6 +124,9 @@ class EnvBinding:
         binding = cls(*(space_from_dict(data[f"{x}_space"]) for x in ("observation", "action")))
         binding.env_id = None if data["id"] is None else str(data["id"])
         binding._stock, binding.inferred = data["stock"], data.get("inferred") is True
+        if data.get("wrappers"):
+            widths = binding.flat.width, FlatSpace(binding.action_space).width
+            binding._conversions = Conversions.from_header(data["wrappers"], *widths)
         return binding
 
 
@@ -140,6 +156,11 @@ class HasEnv:
     def spaces_inferred(self) -> bool:
         """Whether the spaces came from demonstrations, for want of an environment."""
         return self._binding.inferred
+
+    @property
+    def conversions(self) -> Conversions | None:
+        """What wrappers lie between the model and the plant, if that is known."""
+        return self._binding.conversions
 
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         """Use another environment, of the same spaces, from now on."""

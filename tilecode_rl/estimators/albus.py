@@ -12,6 +12,7 @@ from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.estimators.delta import DeltaTable, LearningRate
 from tilecode_rl.estimators.labels import (
     Labels,
+    class_outputs,
     classes_from_saved,
     classes_to_saved,
     number_labels,
@@ -20,6 +21,8 @@ from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.passes import DeltaEstimator
 from tilecode_rl.estimators.table import Parts
 from tilecode_rl.estimators.tilings import ALBUS_FINENESS
+from tilecode_rl.model.heads.largest import Largest
+from tilecode_rl.model.heads.nearest import Nearest
 from tilecode_rl.storage import Saved
 
 _MAPPINGS = ("vector", "scalar")
@@ -169,6 +172,12 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         self.class_count_ = self.class_count_ + np.bincount(labels, minlength=n_classes)
         self._warn_if_clipped(X)
         return X, labels
+
+    def _model_parts(self) -> dict[str, Any]:
+        return class_outputs(Nearest if self._scalar else Largest, self.classes_) | {
+            "tables": [self._table.as_table(least_found=1)],
+            "fallback": self._targets(self.class_count_.argmax()[None])[0],
+        }
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:
         header, arrays = classes_to_saved(self.classes_)

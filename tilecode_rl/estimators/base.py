@@ -7,14 +7,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.estimators.locks import lock_of
-from tilecode_rl.estimators.table import Parts, TileTable
+from tilecode_rl.estimators.table import Parts, SparseTable
 from tilecode_rl.estimators.tilings import Fineness, choose_coder
+from tilecode_rl.model.model import Model
 from tilecode_rl.storage import PathLike, Saved, write_model
 from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
 
@@ -29,12 +31,12 @@ class TileEstimator(BaseEstimator):
     Threads may share one: predictions run side by side, and take turns with learning.
     """
 
-    _TABLE: ClassVar[type[TileTable]]
+    _TABLE: ClassVar[type[SparseTable]]
     _FINENESS: ClassVar[Fineness]
     _table: Any
 
     @property
-    def table_(self) -> TileTable:
+    def table_(self) -> SparseTable:
         """The visited tiles and their weights."""
         check_is_fitted(self)
         return self._table
@@ -53,6 +55,18 @@ class TileEstimator(BaseEstimator):
     def nbytes_(self) -> int:
         """The table's memory, with its room to grow."""
         return self.table_.nbytes
+
+    @property
+    def model(self) -> Model:
+        """A copy of what it predicts, as data. A class that is not a small number is numbered."""
+        with lock_of(self).reading():
+            low, high = self.coder_.low, self.coder_.high
+            return Model(
+                Box(-np.inf, np.inf, low.shape, np.float64),
+                names=getattr(self, "feature_names_in_", None),
+                familiar=np.array([low, high]),
+                **self._model_parts(),
+            )
 
     def visited(self, X: ArrayLike) -> NDArray[np.bool_]:
         """Whether each row meets a visited tile. One that does not gets the default answer."""
@@ -81,6 +95,10 @@ class TileEstimator(BaseEstimator):
             model.feature_names_in_ = np.array(names, dtype=object)
         model._restore_own(saved)
         return model
+
+    def _model_parts(self) -> dict[str, Any]:
+        """The output space, heads, tables and any fallback of its `model`."""
+        raise NotImplementedError
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:
         """What a subclass adds to the file. It may rewrite `params` that JSON cannot hold."""

@@ -1,14 +1,15 @@
 """Albus's delta rule with kernels, for the regressor and the classifier, without scikit-learn."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from tilecode_rl._numba.jit import Floats, inline, kernel
 from tilecode_rl.estimators.geometry import Active
-from tilecode_rl.estimators.table import TileTable, weighted_sum
+from tilecode_rl.estimators.table import SparseTable, weighted_sum
+from tilecode_rl.model.table import Table
 
 _LARGEST_TARGET = 1e100  # Squared errors must stay finite.
 
@@ -49,7 +50,7 @@ def _next_step(weights: Floats, active: Active, p: int, rate: LearningRate) -> f
     return beta / squares if rate.normalised else beta
 
 
-class DeltaTable(TileTable):
+class DeltaTable(SparseTable):
     """A CMAC for each output: z = baseline + Σ φ·w, where φ = k / Σ k."""
 
     _AVERAGED = True
@@ -61,6 +62,9 @@ class DeltaTable(TileTable):
         """Map points (..., d) to outputs (..., n_outputs), and counts of visited tiles (...)."""
         sums, visited = super().read(x)
         return sums + self.baseline, visited
+
+    def as_table(self, **options: Any) -> Table:
+        return super().as_table(baseline=self.baseline, **options)
 
     def train(
         self, x: ArrayLike, targets: ArrayLike, order: ArrayLike, rate: LearningRate

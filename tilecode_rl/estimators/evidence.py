@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from tilecode_rl._numba.jit import Floats, Ints, kernel
 from tilecode_rl.estimators.geometry import Active
 from tilecode_rl.estimators.store import add_rows
-from tilecode_rl.estimators.table import TileTable
+from tilecode_rl.estimators.table import SparseTable
 
 
 @kernel
@@ -23,7 +23,7 @@ def _add_kernels(
         counts[label] += weight
 
 
-class EvidenceTable(TileTable):
+class EvidenceTable(SparseTable):
     """Each visited tile's evidence for each class. `read` gives z_c = Σ k·w."""
 
     _AVERAGED = False
@@ -59,7 +59,7 @@ class EvidenceTable(TileTable):
             return np.ones(self.n_outputs)
         return np.divide(priors, self.counts, out=np.zeros(self.n_outputs), where=self.counts > 0)
 
-    def check_like(self, other: TileTable) -> None:
+    def check_like(self, other: SparseTable) -> None:
         """Refuse a table whose keys and kernel values mean something else."""
         mine, theirs = (
             table.coder.to_dict() | {"kernel": table.kernel, "hashed": table.hashed}

@@ -14,6 +14,7 @@ from tilecode_rl.estimators.evidence import EvidenceTable
 from tilecode_rl.estimators.labels import (
     Labels,
     all_classes,
+    class_outputs,
     classes_from_saved,
     classes_to_saved,
     number_labels,
@@ -21,15 +22,17 @@ from tilecode_rl.estimators.labels import (
 from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.table import Parts
 from tilecode_rl.estimators.tilings import KATA_FINENESS
+from tilecode_rl.model.heads.largest import Largest
 from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.axes import read_numbers
 
 MAX_EXPLAINED = 2**27  # numbers in each array of an explanation
 # Small weights act as repeated rows. Large ones must not choose tiles too fine for the real rows.
 _MOST_REPEATS = 10
+_TIE_BREAK = 1e-30  # Far below any evidence, so that it decides only where there is none.
 
 
-class Explanation(NamedTuple):
+class KATAExplanation(NamedTuple):
     """Why a point got its class. For a batch, every field but `classes` has a row per point."""
 
     prediction: Any
@@ -133,12 +136,12 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
             evidence, _ = self._read(X)
             return self._table.posterior(evidence, self._priors)
 
-    def explain(self, X: Any) -> Explanation:
+    def explain(self, X: Any) -> KATAExplanation:
         """The evidence for each class in each active tile, for one point or for a batch."""
         with lock_of(self).reading():
             return self._explain(X)
 
-    def _explain(self, X: Any) -> Explanation:
+    def _explain(self, X: Any) -> KATAExplanation:
         single = np.ndim(X) == 1
         if single:
             X = X.to_frame().T if hasattr(X, "to_frame") else [X]
@@ -150,7 +153,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         probabilities = table.posterior(table.read(points)[0], self._priors)
         scores = evidence * table.factors(self._priors)
         totals = scores.sum(axis=(-2, -1), keepdims=True)
-        return Explanation(
+        return KATAExplanation(
             self.classes_[probabilities.argmax(axis=-1)],
             self.classes_.copy(),
             probabilities,
@@ -212,6 +215,12 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
             self._table = EvidenceTable(coder, len(self.classes_), kernel=self.kernel)
         self._warn_if_clipped(X)
         return X, labels, weights
+
+    def _model_parts(self) -> dict[str, Any]:
+        factors = self.class_factors_
+        faint = _TIE_BREAK * min((self._table.visited_rows()[1] * factors).max(), 1.0)
+        table = self._table.as_table(scale=factors, baseline=faint * self.class_prior_)
+        return class_outputs(Largest, self.classes_) | {"tables": [table]}
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:
         if hasattr(self.priors, "items"):  # JSON would turn the classes into strings.

@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import NDArray
 from sklearn.utils.multiclass import type_of_target, unique_labels
 
 from tilecode_rl._numba.jit import Ints
 from tilecode_rl.estimators.table import Parts
+from tilecode_rl.model.heads.head import Choice
+from tilecode_rl.model.model import WHOLE_FLOATS
 from tilecode_rl.storage import Saved
 
 Labels = NDArray[Any]
@@ -48,6 +51,16 @@ def all_classes(each: list[Labels]) -> Labels:
     """The union of several models' classes. Mixing strings with numbers is a ValueError."""
     unique_labels(*each)
     return np.unique(np.concatenate(each))
+
+
+def class_outputs(head: type[Choice], classes: Labels) -> dict[str, Any]:
+    """A model's output space and heads. They give the classes, or where floats cannot, numbers."""
+    fit = all(isinstance(c, int | float) and abs(c) <= WHOLE_FLOATS for c in classes.tolist())
+    values = classes.astype(np.float64) if fit else np.arange(float(len(classes)))
+    return {
+        "output_space": Box(-WHOLE_FLOATS, WHOLE_FLOATS, (), np.int64),
+        "heads": [head(0, values)],
+    }
 
 
 def classes_to_saved(classes: Labels) -> Parts:

@@ -3,6 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.utils import check_array
@@ -14,6 +15,7 @@ from tilecode_rl.estimators.locks import lock_of
 from tilecode_rl.estimators.passes import DeltaEstimator
 from tilecode_rl.estimators.table import Parts
 from tilecode_rl.estimators.tilings import REGRESSOR_FINENESS
+from tilecode_rl.model.heads.clipped import Clipped
 from tilecode_rl.storage import Saved
 
 
@@ -107,6 +109,14 @@ class CMACRegressor(MultiOutputMixin, RegressorMixin, DeltaEstimator):
                 self._table.baseline[:] = targets.mean(axis=0)
         self._warn_if_clipped(X)
         return X, targets
+
+    def _model_parts(self) -> dict[str, Any]:
+        count = self._table.n_outputs
+        return {
+            "output_space": Box(-np.inf, np.inf, () if self._flat else (count,), np.float64),
+            "heads": [Clipped(column) for column in range(count)],
+            "tables": [self._table.as_table()],
+        }
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:
         return {"flat": self._flat}, {"loss_curve": np.array(self.loss_curve_)}

@@ -19,12 +19,14 @@ from tilecode_rl.estimators.geometry import (
     survey,
 )
 from tilecode_rl.estimators.store import Store, aim, find_rows, new_store
+from tilecode_rl.model.table import Table
 from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.coder import TileCoder
 
 Parts = tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
 MAX_COLUMNS = 2**16
+_WORD_FACTOR = 0x9E3779B97F4A7C15
 _NO_SUMS = np.empty((0, 0))
 _TILES_A_BLOCK = 2**14  # A block's keys, kernel values and rows stay in the processor's cache.
 
@@ -65,7 +67,7 @@ def _visit(
     return done
 
 
-class TileTable:
+class SparseTable:
     """A row of weights for each visited tile.
 
     Args:
@@ -142,6 +144,27 @@ class TileTable:
         if clipped < 0:
             raise self.coder.refusal(points, clipped)
         return clipped
+
+    def as_table(self, **options: Any) -> Table:
+        """A copy for a `Model`, with these options of `Table`'s.
+
+        A key of several words becomes one address. Two tiles share one about once in 2⁶⁴.
+        """
+        keys, weights = self.visited_rows()
+        factors = [pow(_WORD_FACTOR, word, 2**64) for word in range(keys.shape[1])]
+        words, terms = np.array(factors, np.uint64).view(np.int64), self.geometry.terms
+        strides = np.zeros((len(self.coder.grid.axes), self.coder.n_active), np.int64)
+        for term, stride in zip(terms, terms["stride"] * words[terms["word"]], strict=True):
+            strides[term["axis"], term["first"] : term["stop"]] = stride
+        return Table(
+            self.coder,
+            weights[:, : self.n_outputs].copy(),
+            kernel=self.kernel,
+            averaged=self._AVERAGED,
+            addresses=keys @ words,
+            strides=None if self.hashed else strides,
+            **options,
+        )
 
     def to_saved(self, name: str) -> Parts:
         """Entries for a `Saved` header and for its arrays, all under `name`."""

@@ -6,13 +6,16 @@ Python, C and ONNX therefore find the same rows, and a processor with no FPU nee
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
-from tilecode_rl.exporting.interface import Head, Interface, outputs_of
+from tilecode_rl.model.part import Part
+from tilecode_rl.model.stages.stage import Signals, Stage
+from tilecode_rl.model.table import ANSWERED
 
 TOP = 2**15 - 1  # The last place on an axis.
 FARTHEST = 2**29  # No range reaches this far from 0, in places.
@@ -20,7 +23,26 @@ MULTIPLIER = 0x9E3779B1  # 2³² over the golden ratio, made odd.
 MAX_ROWS = 2**16 - 1
 
 
-class Axes(NamedTuple):
+@inline
+def _find_places(stage: Any, signals: Signals, starting: bool) -> None:
+    wrap_low, periods, exponent, low, top, mix, bias, shift = stage
+    point, _, places = signals
+    for j in range(len(low)):
+        x, start, period = np.float64(np.float32(point[j])), wrap_low[j], periods[j]
+        if period and not start <= x < start + period:
+            x = start + (x - start) % period
+        x *= 2.0 ** exponent[j]
+        fixed = int(min(x, FARTHEST)) if x > -FARTHEST else -FARTHEST
+        places[j] = min(max(fixed - low[j], 0), top[j])
+    for m in range(len(mix)):
+        total = bias[m]
+        for j in range(len(low)):
+            total += mix[m, j] * int(places[j])
+        places[len(low) + m] = min(max(total, 0) >> shift[m], TOP)
+
+
+@dataclass(frozen=True, eq=False)
+class Places(Stage):
     """An input's place is `trunc(x · 2^exponent) − low`, clipped between 0 and `top`.
 
     A mixed axis's place is `(mix · places + bias) >> shift`, clipped between 0 and TOP.
@@ -35,14 +57,19 @@ class Axes(NamedTuple):
     bias: Ints
     shift: Ints
 
-    def places(self, points: Floats) -> Ints:
+    apply = staticmethod(_find_places)
+
+    def output_names(self, inputs: Sequence[str], actions: Sequence[str]) -> list[str]:
+        return [f"place {k}" for k in range(len(self.low) + len(self.mix))]
+
+    def of(self, points: Floats) -> Floats:
         """Map accepted points (n, input) to their places (n, axis)."""
-        places = np.empty((len(points), len(self.low) + len(self.mix)), np.int64)
-        _fill_places(self, np.ascontiguousarray(points, np.float64), places)
+        places = np.empty((len(points), len(self.low) + len(self.mix)))
+        _fill_places(self.fields(), np.ascontiguousarray(points, np.float64), places)
         return places
 
 
-class Tilings(NamedTuple):
+class Cuts(NamedTuple):
     """Term k of tiling t puts a point in cell `(place[axis] · scale + 256 · offset) >> 16`."""
 
     axis: Ints  # (tiling, term)
@@ -50,72 +77,64 @@ class Tilings(NamedTuple):
     offset: Ints
     n_rows: int
 
-    def rows(self, places: Ints) -> NDArray[np.uint16]:
+    def rows(self, places: Floats) -> NDArray[np.uint16]:
         """Map places (n, axis) to rows (n, tiling)."""
         rows = np.empty((len(places), len(self.axis)), np.uint16)
         _fill_rows(self, places, rows)
         return rows
 
 
-class Compact(NamedTuple):
-    """sums = baseline + scale · Σ weights[row] + the inputs' places @ slopes.
+@inline
+def _read(table: Any, places: Floats, sums: Floats) -> int:
+    cuts, weights, scale, baseline = table
+    for k in range(len(sums)):
+        sums[k] = 0.0
+    for t in range(len(cuts.axis)):
+        row = _find_row(cuts, t, places)
+        for k in range(len(sums)):
+            sums[k] += weights[row, k]
+    for k in range(len(sums)):
+        sums[k] = baseline[k] + scale[k] * sums[k]
+    return ANSWERED
 
-    A choice has no baseline, no slopes and a scale of 1, so its sums stay integers.
-    """
 
-    interface: Interface
-    axes: Axes
-    tilings: Tilings
+@dataclass(frozen=True, eq=False)
+class CompactTable(Part):
+    """sums = baseline + scale · Σ weights[row]. A choice's have no baseline, and a scale of 1."""
+
+    cuts: Cuts
     weights: NDArray[np.int8]  # (row, column)
     scale: Floats
     baseline: Floats
-    slopes: Floats  # (input, column)
-    heads: Sequence[Head]
 
-    def sums(self, points: Floats) -> Floats:
-        places = self.axes.places(points)
-        totals = self.weights[self.tilings.rows(places)].sum(axis=1)
-        return self.baseline + self.scale * totals + places[:, : len(self.slopes)] @ self.slopes
+    reader = staticmethod(_read)
 
-    def outputs(self, points: Floats) -> Floats:
-        """Map accepted points (n, d) to flat outputs."""
-        return outputs_of(self.heads, self.sums(points))
+    @property
+    def sources(self) -> Ints:
+        return self.cuts.axis
 
-
-@inline
-def find_places(axes: Axes, point: Floats, places: Ints) -> None:
-    width = len(axes.low)
-    for j in range(width):
-        x, start, period = np.float64(np.float32(point[j])), axes.wrap_low[j], axes.period[j]
-        if period and not start <= x < start + period:
-            x = start + (x - start) % period
-        x *= 2.0 ** axes.exponent[j]
-        fixed = int(min(x, FARTHEST)) if x > -FARTHEST else -FARTHEST
-        places[j] = min(max(fixed - axes.low[j], 0), axes.top[j])
-    for m in range(len(axes.mix)):
-        total = axes.bias[m]
-        for j in range(width):
-            total += axes.mix[m, j] * places[j]
-        places[width + m] = min(max(total, 0) >> axes.shift[m], TOP)
+    @property
+    def n_active(self) -> int:
+        return len(self.cuts.axis)
 
 
 @inline
-def find_row(tilings: Tilings, t: int, places: Ints) -> int:
+def _find_row(cuts: Cuts, t: int, places: Floats) -> int:
     bits = t << 16
-    for k in range(tilings.axis.shape[1]):
-        cell = (places[tilings.axis[t, k]] * tilings.scale[t, k] + 256 * tilings.offset[t, k]) >> 16
+    for k in range(cuts.axis.shape[1]):
+        cell = (int(places[cuts.axis[t, k]]) * cuts.scale[t, k] + 256 * cuts.offset[t, k]) >> 16
         bits = (bits + cell) * MULTIPLIER & 0xFFFFFFFF
-    return (bits >> 16) * tilings.n_rows >> 16
+    return (bits >> 16) * cuts.n_rows >> 16
 
 
 @kernel
-def _fill_places(axes: Axes, points: Floats, places: Ints) -> None:
+def _fill_places(stage: Any, points: Floats, places: Floats) -> None:
     for p in range(len(points)):
-        find_places(axes, points[p], places[p])
+        _find_places(stage, Signals(points[p], points[p], places[p]), False)
 
 
 @kernel
-def _fill_rows(tilings: Tilings, places: Ints, rows: NDArray[np.uint16]) -> None:
+def _fill_rows(cuts: Cuts, places: Floats, rows: NDArray[np.uint16]) -> None:
     for p in range(len(places)):
-        for t in range(len(tilings.axis)):
-            rows[p, t] = find_row(tilings, t, places[p])
+        for t in range(len(cuts.axis)):
+            rows[p, t] = _find_row(cuts, t, places[p])

@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.exporting.compact import MAX_ROWS, Compact
+from tilecode_rl.exporting.compact import MAX_ROWS
 from tilecode_rl.exporting.designs import Design, draw_tilings, fit_axes, unmixed
 from tilecode_rl.exporting.fitting import Examples, Teacher
-from tilecode_rl.exporting.lookup import Lookup
-from tilecode_rl.exporting.playing import Episodes, Player
+from tilecode_rl.exporting.playing import Testbed, Visits
+from tilecode_rl.halving import successive_halving
+from tilecode_rl.model.model import Model
 
 _WIDTHS = (0.09, 0.18, 0.35, 0.5, 0.7, 1.0, 1.4, 2.0, 2.8)
 _TERMS = (1, 2, 3, 4, 6)
@@ -33,7 +34,7 @@ class Distiller:
     """Makes policies of at most `max_bytes`, as `size_of` counts them, that imitate `model`."""
 
     def __init__(
-        self, model: Lookup, states: Floats, max_bytes: int, size_of: Callable[[Compact], int]
+        self, model: Model, states: Floats, max_bytes: int, size_of: Callable[[Model], int]
     ) -> None:
         self.teacher, self.max_bytes, self.size_of = Teacher(model, states), max_bytes, size_of
         self.examples = self.teacher.label(states)
@@ -41,19 +42,19 @@ class Distiller:
         self._sample = self.examples.states[:: max(len(states) // 4000, 1)]
         self.least_bytes = math.inf  # The size of the smallest design that was too large.
 
-    def distil(self, player: Player | None) -> Compact | None:
+    def distil(self, testbed: Testbed | None) -> Model | None:
         """The best policy found, or `None` if no design fits."""
         designs = self._search()
         if not designs:
             return None
-        if player is None:
+        if testbed is None:
             return self._fit(designs[0], self.examples, 2 * _UPDATES)
-        return _final(self._correct(designs, player), player)
+        return _final(self._correct(designs, testbed), testbed)
 
-    def _fit(self, design: Design, examples: Examples, n_updates: int) -> Compact | None:
+    def _fit(self, design: Design, examples: Examples, n_updates: int) -> Model | None:
         """The design with as many rows as there is room for."""
         axes = self.axes if design.mixed else unmixed(self.axes)
-        whole = self.teacher.model.interface.domain.whole
+        whole = self.teacher.domain.whole
         tilings = draw_tilings(design, axes, self._sample, whole)
         order = np.random.default_rng(design.seed).integers(len(examples.states), size=n_updates)
         n_rows, n_columns = 2 * design.n_tilings, len(self.teacher.spread)
@@ -66,7 +67,7 @@ class Distiller:
             student = fit(tilings._replace(n_rows=min(n_rows, MAX_ROWS)), examples, order)
             if (excess := self.size_of(student) - self.max_bytes) <= 0:
                 return student
-            n_rows = student.tilings.n_rows - math.ceil(excess / n_columns) - 1
+            n_rows = student.tables[0].cuts.n_rows - math.ceil(excess / n_columns) - 1
         self.least_bytes = min(self.least_bytes, max(least + _SLACK, self.max_bytes + 1))
         return None
 
@@ -101,46 +102,52 @@ class Distiller:
                 loss(best._replace(seed=seed))
         return sorted((d for d in losses if losses[d] < math.inf), key=losses.__getitem__)
 
-    def _correct(self, designs: list[Design], player: Player) -> list[Compact]:
-        """Every policy that played, by falling return."""
-        played: list[tuple[float, Compact]] = []
+    def _correct(self, designs: list[Design], testbed: Testbed) -> list[Model]:
+        """Every policy that played, by falling return, or else one that makes no mistake."""
+        played: list[tuple[float, Model]] = []
         means: dict[Design, float] = {}
-        for seed, size in enumerate(_FIELDS, start=1000):
+        flawless: list[Model] = []
+
+        def score(running: list[Design], number: int) -> list[float]:
             examples = self.examples
-            for design in designs[:size]:
-                student = self._fit(design, examples, _UPDATES)
-                if student is None:
+            for design in running:
+                if flawless or (student := self._fit(design, examples, _UPDATES)) is None:
                     continue
-                episodes = player.practise(student, seed, _TRIAL_STEPS[player.compiled])
-                mean = episodes.returns.mean()
-                played.append((mean, student))
+                visits = testbed.practise(student, 1000 + number, _TRIAL_STEPS[testbed.compiled])
+                played.append((mean := visits.returns.mean(), student))
                 means[design] = (mean + means.get(design, mean)) / 2
-                reached = self.teacher.label(_instructive(episodes))
-                if not self.teacher.loss(student, reached):  # It does just what the model does.
-                    return [student]
+                reached = self.teacher.label(_instructive(visits))
+                if not self.teacher.loss(student, reached):
+                    flawless.append(student)
                 self.examples = self.examples.join(reached)
-            designs = sorted(designs[:size], key=lambda design: -means.get(design, -math.inf))
+            return [means.get(design, -math.inf) for design in running]
+
+        successive_halving(designs, _FIELDS, score)
         # Of equals, the later has learned from more of its own mistakes.
-        return [student for _, student in sorted(played, key=lambda pair: pair[0])[::-1]]
+        return flawless or [
+            student for _, student in sorted(played, key=lambda pair: pair[0])[::-1]
+        ]
 
 
-def _instructive(episodes: Episodes) -> Floats:
+def _instructive(visits: Visits) -> Floats:
     """Some states from every episode, and as many from the worst, where rare failures are."""
-    states, count = episodes.states, _NEW_STATES // 2
-    returns = np.repeat(episodes.returns, episodes.lengths)[: len(states)]
+    states, count = visits.states, _NEW_STATES // 2
+    returns = np.repeat(visits.returns, visits.lengths)[: len(states)]
     worst = np.argsort(returns, kind="stable")[: min(count, len(states) // 4)]
     return np.vstack([states[:: math.ceil(len(states) / count)], states[worst]])
 
 
-def _final(field: list[Compact], player: Player) -> Compact:
+def _final(field: list[Model], testbed: Testbed) -> Model:
     """Play the best again, on new episodes: the top score of many short trials is partly luck."""
     if len(field) == 1:
         return field[0]
-    totals = np.zeros(len(field))
-    running = list(range(len(field)))
-    for stage, size in enumerate(_FINAL, start=1):
-        steps = 2 * stage * _TRIAL_STEPS[player.compiled]
-        for i in running[:size]:
-            totals[i] += stage * player.practise(field[i], 2000 + stage, steps).returns.mean()
-        running = sorted(running[:size], key=lambda i: -totals[i])
-    return field[running[0]]
+    totals = dict.fromkeys(field, 0.0)
+
+    def score(running: list[Model], number: int) -> list[float]:
+        weight = number + 1
+        for each in running:
+            steps = 2 * weight * _TRIAL_STEPS[testbed.compiled]
+            totals[each] += weight * testbed.practise(each, 2000 + weight, steps).returns.mean()
+        return [totals[each] for each in running]
+
+    return successive_halving(field, _FINAL, score)[0]

@@ -1,9 +1,6 @@
 """`export`: a model as a file that runs without Python."""
 
-import contextlib
-import copy
-import math
-from collections.abc import Iterator
+import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,23 +9,21 @@ import numpy as np
 
 from tilecode_rl._checks import import_extra, significant, whole_number
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.envs.registry import make_env
-from tilecode_rl.exporting.c.header import header_bytes, write_header
-from tilecode_rl.exporting.compact import Compact
-from tilecode_rl.exporting.describing import describe
-from tilecode_rl.exporting.interface import agreement
-from tilecode_rl.exporting.lookup import Lookup
-from tilecode_rl.exporting.onnx.model import write_onnx
-from tilecode_rl.exporting.packing import faithful
-from tilecode_rl.exporting.playing import Player
-from tilecode_rl.exporting.probes import familiar, scattered
-from tilecode_rl.exporting.shrinking import Shrunk, shrink
+from tilecode_rl.envs.binding import HasEnv
+from tilecode_rl.envs.conversions import Conversions
+from tilecode_rl.exporting.c.header import header_bytes, is_our_header, write_header
+from tilecode_rl.exporting.interface import FLOAT_MAX, Domain, Interface
+from tilecode_rl.exporting.onnx.model import is_our_graph, write_onnx
+from tilecode_rl.exporting.playing import Testbed, opened
+from tilecode_rl.exporting.probes import familiar_range
+from tilecode_rl.exporting.shrinking import Shrinker
+from tilecode_rl.model.heads.head import Choice
+from tilecode_rl.model.model import WHOLE_FLOATS, Model
+from tilecode_rl.policy import Policy
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 
 MAX_BYTES = 2**28  # A header's text is three times its tables, and compilers give up soon after.
 _HEADERS, _ONNX = (".h", ".hpp"), ".onnx"
-_PROBES = 5_000  # of each kind
-_MARK, _MARKED_BYTES = b"tilecode-rl", 400  # Both formats name their writer at the start.
 
 
 class ExportReport(NamedTuple):
@@ -39,20 +34,22 @@ class ExportReport(NamedTuple):
     method: str  # "exact", "quantised" or "distilled"
     agreement: float  # with the model: the share of equal outputs, or R² for continuous ones
     returns_before: Floats | None  # The model's, on episodes that had no part in shrinking.
-    returns_after: Floats | None  # The file's, from the same seed. An exact one is not replayed.
+    returns_after: Floats | None  # The file's, from the same seed.
+    worst_gap: float  # The most that an output differed from the model's, in the plant's units.
+    notes: tuple[str, ...]  # On the wrappers that the model learned under.
 
     def __str__(self) -> str:
-        text = (
+        before, after, score = self.returns_before, self.returns_after, "Nothing was scored."
+        if before is not None and after is not None:
+            score = (
+                f"Mean return {_with_error(before)} before and {_with_error(after)} after "
+                f"(± a standard error), over {len(after):,} episode(s)."
+            )
+        written = (
             f"Wrote {self.path}: {self.nbytes:,} bytes, {self.method}, with an agreement of "
-            f"{self.agreement:.4f}.\n"
+            f"{self.agreement:.4f} and a worst gap of {self.worst_gap:.3g}."
         )
-        if self.returns_before is None or self.returns_after is None:
-            return text + "Nothing was scored."
-        return (
-            f"{text}Mean return {significant(self.returns_before.mean())} before and "
-            f"{significant(self.returns_after.mean())} after, over {len(self.returns_after):,} "
-            "episode(s)."
-        )
+        return "\n".join([written, *self.notes, score])
 
 
 def export(
@@ -66,7 +63,8 @@ def export(
     """Write an agent, a predictor, a clone or an estimator as a C99 header or an ONNX graph.
 
     `pump.h` defines `int pump_act(const float *observation, float *action)`, or `pump_predict`
-    for a model that chooses no actions. `pump.onnx` maps `observation` to `action` or `prediction`.
+    for a model that chooses no actions, or only `pump_step` for one with memory. `pump.onnx` maps
+    `observation` to `action` or `prediction`.
 
     Args:
         model: The model.
@@ -74,38 +72,76 @@ def export(
         max_bytes: Shrink the model until its tables and code take no more than this. If nothing
             useful fits, it raises ValueError and writes nothing.
         env: An environment, or its id, in which to shrink and score a policy. With `max_bytes`,
-            the default is a copy of the model's own, where there is one.
+            the default is a copy of the model's own, if that is surely a simulation.
         overwrite: Whether to replace a file that `export` did not write.
     """
     path = Path(path)
-    limit = math.inf if max_bytes is None else whole_number("max_bytes", max_bytes)
+    limit = MAX_BYTES if max_bytes is None else min(whole_number("max_bytes", max_bytes), MAX_BYTES)
     as_onnx = _is_onnx(path)
     _check_target(path, overwrite)
-    whole, rng = describe(model), np.random.default_rng(0)
-    if env is not None and not whole.interface.acts:
-        raise ValueError(f"A {type(model).__name__} chooses no actions to score. Leave out env.")
+    owner, whole = model, _model_of(model)
+    if env is not None and not isinstance(owner, Policy):
+        raise ValueError(f"A {type(owner).__name__} chooses no actions to score. Leave out env.")
+    plays = isinstance(owner, Policy) and not (max_bytes is None and env is None)
+    with opened(owner if plays else None, env) as real:
+        interface = _interface(owner, whole, real)
 
-    def size_of(form: Lookup | Compact) -> int:
-        size = header_bytes(form)
-        return len(write_onnx(form)) if as_onnx and size <= MAX_BYTES else size
+        def size_of(form: Model) -> int:
+            size = header_bytes(form, interface)
+            return len(write_onnx(form, interface)) if as_onnx and size <= MAX_BYTES else size
 
-    probes = np.vstack([scattered(whole, _PROBES, rng), familiar(whole, _PROBES, rng)])
-    exact = faithful(whole, probes)
-    if max_bytes is None and header_bytes(exact) > MAX_BYTES:
-        raise ValueError(
-            f"The model's tables take {header_bytes(exact):,} bytes, and the limit is "
-            f"{MAX_BYTES:,}. Pass max_bytes (--max-bytes) to shrink it."
-        )
-    if max_bytes is None and env is None:
-        share = agreement(whole.heads, whole.outputs(probes), exact.outputs(probes))
-        result = Shrunk(exact, "exact", share, None, None)
-    else:
-        with _player(model if whole.interface.acts else None, env) as player:
-            result = shrink(model, whole, exact, min(limit, MAX_BYTES), size_of, player)
-    data = write_onnx(result.form) if as_onnx else write_header(result.form, path.stem)
+        shrinker = Shrinker(whole, interface, size_of)
+        if max_bytes is None and (size := header_bytes(shrinker.exact, interface)) > MAX_BYTES:
+            raise ValueError(
+                f"The model's tables take {size:,} bytes, and the limit is {MAX_BYTES:,}. "
+                "Pass max_bytes (--max-bytes) to shrink it."
+            )
+        if real is not None:
+            shrinker.score_in(Testbed(real, interface, owner), owner)
+        form, *figures = shrinker.shrink(limit)
+    data = write_onnx(form, interface) if as_onnx else write_header(form, interface, path.stem)
     with atomic_write(path) as file:
         file.write(data)
-    return ExportReport(path, len(data) if as_onnx else size_of(result.form), *result[1:])
+    notes = tuple(interface.wrapper_notes())
+    if interface.conversions.left_out:
+        warnings.warn(f"{path} takes and gives the model's own numbers. {notes[-1]}", stacklevel=2)
+    return ExportReport._make((path, len(data) if as_onnx else size_of(form), *figures, notes))
+
+
+def _model_of(owner: Any) -> Model:
+    if not hasattr(type(owner), "model") or not isinstance(model := owner.model, Model):
+        raise ValueError(
+            f"A {type(owner).__name__} cannot be exported. Pass an agent, a predictor, a clone or "
+            "an estimator of tilecode-rl's; load(path) opens a saved one."
+        )
+    if not all(np.isfinite(table.weights).all() for table in model.tables):
+        raise ValueError("The model's weights hold NaN or infinity. Train it with a lower alpha.")
+    largest = max((np.abs(h.values).max() for h in model.heads if isinstance(h, Choice)), default=0)
+    if largest > (FLOAT_MAX if model.output_space.dtype.kind == "f" else WHOLE_FLOATS):
+        raise ValueError(f"A float cannot hold the action {largest:g}. Renumber the actions.")
+    return model
+
+
+def _interface(owner: Any, model: Model, env: gym.Env[Any, Any] | None) -> Interface:
+    title, acts, labels = type(owner).__name__, isinstance(owner, Policy), None
+    conversions = None
+    if isinstance(owner, HasEnv):
+        title += f" for {owner.env_id}" if owner.env_id and acts else ""
+        conversions = owner.conversions
+    if conversions and env is not None:
+        conversions.warn_if_unlike(env)
+    conversions = conversions or (Conversions() if env is None else Conversions.of(env))
+    if not acts:
+        conversions = conversions._replace(action=None)
+    if hasattr(owner, "classes_") and isinstance(head := model.heads[0], Choice):
+        labels = None if head.values[:, 0].tolist() == owner.classes_.tolist() else owner.classes_
+    domain = Domain.of(model, finite=hasattr(owner, "fit"))  # scikit-learn refuses infinity.
+    return Interface(title, acts, domain, familiar_range(model), conversions, labels)
+
+
+def _with_error(returns: Floats) -> str:
+    error = returns.std(ddof=1) / len(returns) ** 0.5
+    return f"{significant(returns.mean())} ± {significant(error)}"
 
 
 def _is_onnx(path: Path) -> bool:
@@ -119,29 +155,9 @@ def _is_onnx(path: Path) -> bool:
 def _check_target(path: Path, overwrite: bool) -> None:
     """A sketch may well have a `pump.h` of its own."""
     check_replaceable(path, overwrite=overwrite)
-    if path.exists() and not overwrite:
-        with path.open("rb") as file:
-            start = file.read(_MARKED_BYTES)
-        if start and _MARK not in start:
-            raise ValueError(
-                f"{path} was not written by export, and would be lost. Give another name, or pass "
-                "--overwrite (overwrite=True) to replace it."
-            )
-
-
-@contextlib.contextmanager
-def _player(policy: Any, env: Any) -> Iterator[Player | None]:
-    real = _own_env(policy) if env is None else make_env(env)
-    try:
-        yield None if real is None else Player(real)
-    finally:
-        if real is not None and real is not env:
-            real.close()
-
-
-def _own_env(policy: Any) -> gym.Env[Any, Any] | None:
-    """A copy, so that an episode that the agent is in the middle of goes on undisturbed."""
-    # A loaded model may have no environment, and one that holds a device cannot be copied.
-    with contextlib.suppress(Exception):
-        return copy.deepcopy(policy.env)
-    return None
+    data = path.read_bytes() if path.exists() and not overwrite else b""
+    if data and not (is_our_header(data) or is_our_graph(data)):
+        raise ValueError(
+            f"{path} was not written by export, or was edited since, and would be lost. Give "
+            "another name, or pass --overwrite (overwrite=True) to replace it."
+        )

@@ -1,14 +1,20 @@
 """Fit one distilled policy to a model's answers."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
-from tilecode_rl.exporting.compact import Axes, Compact, Tilings
-from tilecode_rl.exporting.interface import ARGMAX, LINEAR, Array, Head, columns_of
-from tilecode_rl.exporting.lookup import Lookup
+from tilecode_rl.exporting.compact import CompactTable, Cuts, Places
+from tilecode_rl.exporting.interface import Domain
+from tilecode_rl.model.heads.clipped import Clipped
+from tilecode_rl.model.heads.head import Choice, Head
+from tilecode_rl.model.heads.largest import Largest
+from tilecode_rl.model.linear import LinearTerm
+from tilecode_rl.model.model import Model
+from tilecode_rl.model.part import Array
 
 _STEP = 1.0  # AdaGrad's first step, for a policy with one tiling.
 _RARE = 0.002  # A choice that the model makes less often than this gets no column.
@@ -31,85 +37,97 @@ class Examples(NamedTuple):
 class Teacher:
     """Labels states, in the terms of a distilled policy's heads."""
 
-    def __init__(self, model: Lookup, states: Floats) -> None:
-        self.model, self.heads, self._kept, self._usual_gaps = model, [], [], []
+    def __init__(self, model: Model, states: Floats) -> None:
+        self.model, self.domain, self.heads = model, Domain.of(model), list[Head]()
+        self._kept: list[Ints] = []  # Each head's choices that a student has.
+        self._usual_gaps: list[float] = []
         sums, scales = model.sums(states), []
-        for head, columns in columns_of(model.heads):
-            decided = head.decide(sums[:, columns])
-            kept = np.arange(0) if head.kind == LINEAR else _usual(decided, len(head.values))
-            if head.kind == LINEAR:
-                head = head._replace(n_columns=decided.shape[1])  # A student needs no gate.
-                spread = decided.std(axis=0)
-                scales.append([decided.mean(axis=0), np.where(spread > 0, spread, 1e-9)])
+        for head, outputs in zip(model.heads, self._outputs(states), strict=True):
+            column = self.heads[-1].columns.stop if self.heads else 0
+            if isinstance(head, Choice):
+                kept = _usual(head.scores(sums).argmax(axis=1), len(head.values))
+                self.heads.append(Largest(column, head.values[kept], relative=True))
+                scales += [(0.0, 1.0, 0.0, 0.0)] * (len(kept) - 1)
             else:
-                head = Head(ARGMAX, len(kept) - 1, head.values[kept])
-                scales.append([np.zeros(head.n_columns), np.ones(head.n_columns)])
-            self.heads.append(head)
+                kept, rounded = np.arange(0), model.output_space.dtype.kind != "f"
+                self.heads.append(Clipped(column, 1.0, 0.0, *head.limits, rounded))
+                scales.append((outputs.mean(), outputs.std() or 1e-9, *head.limits))
             self._kept.append(kept)
             # Gaps between an agent's values are stakes. Gaps in evidence only say where data were.
-            valued = model.tables[0].addresses is None
-            self._usual_gaps.append(valued * np.median(np.ptp(sums[:, columns], axis=1)))
-        self.baseline, self.spread = np.hstack(scales)
-        self.linear = np.concatenate([[h.kind == LINEAR] * h.n_columns for h in self.heads])
-        limits = np.hstack([_limits(head) for head in self.heads])
-        self._limits = np.ascontiguousarray((limits - self.baseline) / self.spread)
+            valued = isinstance(head, Largest) and all(t.addresses is None for t in model.tables)
+            self._usual_gaps.append(valued * np.median(np.ptp(sums[:, head.columns], axis=1)))
+        self.baseline, self.spread, *limits = np.array(scales).T.copy()
+        self.linear = np.concatenate([[isinstance(h, Clipped)] * h.n_columns for h in self.heads])
+        self._limits = (limits - self.baseline) / self.spread
 
     def label(self, states: Floats) -> Examples:
-        states = self.model.interface.domain.nearest(states)
+        states = self.domain.nearest(states)
         sums, targets, stakes = self.model.sums(states), [], []
-        parts = zip(columns_of(self.model.heads), self._kept, self._usual_gaps, strict=True)
-        for (head, columns), kept, usual in parts:
-            own, stake = sums[:, columns], np.ones(len(states))
-            if head.kind == LINEAR:
-                targets.append(head.decide(own))
-            else:
-                scores = own[:, kept] if head.kind == ARGMAX else -np.abs(own - kept)
-                targets.append(scores.argmax(axis=1)[:, None] == np.arange(1, len(kept)))
-                if head.kind == ARGMAX and usual > 0:
-                    stake = np.sqrt(np.ptp(own, axis=1) / usual).clip(0.1, 5)
+        parts = self.model.heads, self._outputs(states), self._kept, self._usual_gaps
+        for head, target, kept, usual in zip(*parts, strict=True):
+            stake = np.ones(len(states))
+            if isinstance(head, Choice):
+                target = head.scores(sums)[:, kept].argmax(axis=1)[:, None] == np.arange(
+                    1, len(kept)
+                )
+            if usual > 0:
+                stake = np.sqrt(np.ptp(sums[:, head.columns], axis=1) / usual).clip(0.1, 5)
+            targets.append(target)
             stakes.append(stake)
         scaled = (np.hstack(targets) - self.baseline) / self.spread
         return Examples(states, scaled, np.column_stack(stakes))
 
     def fit(
-        self, axes: Axes, tilings: Tilings, examples: Examples, order: Ints, *, sloped: bool
-    ) -> Compact:
+        self, axes: Places, cuts: Cuts, examples: Examples, order: Ints, *, sloped: bool
+    ) -> Model:
         """Learn in this order: choices by softmax regression, and the rest by least squares."""
-        places, n_columns = axes.places(examples.states), len(self.spread)
+        places, n_columns = axes.of(examples.states), len(self.spread)
         inputs = np.column_stack([np.ones(len(places)), places[:, : len(axes.low)]])
         trend = self._trend(inputs, examples) if sloped else np.zeros((inputs.shape[1], n_columns))
         problem = _Problem(
-            tilings.rows(places),
+            cuts.rows(places),
             inputs @ trend,
             np.ascontiguousarray(examples.targets),
             np.ascontiguousarray(examples.stakes),
             np.cumsum([0] + [head.n_columns for head in self.heads]),
-            np.array([head.kind == LINEAR for head in self.heads]),
+            np.array([isinstance(head, Clipped) for head in self.heads]),
             self._limits,
             np.zeros(n_columns),
         )
-        weights, squares = np.zeros((2, tilings.n_rows, n_columns))
+        weights, squares = np.zeros((2, cuts.n_rows, n_columns))
         _descend(problem, weights, squares, order)
         steps = np.empty(n_columns)
-        for head, columns in columns_of(self.heads):
-            largest = np.abs(weights[:, columns]).max(axis=0 if head.kind == LINEAR else None)
-            steps[columns] = np.maximum(largest, 1e-9) / 127
+        for head in self.heads:
+            steps[head.columns] = max(np.abs(weights[:, head.columns]).max(), 1e-9) / 127
         small, trend = (weights / steps).round().astype(np.int8), trend * self.spread
-        parts = np.where(self.linear, steps * self.spread, 1.0), self.baseline + trend[0], trend[1:]
-        return Compact(self.model.interface, axes, tilings, small, *parts, self.heads)
+        scale = np.where(self.linear, steps * self.spread, 1.0)
+        slopes = np.vstack([trend[1:], np.zeros((len(axes.mix), n_columns))])
+        return replace(
+            self.model,
+            heads=self.heads,
+            tables=[CompactTable(cuts, small, scale, self.baseline + trend[0])],
+            stages=[axes],
+            linear=LinearTerm(slopes, np.zeros(n_columns)) if slopes.any() else None,
+            fallback=None,
+        )
 
-    def loss(self, student: Compact, examples: Examples) -> float:
+    def loss(self, student: Model, examples: Examples) -> float:
         """The stakes of the wrong choices, plus the squared errors of the z-scores, per example."""
         sums, total = student.sums(examples.states), 0.0
-        for number, (head, columns) in enumerate(columns_of(self.heads)):
-            decided, wanted = head.decide(sums[:, columns]), examples.targets[:, columns]
-            if head.kind == LINEAR:
-                errors = (decided - self.baseline[columns]) / self.spread[columns] - wanted
-                total += (errors**2).sum(axis=1).mean()
+        for head, stakes in zip(self.heads, examples.stakes.T, strict=True):
+            own, wanted = head.columns, examples.targets[:, head.columns]
+            if isinstance(head, Choice):
+                wrong = head.scores(sums).argmax(axis=1) != wanted @ np.arange(1, len(head.values))
+                total += (stakes * wrong).mean()
             else:
-                wrong = decided != wanted @ np.arange(1, head.n_columns + 1)
-                total += (examples.stakes[:, number] * wrong).mean()
+                found = (sums[:, own].clip(*head.limits) - self.baseline[own]) / self.spread[own]
+                total += ((found - wanted) ** 2).mean()
         return total
+
+    def _outputs(self, states: Floats) -> list[Floats]:
+        """Each of the model's heads'."""
+        stops = np.cumsum([head.n_outputs for head in self.model.heads])
+        return np.hsplit(self.model.outputs(states), stops[:-1])
 
     def _trend(self, inputs: Floats, examples: Examples) -> Floats:
         """The linear fit of each continuous output, where it is not clipped."""
@@ -126,10 +144,6 @@ def _usual(choices: Ints, n_choices: int) -> Ints:
     counts = np.bincount(choices, minlength=n_choices)
     count = max(int((counts > min(_RARE, 0.1 / n_choices) * len(choices)).sum()), 2)
     return np.resize(np.sort(np.argsort(-counts, kind="stable")[:count]), count)
-
-
-def _limits(head: Head) -> Floats:
-    return head.values if head.kind == LINEAR else np.zeros((2, head.n_columns))
 
 
 class _Problem(NamedTuple):

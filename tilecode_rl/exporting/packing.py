@@ -1,71 +1,93 @@
-"""The same tables in fewer bytes: no first column, no unvisited rows, and narrower numbers."""
+"""The same model in fewer bytes: no idle columns, no unvisited rows, and narrower numbers."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.exporting.interface import ARGMAX, FLOAT_MAX, LINEAR, agreement, columns_of
-from tilecode_rl.exporting.lookup import Lookup, Table
+from tilecode_rl.exporting.interface import FLOAT_MAX
+from tilecode_rl.model.heads.head import Choice, Head
+from tilecode_rl.model.heads.largest import Largest
+from tilecode_rl.model.linear import LinearTerm
+from tilecode_rl.model.model import Model
+from tilecode_rl.model.table import Table
 
 _SAME = 0.9999  # The share of probes on which a narrower form must answer as the model does.
 _CLOSE = 2e-6  # of a continuous output's size
 _SPARSE_BELOW = 0.25  # Searching is slower than indexing, so it has to save most of the bytes.
 
 
-def faithful(model: Lookup, probes: Floats) -> Lookup:
+def is_continuous(model: Model) -> bool:
+    return not all(isinstance(head, Choice) for head in model.heads)
+
+
+def agreement(model: Model, wanted: Floats, found: Floats) -> float:
+    """The share of equal outputs, or R² where they are continuous."""
+    if not is_continuous(model):
+        return float((wanted == found).all(axis=1).mean())
+    errors, variances = ((wanted - found) ** 2).mean(axis=0), wanted.var(axis=0)
+    rounding = np.maximum(1e-8 * (wanted**2).mean(axis=0), 1e-300)
+    return float(1 - (errors / np.maximum(variances, rounding)).mean())
+
+
+def faithful(model: Model, probes: Floats) -> Model:
     """The form with float32 weights, unless their rounding would change the answers."""
     wanted = model.outputs(probes)
-    continuous = any(head.kind == LINEAR for head in model.heads)
-    allowed = _CLOSE * np.abs(wanted).max(axis=0) if continuous else 0.0
-    for form in (relative(model), model):
-        if max(np.abs(table.weights).max(initial=0) for table in form.tables) < FLOAT_MAX:
-            tables = [t._replace(weights=t.weights.astype(np.float32)) for t in form.tables]
-            narrow = without_empty_rows(form._replace(tables=tables), _SPARSE_BELOW)
+    allowed = _CLOSE * np.abs(wanted).max(axis=0) if is_continuous(model) else 0.0
+    for form in (packed(model, relative=True), packed(model)):
+        if all(np.abs(table.weights).max() < FLOAT_MAX for table in form.tables):
+            tables = [replace(t, weights=t.weights.astype(np.float32)) for t in form.tables]
+            narrow = without_empty_rows(replace(form, tables=tables), _SPARSE_BELOW)
             if (np.abs(narrow.outputs(probes) - wanted) <= allowed).all(axis=1).mean() >= _SAME:
                 return narrow
-    return without_empty_rows(model, _SPARSE_BELOW)
+    return without_empty_rows(form, _SPARSE_BELOW)
 
 
-def quantised(model: Lookup, states: Floats, least: float) -> Iterator[Lookup]:
+def quantised(model: Model, states: Floats, least: float) -> Iterator[Model]:
     """Forms with 16-bit and then 8-bit weights, while they agree with the model that well."""
-    form, wanted = relative(model), model.outputs(states)
-    form = form._replace(single=form.float_suffices)
+    form, wanted = packed(model, relative=True), model.outputs(states)
     for dtype in (np.int16, np.int8):
         tables = [_quantise(table, dtype) for table in form.tables]
-        narrow = without_empty_rows(form._replace(tables=tables), 1.0)
-        if agreement(model.heads, wanted, narrow.outputs(states)) < least:
+        narrow = without_empty_rows(replace(form, tables=tables), 1.0)
+        if agreement(model, wanted, narrow.outputs(states)) < least:
             return
         yield narrow
 
 
-def relative(model: Lookup) -> Lookup:
-    """Subtract each choice's first column from its others, and so leave it out."""
-    if not any(head.kind == ARGMAX and head.n_columns > 1 for head in model.heads):
-        return model
-    shortened = [head.kind == ARGMAX and head.n_columns > 1 for head in model.heads]
+def packed(model: Model, *, relative: bool = False) -> Model:
+    """A float64 copy with just the heads' columns.
 
-    def differences(values: Floats) -> Floats:
-        parts = [values[..., columns] for _, columns in columns_of(model.heads)]
+    If `relative`, each choice's first column is subtracted from its others, and so left out.
+    """
+    heads: list[Head] = []
+    shortened = [relative and _has_spare_column(head) for head in model.heads]
+    for head, short in zip(model.heads, shortened, strict=True):
+        changes: dict[str, Any] = {"relative": True} if short else {}
+        heads.append(replace(head, column=heads[-1].columns.stop if heads else 0, **changes))
+
+    def kept(values: Floats) -> Floats:
+        parts = (values[..., head.columns].astype(np.float64) for head in model.heads)
         pairs = zip(parts, shortened, strict=True)
         return np.concatenate([p[..., 1:] - p[..., :1] if s else p for p, s in pairs], axis=-1)
 
-    tables = []
-    for table in model.tables:
-        weights, baseline = differences(table.weights * table.scale), differences(table.baseline)
-        scale = np.ones(len(baseline))
-        tables.append(table._replace(weights=weights, scale=scale, baseline=baseline))
-    pairs = zip(model.heads, shortened, strict=True)
-    return model._replace(
-        tables=tables,
-        heads=[head._replace(n_columns=head.n_columns - short) for head, short in pairs],
-        fallback=None if model.fallback is None else differences(model.fallback),
-    )
+    tables = [
+        replace(t, weights=kept(t.weights * t.scale), scale=1.0, baseline=kept(t.baseline))
+        for t in model.tables
+    ]
+    linear = model.linear and LinearTerm(*map(kept, model.linear.fields()))
+    fallback = None if model.fallback is None else kept(model.fallback)
+    return replace(model, heads=heads, tables=tables, linear=linear, fallback=fallback)
 
 
-def without_empty_rows(model: Lookup, share: float) -> Lookup:
+def without_empty_rows(model: Model, share: float) -> Model:
     """Drop rows of zeros. A dense table does so only if that leaves under `share` of its bytes."""
-    return model._replace(tables=[_drop_rows(table, share) for table in model.tables])
+    return replace(model, tables=[_drop_rows(table, share) for table in model.tables])
+
+
+def _has_spare_column(head: Head) -> bool:
+    return isinstance(head, Largest) and not head.relative and head.n_columns > 1
 
 
 def _drop_rows(table: Table, share: float) -> Table:
@@ -74,15 +96,15 @@ def _drop_rows(table: Table, share: float) -> Table:
     kept = np.count_nonzero(table.weights, axis=1) > 0
     kept[0] |= not kept.any()  # C has no empty arrays.
     if table.addresses is not None:
-        return table._replace(addresses=table.addresses[kept], weights=table.weights[kept])
+        return replace(table, addresses=table.addresses[kept], weights=table.weights[kept])
     row_bytes, address_bytes = table.weights[0].nbytes, np.min_scalar_type(len(kept)).itemsize
     if kept.mean() * (row_bytes + address_bytes) >= share * row_bytes:
         return table
-    return table._replace(addresses=np.flatnonzero(kept), weights=table.weights[kept])
+    return replace(table, addresses=np.flatnonzero(kept), weights=table.weights[kept])
 
 
 def _quantise(table: Table, dtype: type[np.signedinteger]) -> Table:
     largest = np.abs(table.weights).max(axis=0)
     step = np.where(largest > 0, largest, 1.0) / np.iinfo(dtype).max
     weights = (table.weights / step).round().astype(dtype)
-    return table._replace(weights=weights, scale=table.scale * step)
+    return replace(table, weights=weights, scale=table.scale * step)

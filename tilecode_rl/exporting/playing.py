@@ -1,179 +1,100 @@
-"""Episodes for shrinking: their returns, and the states that they pass through."""
+"""Episodes for scoring and shrinking: their returns, and the states that they pass through."""
 
+import contextlib
 import copy
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple, cast
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import gymnasium as gym
-import numba
-import numpy as np
 
-from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
-from tilecode_rl.envs.endless import ENDLESS_STEPS
-from tilecode_rl.envs.limits import time_limit
-from tilecode_rl.envs.play import rollout
+from tilecode_rl._numba.jit import Floats, Ints
+from tilecode_rl.envs.budget import Budget
+from tilecode_rl.envs.conversions import Conversions, normalisers
+from tilecode_rl.envs.play import play
 from tilecode_rl.envs.recognition import find_simulator
-from tilecode_rl.envs.simulators.intrinsics import pointer_to
-from tilecode_rl.envs.simulators.simulator import ACT, RESET, World
-from tilecode_rl.exporting.compact import Axes, Compact, Tilings, find_places, find_row
-from tilecode_rl.exporting.interface import LINEAR, Array
-from tilecode_rl.exporting.lookup import Lookup
-from tilecode_rl.tiling.spaces import FlatSpace
-
-_HEAD = np.dtype([(name, "i8") for name in ("linear", "rounded", "n_columns", "width", "start")])
+from tilecode_rl.envs.registry import make_env
+from tilecode_rl.envs.simulated_play import SimulatedPlay
+from tilecode_rl.envs.simulators.stock import GYMNASIUM_ENVS
+from tilecode_rl.exporting.interface import Interface
+from tilecode_rl.model.acting import ModelPolicy
+from tilecode_rl.model.model import Model
 
 
-class Episodes(NamedTuple):
+class Visits(NamedTuple):
     returns: Floats
     lengths: Ints
     states: Floats  # (step, d), episode after episode
 
 
-class Player:
+class Written(ModelPolicy):
+    """A form of the model as its file acts: on observations that were put in floats."""
+
+    def __init__(self, model: Model, interface: Interface, owner: Any) -> None:
+        super().__init__(model)
+        self._interface, self.spaces_inferred = interface, getattr(owner, "spaces_inferred", False)
+
+    def predict(self, obs: Any, *arguments: Any, **options: Any) -> tuple[Any, Any]:
+        point = self._interface.received(self.model.flat.flatten(obs))
+        shape = self.observation_space.shape
+        return super().predict(
+            point if shape is None else point.reshape(shape), *arguments, **options
+        )
+
+
+class Testbed:
     """Plays policies in one environment."""
 
-    def __init__(self, env: gym.Env[Any, Any]) -> None:
-        self.env, self._flat = env, FlatSpace(env.observation_space)
-        self._limit = time_limit(env) or ENDLESS_STEPS
-        self._simulator = find_simulator(env)
+    def __init__(self, env: gym.Env[Any, Any], interface: Interface, owner: Any) -> None:
+        self.env, self._interface, self._owner = env, interface, owner
+        simulator = find_simulator(env)
+        self._simulator = None if simulator and simulator.mask_size else simulator
 
     @property
     def compiled(self) -> bool:
         """Whether `practise` is many times as quick as `play`."""
         return self._simulator is not None
 
-    def play(self, policy: Any, seed: int, steps: int, episodes: int | None = None) -> Episodes:
-        """Play whole episodes of the real environment, until either count is reached."""
-        if isinstance(policy, Lookup | Compact):
-            policy = self._function(policy)
-        returns, states, ends = [0.0], [], [0]
-        count = episodes or steps
-        for step in rollout(policy, self.env, n_episodes=count, seed=seed, max_steps=self._limit):
-            returns[-1] += step.reward
-            states.append(step.observation)
-            if step.terminated or step.truncated:
-                returns.append(0.0)
-                ends.append(len(states))
-                if len(states) >= steps:
-                    break
-        return Episodes(np.array(returns[:-1]), np.diff(ends), self._flat.flatten(states))
+    def play(self, policy: Any, seed: int, steps: int | None, **limits: Any) -> Visits:
+        """Play the real environment for about this many steps. A `Model` acts as its file would."""
+        if isinstance(policy, Model):
+            policy = Written(policy, self._interface, self._owner)
+        budget = Budget(steps=steps)
+        played = play(policy, self.env, seed=seed, budget=budget, keep_steps=True, **limits)
+        assert played.steps is not None
+        states = played.steps.observations[: played.lengths.sum()]
+        return Visits(played.returns, played.lengths, states)
 
-    def play_at_random(self, seed: int, steps: int) -> Episodes:
-        space = copy.deepcopy(self.env.action_space)
-        space.seed(seed)
-        return self.play(lambda _: space.sample(), seed, steps)
-
-    def practise(self, policy: Compact, seed: int, steps: int) -> Episodes:
+    def practise(self, model: Model, seed: int, steps: int) -> Visits:
         """Like `play`, but on the environment's compiled simulator if it has one."""
-        if (simulator := self._simulator) is None:
-            return self.play(policy, seed, steps)
-        width, rng = self._flat.width, np.random.default_rng(seed)
-        observation = np.zeros(width + simulator.mask_size)
-        action = np.zeros((1, int(np.prod(policy.interface.shape))))
-        world = World(np.zeros(simulator.state_size), observation, action, rng)
-        log = Episodes(np.zeros(steps), np.zeros(steps, np.int64), np.zeros((steps, width)))
-        arguments = world, _view(policy), self._limit, log
-        functions = numba.types.FunctionType(RESET), numba.types.FunctionType(ACT)
-        run = cast(Any, _play).compile((*functions, *map(numba.typeof, arguments)))
-        if not simulator.act.overloads:
-            simulator.act.compile(ACT)
-        # numba cannot survive Ctrl-C while it unpacks a generator, and a worker gets none.
-        with ThreadPoolExecutor(1) as worker:
-            count = worker.submit(lambda: run(simulator.reset, simulator.act, *arguments)).result()
-        return Episodes(log.returns[:count], log.lengths[:count], log.states)
-
-    def _function(self, policy: Lookup | Compact) -> Callable[[Any], Any]:
-        space: Any = self.env.action_space
-        action = np.zeros(int(np.prod(policy.interface.shape)))
-        if isinstance(policy, Compact):
-            write = bind(_write_action, _view(policy), rest=(action, action))
-
-        def act(observation: Any) -> Any:
-            point = np.array(self._flat.flatten(observation), np.float64)
-            if isinstance(policy, Compact):
-                write(point, action)
-            else:
-                action[:] = policy.outputs(point[None])[0]
-            return action.reshape(space.shape).astype(space.dtype)[()]
-
-        return act
+        if self._simulator is None:
+            return self.play(model, seed, steps)
+        simulated = SimulatedPlay(model, self._simulator)
+        played = simulated.play(steps, seed, total_steps=steps, keep_steps=steps)
+        return Visits(played.returns, played.lengths, played.observations)
 
 
-class _View(NamedTuple):
-    """A distilled policy as kernels read it."""
+@contextlib.contextmanager
+def opened(owner: Any, env: Any) -> Iterator[gym.Env[Any, Any] | None]:
+    """The user's environment, or else a copy of the policy's own if that is surely no device.
 
-    axes: Axes
-    tilings: Tilings
-    weights: Array
-    scale: Floats
-    baseline: Floats
-    slopes: Floats
-    heads: Array  # _HEAD records
-    values: Floats  # Each head's, flat, from its `start`.
-    places: Ints  # Room for one point's.
-    sums: Floats
-
-
-def _view(policy: Compact) -> _View:
-    values, records = [head.values.ravel() for head in policy.heads], []
-    for head, start in zip(policy.heads, np.cumsum([0, *map(len, values)]), strict=False):
-        linear = head.kind == LINEAR
-        records.append((linear, head.rounded, head.n_columns, head.values.shape[1], start))
-    axes = policy.axes
-    parts = policy.tilings, policy.weights, policy.scale, policy.baseline, policy.slopes
-    room = np.zeros(len(axes.low) + len(axes.mix), np.int64), np.zeros(len(policy.scale))
-    return _View(axes, *parts, np.array(records, _HEAD), np.concatenate(values), *room)
+    Its running statistics stand still meanwhile, as they do in the file.
+    """
+    with contextlib.ExitStack() as stack:
+        real = _own_simulation(owner) if env is None else make_env(env)
+        if real is not None and real is not env:
+            stack.callback(real.close)
+        for layer in [] if real is None else normalisers(real):
+            stack.callback(setattr, layer, "update_running_mean", layer.update_running_mean)
+            layer.update_running_mean = False
+        yield real
 
 
-@inline
-def _decide(view: _View, point: Floats, action: Floats) -> None:
-    sums, first, written = view.sums, 0, 0
-    find_places(view.axes, point, view.places)
-    for k in range(len(sums)):
-        sums[k] = view.baseline[k]
-        for j in range(len(view.slopes)):
-            sums[k] += view.places[j] * view.slopes[j, k]
-    for t in range(len(view.tilings.axis)):
-        row = find_row(view.tilings, t, view.places)
-        for k in range(len(sums)):
-            sums[k] += view.scale[k] * view.weights[row, k]
-    for h in range(len(view.heads)):
-        head, best, largest = view.heads[h], 0, 0.0
-        for i in range(head.n_columns):
-            if sums[first + i] > largest:
-                best, largest = i + 1, sums[first + i]
-        for k in range(head.width):
-            if head.linear:
-                value = np.rint(sums[first + k]) if head.rounded else sums[first + k]
-                low, high = view.values[head.start + k], view.values[head.start + head.width + k]
-                action[written + k] = min(max(value, low), high)
-            else:
-                action[written + k] = view.values[head.start + best * head.width + k]
-        first, written = first + head.n_columns, written + head.width
-
-
-@kernel
-def _write_action(view: _View, point: Floats, action: Floats) -> None:
-    _decide(view, point, action)
-
-
-@kernel
-def _play(reset: Any, act: Any, world: World, view: _View, limit: int, log: Episodes) -> int:
-    """Play whole episodes until the log's states are full. Return how many."""
-    returns, lengths, states = log
-    pointer, episode, step = pointer_to(world), 0, 0
-    while step < len(returns):
-        reset(world.state, world.rng, world.observation)
-        for _ in range(limit):
-            for j in range(states.shape[1] if step < len(states) else 0):
-                states[step, j] = world.observation[j]
-            _decide(view, world.observation, world.actions[0])
-            reward, terminated, truncated = act(pointer, 0)
-            returns[episode] += reward
-            lengths[episode] += 1
-            step += 1
-            if terminated or truncated:
-                break
-        episode += 1
-    return episode
+def _own_simulation(policy: Any) -> gym.Env[Any, Any] | None:
+    """A copy, so that an episode that the agent is in the middle of goes on undisturbed."""
+    with contextlib.suppress(Exception):  # A loaded model may have none, or none that is copied.
+        env = policy.env
+        is_stock = type(env.unwrapped).__module__.startswith(GYMNASIUM_ENVS)
+        is_known = (is_stock or find_simulator(env.unwrapped)) and not Conversions.of(env).left_out
+        if is_known or policy.backend == "compiled":  # Only pure arithmetic is ever compiled.
+            return copy.deepcopy(env)
+    return None

@@ -1,60 +1,105 @@
-"""Points to try a model on, found from its tables alone."""
+"""Where a model was trained, and points to try it on, found from its tables alone."""
 
 import numpy as np
+from gymnasium.spaces import Box
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.exporting.lookup import Lookup
-from tilecode_rl.exporting.packing import relative
+from tilecode_rl.exporting.interface import Domain
+from tilecode_rl.exporting.packing import packed
+from tilecode_rl.model.heads.clipped import Clipped
+from tilecode_rl.model.model import Model
+from tilecode_rl.model.stages.mixing import Mixing
+from tilecode_rl.model.table import Table
+from tilecode_rl.tiling.corners import visited_range
 
 _WALKERS = 1000
 _WARM_UP = 24  # steps
 _PULL = 40.0  # A point all of whose tiles were visited is e^40 times as likely as one with none.
 
 
-def scattered(model: Lookup, n_points: int, rng: np.random.Generator) -> Floats:
-    """Accepted points from all over the tiled range, and a little beyond it."""
-    coder = model.tables[0].coder
-    shares = rng.uniform(-0.1, 1.1, (n_points, len(coder.low)))
-    return _accepted(model, coder.low + shares * (coder.high - coder.low))
+def familiar_range(model: Model) -> Floats:
+    """The model's own record, or else the least box around the tiles that training changed."""
+    if model.familiar is not None:
+        return model.familiar
+    if not len(model.observed_axes()) or model.tables[0].addresses is not None:
+        return model.tiled_range()
+    table = model.tables[0]
+    _, firsts, counts = np.unique(table.weights.sum(axis=1), return_index=True, return_counts=True)
+    untouched = table.weights[firsts[counts.argmax()]] if counts.max() > 1 else np.nan
+    return model.tiled_range(visited_range(table.coder, (table.weights != untouched).any(axis=1)))
 
 
-def familiar(model: Lookup, n_points: int, rng: np.random.Generator) -> Floats:
-    """Points like those that the model learned from: a Metropolis walk among its visited tiles.
+class Prober:
+    """Draws points that a model accepts, from a box that holds its tiles."""
 
-    Each walker's points are consecutive, as an episode's are.
-    """
-    model = relative(model)  # An agent's unvisited rows are then zeros.
-    coder = model.tables[0].coder
-    spread = rng.uniform(0, 1, (_WALKERS, 1)) * rng.normal(size=(_WALKERS, len(coder.low)))
-    middle = _accepted(model, (coder.low + coder.high + spread * (coder.high - coder.low) / 2) / 2)
-    points = np.where(rng.random((_WALKERS, 1)) < 0.5, middle, scattered(model, _WALKERS, rng))
-    heights, trail = _visited_share(model, points), []
-    for step in range(_WARM_UP + -(-n_points // _WALKERS)):
-        if step < _WARM_UP and step % 6 == 5:  # Walkers that found nothing join those that did.
-            odds = np.exp(_PULL / 8 * (heights - heights.max()))
-            kept = rng.choice(_WALKERS, _WALKERS, p=odds / odds.sum())
-            points, heights = points[kept], heights[kept]
-        # The difference of two walkers has the data's own scales and correlations.
-        moves = rng.permutation(points) - rng.permutation(points)
-        tried = points + moves * 10 ** rng.uniform(-1.5, 0, (_WALKERS, 1))
-        tried = model.interface.domain.nearest(tried)
-        found = _visited_share(model, tried)
-        moved = _PULL * (heights - found) < rng.exponential(size=_WALKERS)
-        points, heights = np.where(moved[:, None], tried, points), np.where(moved, found, heights)
-        trail.append(points)
-    return np.stack(trail[_WARM_UP:], axis=1).reshape(-1, points.shape[1])
+    def __init__(self, model: Model, rng: np.random.Generator) -> None:
+        self._model, self._domain, self._rng = model, Domain.of(model), rng
+        self._centre, self._matrix = np.zeros(model.width), np.eye(model.width)
+        low, high = model.tiled_range()
+        low = np.where(np.isfinite(low), low, np.minimum(high - 2, -1))
+        self._low, self._high = low, np.where(np.isfinite(high), high, low + 2)
+        stage = model.stages[0] if len(model.stages) == 1 and model.tables else None
+        if isinstance(stage, Mixing) and not stage.appended:  # The tiles lie along its axes.
+            table = model.tables[0]
+            self._centre, self._matrix = stage.centre, stage.matrix[:, table.sources]
+            self._low, self._high = table.coder.low, table.coder.high
+
+    def scattered(self, n_points: int) -> Floats:
+        """Points from all over the tiled range, and a little beyond it."""
+        return self._at(self._rng.uniform(-0.1, 1.1, (n_points, len(self._low))))
+
+    def familiar(self, n_points: int) -> Floats:
+        """Points like those that the model learned from: a Metropolis walk among visited tiles.
+
+        Each walker's points are consecutive, as an episode's are.
+        """
+        rng, model = self._rng, packed(self._model, relative=True)  # Unvisited rows are then zeros.
+        counters = [_counter(model, table) for table in model.tables]
+        spread = rng.uniform(0, 1, (_WALKERS, 1)) * rng.normal(size=(_WALKERS, len(self._low)))
+        central = rng.random((_WALKERS, 1)) < 0.5
+        points = np.where(central, self._at(0.5 + spread / 4), self.scattered(_WALKERS))
+        heights, trail = self._height(counters, points), []
+        for step in range(_WARM_UP + -(-n_points // _WALKERS)):
+            if step < _WARM_UP and step % 6 == 5:  # Walkers that found nothing join those that did.
+                odds = np.exp(_PULL / 8 * (heights - heights.max()))
+                kept = rng.choice(_WALKERS, _WALKERS, p=odds / odds.sum())
+                points, heights = points[kept], heights[kept]
+            # The difference of two walkers has the data's own scales and correlations.
+            moves = rng.permutation(points) - rng.permutation(points)
+            tried = self._domain.nearest(points + moves * 10 ** rng.uniform(-1.5, 0, (_WALKERS, 1)))
+            found = self._height(counters, tried)
+            moved = _PULL * (heights - found) < rng.exponential(size=_WALKERS)
+            points, heights = (
+                np.where(moved[:, None], tried, points),
+                np.where(moved, found, heights),
+            )
+            trail.append(points)
+        return np.stack(trail[_WARM_UP:], axis=1).reshape(-1, points.shape[1])
+
+    def unrounded(self, points: Floats) -> Floats:
+        """Observations that floats would round to these points, if its space has such."""
+        if all(leaf.dtype != np.float64 for _, leaf in self._model.flat.leaves):
+            return points
+        lost = np.spacing(points.astype(np.float32)) * self._rng.uniform(-0.5, 0.5, points.shape)
+        return (points + lost * ~self._domain.whole).clip(*self._domain[:2])
+
+    def _at(self, shares: Floats) -> Floats:
+        inputs = self._low + shares * (self._high - self._low)
+        return self._domain.nearest(inputs @ np.linalg.pinv(self._matrix) + self._centre)
+
+    def _height(self, counters: list[Model], points: Floats) -> Floats:
+        """The share of a point's tiles that were visited, less how far it lies out of range."""
+        inputs, low, high = (points - self._centre) @ self._matrix, self._low, self._high
+        beyond = np.abs(inputs - inputs.clip(low, high)) / np.where(high > low, high - low, 1.0)
+        shares = (counter.sums(points)[:, 0] / len(counters) for counter in counters)
+        return sum(shares, -beyond.sum(axis=1))
 
 
-def _visited_share(model: Lookup, points: Floats) -> Floats:
-    """From 0 to 1, less the distance by which a point lies out of range."""
-    inputs, coder = model.inputs(points), model.tables[0].coder
-    beyond = np.abs(inputs - inputs.clip(coder.low, coder.high))
-    beyond /= np.where(coder.high > coder.low, coder.high - coder.low, 1.0)
-    shares = [table.read(inputs)[1] / len(table.tilings) for table in model.tables]
-    return np.mean(shares, axis=0) - beyond.sum(axis=1)
-
-
-def _accepted(model: Lookup, inputs: Floats) -> Floats:
-    if model.matrix is not None:
-        inputs = inputs @ np.linalg.pinv(model.matrix) + model.centre
-    return model.interface.domain.nearest(inputs)
+def _counter(model: Model, table: Table) -> Model:
+    """A model of the share of a point's tiles in this table that were visited."""
+    visited = table.weights.any(axis=1, keepdims=True) | (table.least_found > 0)
+    sparse = table.addresses, table.strides
+    own = Table(table.coder, visited / table.n_active, table.sources, "step", False, *sparse)
+    heads = [Clipped(0)] * model.n_outputs  # A stage may remember any of the action's dimensions.
+    space = Box(-np.inf, np.inf, (len(heads),), np.float64)
+    return Model(model.observation_space, space, heads, [own], model.stages)

@@ -8,103 +8,130 @@ import numpy as np
 
 from tilecode_rl._checks import significant
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.exporting.compact import Compact
+from tilecode_rl.envs.policies import RandomPolicy
 from tilecode_rl.exporting.distilling import Distiller
-from tilecode_rl.exporting.interface import LINEAR, agreement
-from tilecode_rl.exporting.lookup import Lookup
-from tilecode_rl.exporting.packing import quantised, without_empty_rows
-from tilecode_rl.exporting.playing import Player
-from tilecode_rl.exporting.probes import familiar
-
-SizeOf = Callable[[Lookup | Compact], int]
+from tilecode_rl.exporting.interface import Interface
+from tilecode_rl.exporting.packing import (
+    agreement,
+    faithful,
+    is_continuous,
+    quantised,
+    without_empty_rows,
+)
+from tilecode_rl.exporting.playing import Testbed
+from tilecode_rl.exporting.probes import Prober
+from tilecode_rl.model.model import Model
 
 _STATES = 30_000  # to learn from
-_TEST_STATES = 5_000
-_SCORED_EPISODES, _SCORED_STEPS = 100, 50_000  # Scoring stops at whichever comes first.
+_PROBES = 5_000  # of each kind
+_SCORED_EPISODES, _SCORED_STEPS = 100, 50_000  # Scoring stops at whichever comes first,
+_FEWEST_SCORED = 2  # but a mean needs two episodes to have an error.
 _RANDOM_STEPS = 3_000
 _SCORING_SEED, _LEARNING_SEED = 0, 999
 _NEARLY_SAME = 0.99  # Quantised weights must agree this well. A policy that does is of use.
 _MOST_LOST = 0.2  # of what the model gains over random actions, or over one fixed output
 
 
-class Shrunk(NamedTuple):
-    form: Lookup | Compact
+class Judged(NamedTuple):
+    """A form of the model, and how its file would do. See `ExportReport`."""
+
+    form: Model
     method: str
     agreement: float
     returns_before: Floats | None
     returns_after: Floats | None
+    worst_gap: float
 
 
-def shrink(
-    model: Any,
-    whole: Lookup,
-    exact: Lookup,
-    max_bytes: float,
-    size_of: SizeOf,
-    player: Player | None,
-) -> Shrunk:
-    """The closest form that fits. `whole` has the model's own weights, and `exact` its answers."""
-    rng, before = np.random.default_rng(0), None
-    if player:
-        before, _, tests = player.play(model, _SCORING_SEED, _SCORED_STEPS, _SCORED_EPISODES)
-    else:
-        tests = familiar(whole, _TEST_STATES, rng)
-    tests = whole.interface.domain.nearest(tests)
-    wanted = whole.outputs(tests)
+class Shrinker:
+    """Finds the closest form of its owner's model that fits a size."""
 
-    def judged(form: Lookup | Compact, method: str) -> Shrunk:
-        share, after = agreement(whole.heads, wanted, form.outputs(tests)), before
-        if player and before is not None and method != "exact":
-            after = player.play(form, _SCORING_SEED, 4 * _SCORED_STEPS, len(before)).returns
-        return Shrunk(form, method, share, before, after)
+    def __init__(self, model: Model, interface: Interface, size_of: Callable[[Model], int]) -> None:
+        self._model, self._interface, self._size_of = model, interface, size_of
+        self._prober = prober = Prober(model, np.random.default_rng(0))
+        scattered, familiar = prober.scattered(_PROBES), prober.familiar(_PROBES)
+        self.exact = faithful(model, np.vstack([scattered, familiar]))
+        self._tests = prober.unrounded(familiar)
+        self._testbed: Testbed | None = None
+        self._before: Floats | None = None
 
-    for form in (exact, without_empty_rows(exact, 1.0)):
-        if size_of(form) <= max_bytes:
-            return judged(form, "exact")
-    if whole.interface.mask_size:
+    def score_in(self, testbed: Testbed, owner: Any) -> None:
+        """From now on, judge forms by their returns, and in the states that the owner meets."""
+        counts = {"n_episodes": _SCORED_EPISODES, "min_episodes": _FEWEST_SCORED}
+        self._before, _, self._tests = testbed.play(owner, _SCORING_SEED, _SCORED_STEPS, **counts)
+        self._testbed = testbed
+
+    def shrink(self, max_bytes: int) -> Judged:
+        model, size_of, testbed = self._model, self._size_of, self._testbed
+        for form in (self.exact, without_empty_rows(self.exact, 1.0)):
+            if size_of(form) <= max_bytes:
+                return self._exactly(form)
+        if model.uses_action_masks or model.state_size:
+            raise ValueError(
+                f"An agent with {'memory' if model.state_size else 'action masks'} cannot be "
+                f"shrunk below its {size_of(form):,} bytes. Nothing was written. Raise max_bytes "
+                "(--max-bytes), or use fewer tiles."
+            )
+        if testbed:
+            states = testbed.play(model, _LEARNING_SEED, _STATES).states
+        else:
+            states = self._prober.familiar(_STATES)
+        states = self._interface.domain.nearest(states)
+        for form in quantised(model, states, _NEARLY_SAME):
+            if size_of(form) <= max_bytes and not self._fault(
+                own := self._judge(form, "quantised")
+            ):
+                return own
+        distiller = Distiller(model, states, max_bytes, size_of)
+        if (student := distiller.distil(testbed)) is None:
+            fault = f"the smallest policy takes {distiller.least_bytes:,}"
+        elif fault := self._fault(result := self._judge(student, "distilled")):
+            fault = f"the best that does has {fault}"
+        else:
+            return result
         raise ValueError(
-            f"An agent with action masks cannot be shrunk below its {size_of(form):,} bytes of "
-            "visited rows. Nothing was written. Raise max_bytes (--max-bytes), or use fewer tiles."
+            f"Nothing useful fits in {max_bytes:,} bytes: {fault}. Nothing was written. Raise "
+            f"max_bytes (--max-bytes); the whole model takes {size_of(self.exact):,}."
         )
-    if player:
-        states = player.play(model, _LEARNING_SEED, _STATES).states
-    else:
-        states = familiar(whole, _STATES, rng)
-    states = whole.interface.domain.nearest(states)
-    for form in quantised(whole, states, _NEARLY_SAME):
-        if size_of(form) <= max_bytes:
-            result = judged(form, "quantised")
-            if not _fault(result, wanted, player):
-                return result
-    distiller = Distiller(whole, states, int(max_bytes), size_of)
-    if (student := distiller.distil(player)) is None:
-        fault = f"the smallest policy takes {distiller.least_bytes:,}"
-    elif not (fault := _fault(result := judged(student, "distilled"), wanted, player)):
+
+    def _exactly(self, form: Model) -> Judged:
+        result = self._judge(form, "exact")
+        if result.agreement < _NEARLY_SAME and (fault := self._fault(result)):
+            raise ValueError(
+                f"The file would take 32-bit floats, too coarse for this model: it has {fault}. "
+                "Nothing was written. Subtract each observation's large offset, and train again."
+            )
         return result
-    raise ValueError(
-        f"Nothing useful fits in {max_bytes:,} bytes: {fault}. Nothing was written. Raise "
-        f"max_bytes (--max-bytes); the whole model takes {size_of(exact):,}."
-    )
 
+    def _judge(self, form: Model, method: str) -> Judged:
+        wanted, after = self._model.outputs(self._tests), None
+        found = form.outputs(self._interface.received(self._tests))
+        if self._testbed and self._before is not None:
+            count = len(self._before)  # Leaving out long episodes would flatter or wrong it.
+            after = self._testbed.play(form, _SCORING_SEED, None, n_episodes=count).returns
+        share = agreement(form, wanted, found)
+        if affine := self._interface.conversions.action:
+            wanted, found = affine.apply(wanted), affine.apply(found)
+        return Judged(form, method, share, self._before, after, float(np.abs(wanted - found).max()))
 
-def _fault(result: Shrunk, wanted: Floats, player: Player | None) -> str:
-    """Why a result is of no use, or nothing."""
-    before, after = result.returns_before, result.returns_after
-    if player is None or before is None or after is None:
-        continuous = any(head.kind == LINEAR for head in result.form.heads)
-        _, counts = np.unique(wanted, axis=0, return_counts=True)
-        fixed = 0.0 if continuous else counts.max() / len(wanted)
-        if result.agreement >= min(1 - _MOST_LOST * (1 - fixed), _NEARLY_SAME):
+    def _fault(self, result: Judged) -> str:
+        """Why a result is of no use, or nothing."""
+        before, after = result.returns_before, result.returns_after
+        if self._testbed is None or before is None or after is None:
+            _, counts = np.unique(self._model.outputs(self._tests), axis=0, return_counts=True)
+            fixed = 0.0 if is_continuous(result.form) else counts.max() / len(self._tests)
+            if result.agreement >= min(1 - _MOST_LOST * (1 - fixed), _NEARLY_SAME):
+                return ""
+            return f"an agreement of {result.agreement:.2f} with the model"
+        lost = before.mean() - after.mean()
+        if lost <= 2 * math.sqrt(2 * before.var() / len(before)):
             return ""
-        return f"the best that does has an agreement of {result.agreement:.2f} with the model"
-    lost = before.mean() - after.mean()
-    if lost <= 2 * math.sqrt(2 * before.var() / len(before)):
-        return ""
-    gained = before.mean() - player.play_at_random(_SCORING_SEED, _RANDOM_STEPS).returns.mean()
-    # Random actions can be so costly that a far worse controller would keep most of the gain.
-    if lost <= min(_MOST_LOST * gained, max(abs(before.mean()), before.std())):
-        return ""
-    return (
-        f"the best that does has a mean return of {significant(after.mean())}, against the "
-        f"model's {significant(before.mean())}"
-    )
+        random = RandomPolicy(self._testbed.env.action_space, _SCORING_SEED)
+        floor = self._testbed.play(random, _SCORING_SEED, _RANDOM_STEPS).returns.mean()
+        # Random actions can be so costly that a far worse controller would keep most of the gain.
+        if lost <= min(_MOST_LOST * (before.mean() - floor), max(abs(before.mean()), before.std())):
+            return ""
+        return (
+            f"a mean return of {significant(after.mean())}, against the model's "
+            f"{significant(before.mean())}"
+        )

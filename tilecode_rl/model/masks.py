@@ -41,6 +41,24 @@ def choices_of(space: Any) -> tuple[Ints, Ints]:
     return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
 
 
+def masks_for(space: Any, mask: Any, batch: tuple[int, ...]) -> NDArray[np.bool_]:
+    """A checked mask for each of a batch of observations, (*batch, size)."""
+    size = int(choices_of(space)[1].sum())
+    flags = read_mask(mask, size)
+    if flags.size != size and flags.shape[:-1] != batch:
+        raise ValueError("There must be one action mask, or one for each observation.")
+    return np.full((*batch, size), flags.ravel() if flags.size == size else flags)
+
+
+def first_allowed(space: Any, masks: NDArray[np.bool_]) -> Ints:
+    """The flat actions that take each dimension's first allowed value."""
+    firsts, counts = choices_of(space)
+    parts = np.split(masks, np.cumsum(counts)[:-1], axis=-1)
+    if not all(part.any(axis=-1).all() for part in parts):
+        raise ValueError(NOTHING_ALLOWED)
+    return firsts + np.stack([part.argmax(axis=-1) for part in parts], axis=-1)
+
+
 def read_mask(mask: Any, size: int) -> NDArray[np.bool_]:
     """Check one mask, or a batch: (..., size). A tuple of masks, one a dimension, is joined."""
     try:

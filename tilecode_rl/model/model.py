@@ -13,14 +13,16 @@ from gymnasium import spaces
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.model.heads.head import Choice, Head
 from tilecode_rl.model.linear import LinearTerm
-from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, read_mask
+from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, masks_for
 from tilecode_rl.model.part import Array, Part
 from tilecode_rl.model.reader import NO_ACTION, NOT_FINITE, Reader
 from tilecode_rl.model.stages.stage import Stage
 from tilecode_rl.tiling.errors import refusal
+from tilecode_rl.tiling.kernel import AXIS
 from tilecode_rl.tiling.spaces import FlatSpace
 
 VALUE = spaces.Box(-np.inf, np.inf, (), np.float64)  # The output space of a value function.
+WHOLE_FLOATS = 2**24  # A float32 holds every whole number up to this one.
 _NONE = np.zeros(0)
 
 
@@ -190,6 +192,25 @@ class Model(Part):
         low, high = (-np.inf, np.inf) if self.familiar is None else self.familiar
         return np.all((low <= points) & (points <= high), axis=-1)
 
+    def observed_axes(self) -> Array:
+        """The first table's AXIS records that read the observation itself."""
+        if not (self.tables and all(stage.keeps_inputs for stage in self.stages)):
+            return np.zeros(0, AXIS)
+        axes = self.tables[0].grid.axes
+        return axes[axes["source"] < self.width]
+
+    def tiled_range(self, box: Floats | None = None) -> Floats:
+        """Each observation's low and high: in the first table, or in this `box` of its coder's.
+
+        An observation that is not tiled has its familiar range, or else its space's.
+        """
+        ranges = np.array(self.flat.bounds() if self.familiar is None else self.familiar)
+        if len(self.observed_axes()):
+            coder, sources = self.tables[0].coder, self.tables[0].sources
+            box = np.array([coder.low, coder.high]) if box is None else box
+            ranges[:, sources[sources < self.width]] = box[:, sources < self.width]
+        return ranges
+
     def new_reader(self) -> Reader:
         """For a kernel of the caller's own, in one thread."""
         widths = [len(names) for names in self.signal_names]
@@ -217,19 +238,16 @@ class Model(Part):
     def _run(self, points: Floats, masks: Any, *arrays: Floats) -> None:
         if points.shape[-1:] != (self.flat.width,):
             raise ValueError(f"Points have {self.width} number(s) each, not shape {points.shape}.")
-        flags = _NONE if masks is None else self._flags(masks, points.shape[:-1])
+        flags = _NONE
+        if masks is not None:
+            flags = (
+                masks_for(self.output_space, masks, points.shape[:-1]).ravel().astype(np.float64)
+            )
         starts, states, sums, outputs = arrays
         reader, flat = self._reader, np.asarray(points, np.float64).ravel()
         if result := reader.run(flat, flags, starts, states.ravel(), sums.ravel(), outputs.ravel()):
             row, status = divmod(result, 4)
             raise self.error(reader, status, "the point" if points.ndim == 1 else f"row {row}")
-
-    def _flags(self, masks: Any, batch: tuple[int, ...]) -> Floats:
-        flags = read_mask(masks, int(choices_of(self.output_space)[1].sum()))
-        if flags.size != self.mask_size and flags.shape[:-1] != batch:
-            raise ValueError("There must be one action mask, or one for each observation.")
-        rows = flags.reshape(-1, self.mask_size)
-        return np.full((math.prod(batch), self.mask_size), rows, np.float64).ravel()
 
     def _memory(self, points: Floats, states: Any, starts: Any = False) -> tuple[Floats, Floats]:
         """Whether each point starts an episode, and a copy of its state."""

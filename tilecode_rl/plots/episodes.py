@@ -2,29 +2,23 @@
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import Dict
 from matplotlib.figure import Figure
 
 from tilecode_rl._checks import significant, whole_number
-from tilecode_rl._numba.jit import Floats
-from tilecode_rl.envs.endless import episode_limit
-from tilecode_rl.envs.play import rollout
+from tilecode_rl.envs.play import play
 from tilecode_rl.envs.registry import make_env
 from tilecode_rl.plots import style
+from tilecode_rl.plots.models import model_of
 from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.slices import read_names
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _MOST_OBSERVATIONS, _MOST_ACTIONS = 12, 6  # Panels. More could not be read on a page.
-
-
-class _Episode(NamedTuple):
-    observations: Floats
-    actions: Floats
-    rewards: Floats
 
 
 def episode(
@@ -55,18 +49,23 @@ def episode(
     with contextlib.nullcontext() if real is env else contextlib.closing(real):
         width = FlatSpace(real.observation_space).width
         meaning = meaning_of(real.spec.id if real.spec else None, width)
-        names = read_names(names, meaning.positions, width)
+        named = [own.names for own in map(model_of, labelled.values()) if own and own.names]
+        keys = FlatSpace(space).names if isinstance(space := real.observation_space, Dict) else ()
+        names = read_names(names, named[0] if named else keys or meaning.positions, width)
         shown = range(min(width, _MOST_OBSERVATIONS)) if dims is None else np.ravel(dims).tolist()
         shown = [whole_number("Each of dims", dim, 0, width - 1) for dim in shown]
-        start = {"seed": seed, "options": options, "max_steps": episode_limit(real, max_steps)}
-        played = {label: _play(policy, real, start) for label, policy in labelled.items()}
+        start: dict[str, Any] = {"seed": seed, "options": options, "max_steps": max_steps}
+        played: dict[Any, Any] = {
+            label: play(policy, real, n_episodes=1, keep_steps=True, **start).steps
+            for label, policy in labelled.items()
+        }
 
     action_names = _action_names(real.action_space, meaning)
     labels = [*(names[dim] for dim in shown), *action_names, "reward"]
     figure = Figure((9, 0.8 + 1.15 * len(labels)), layout="constrained")
     axes = figure.subplots(len(labels), sharex=True)
     lines = []
-    for index, (seen, done, rewards) in enumerate(played.values()):
+    for index, (seen, done, rewards, _) in enumerate(played.values()):
         columns = [*seen.T[shown], *done.T[: len(action_names)], rewards]
         for panel, (ax, column) in enumerate(zip(axes, columns, strict=True)):
             look = style.line_style(index) | {"marker": "o" * (len(column) == 1), "linewidth": 1.2}
@@ -95,16 +94,6 @@ def _labelled(policies: Any) -> Mapping[Any, Any]:
     if isinstance(policies, Mapping) and not policies:
         raise ValueError("There are no policies to draw. Pass at least one.")
     return policies if isinstance(policies, Mapping) else {"": policies}
-
-
-def _play(policy: Any, env: gym.Env[Any, Any], start: Mapping[str, Any]) -> _Episode:
-    seen, done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
-    steps = list(rollout(policy, env, n_episodes=1, **start))
-    return _Episode(
-        np.array([seen.flatten(step.observation) for step in steps]),
-        np.array([done.flatten(step.action) for step in steps]),
-        np.array([step.reward for step in steps]),
-    )
 
 
 def _action_names(space: gym.Space[Any], meaning: Meaning) -> list[str]:

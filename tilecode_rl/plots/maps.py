@@ -8,16 +8,18 @@ from gymnasium import spaces
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
 from numpy.typing import ArrayLike
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.plots import grids, style
-from tilecode_rl.plots.models import Classifier, Cloned, Fitted, Tiled
+from tilecode_rl.plots.models import ActionValues, Classifier, Fitted, StateValues, Tiled, model_of
 from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.regions import as_fitted, feature_region, label_plane, paint, show
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
-from tilecode_rl.policy import ActionValues, Policy, StateValues
+from tilecode_rl.policy import Policy
 from tilecode_rl.tiling.axes import UNBOUNDED
+from tilecode_rl.tiling.fit import widened
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _POINTS_AT_ONCE = 512  # An agent may have thousands of actions, each with a value at each point.
@@ -108,21 +110,20 @@ def policy_map(
     """Colour a plane of states by the greedy action of an agent or a cloned policy.
 
     The arguments are those of `value_map`. A state is grey where all actions have the same value,
-    as in one never visited. Of a continuous action with several parts, the first is drawn.
+    as in one never visited. Of a continuous action with several parts, the first is drawn. A
+    dashed box holds the ranges that training met, if the model has a record of them.
     """
-    if not isinstance(model, Policy):
+    if not isinstance(model, Policy) or (greedy := model_of(model)) is None:
         raise ValueError(f"A {type(model).__name__} chooses no actions. Pass an agent that does.")
     squares = grids.grid_of(model, grid)
     plane = squares or _plane(model, dims, at, names, resolution)
-    actions = _ask(
-        model, plane.points, lambda obs: model.predict(obs)[0].reshape(len(obs), -1)[:, 0]
-    )
+    actions = greedy.outputs(plane.points)[:, 0]
     tied = _tied(model, plane.points)
     space, known = model.action_space, _meaning(model).actions
     ax = style.frame(ax)
     if isinstance(space, spaces.Discrete):
         labels = known if len(known) == space.n else range(space.start, space.start + space.n)
-        chosen = np.where(tied, -1, actions - space.start)
+        chosen = np.where(tied, -1, actions.astype(np.int64) - space.start)
         paint(ax, plane, chosen, labels, "action", alpha=0.6 if squares else 1)
         if squares:
             grids.mark(ax, model, squares, chosen, labels)
@@ -131,26 +132,42 @@ def policy_map(
         _shade(ax, plane, actions, tied, "cividis", known[0] if len(known) == 1 else name)
         if squares:
             grids.mark(ax, model, squares, None, ())
-    return label_plane(ax, plane, _title(model, "Greedy action"))
+    if greedy.familiar is not None and not squares:
+        _outline(ax, plane, greedy.familiar, state_region(model, names))
+    what = "First greedy action" if greedy.state_size else "Greedy action"
+    what += " if all are allowed" * greedy.uses_action_masks
+    return label_plane(ax, plane, _title(model, what))
 
 
 def state_region(model: Any, names: Sequence[str] | None) -> Region:
     """The box of inputs that a model tells apart."""
     if isinstance(model, Fitted):
         return feature_region(model, None, names)
-    meaning = _meaning(model)
-    if isinstance(model, Tiled):
+    meaning, own = _meaning(model), model_of(model)
+    if isinstance(model, Tiled) or own is None:
         tiling = model.coder.to_dict()
         low, high = model.coder.low, model.coder.high
         angles, discrete = meaning.angles or tiling["angles"], tiling["discrete"]
-    else:  # A clone tiles its demonstrations, so they supply any bound that the space lacks.
-        flat, inputs = FlatSpace(model.observation_space), model.levels.inputs
-        reach = np.full((1, inputs.matrix.shape[1]), 2.0)
-        seen, (low, high) = inputs.corners(-reach, reach), flat.bounds()
-        low = np.where(low > -UNBOUNDED, low, seen[0][0])
-        high = np.where(high < UNBOUNDED, high, seen[1][0])
-        angles, discrete = meaning.angles, flat.discrete
-    return Region(low, high, read_names(names, meaning.observations, len(low)), angles, discrete)
+    else:  # What training met supplies any bound that the space lacks.
+        bounds, seen = np.array(own.flat.bounds()), own.tiled_range()
+        low, high = np.where(
+            np.abs(bounds) < UNBOUNDED, bounds, np.nan_to_num(seen, posinf=1, neginf=-1)
+        )
+        angles, discrete = meaning.angles, own.flat.discrete
+        low, high = widened(low, high, (low >= high) & ~np.isin(range(own.width), discrete))
+    known = meaning.observations
+    if own and (own.names or isinstance(own.observation_space, spaces.Dict)):
+        known = tuple(own.signal_names[0])
+    return Region(low, high, read_names(names, known, len(low)), angles, discrete)
+
+
+def _outline(ax: Axes, plane: Slice, familiar: Floats, region: Region) -> None:
+    """Box the familiar part of a slice. An angle, or a discrete part, is familiar all over."""
+    ends = np.reshape(plane.extent, (2, 2)).astype(np.float64)
+    for side, dim in zip(ends, plane.dims, strict=False):
+        if dim not in (*region.sines, *region.discrete):
+            side[:] = familiar[:, dim].clip(*side)
+    ax.add_artist(Rectangle(tuple(ends[:, 0]), *np.ptp(ends, axis=1), fill=False, linestyle="--"))
 
 
 def _meaning(model: Any) -> Meaning:
@@ -163,7 +180,7 @@ def _title(model: Any, what: str) -> str:
 
 
 def _plane(model: Any, dims: Any, at: Any, names: Sequence[str] | None, resolution: int) -> Slice:
-    if not isinstance(model, Tiled | Fitted | Cloned):
+    if not (isinstance(model, Tiled | Fitted) or model_of(model)):
         raise ValueError(f"Cannot draw a {type(model).__name__}. Pass an agent or a fitted model.")
     dims = _meaning(model).dims if dims is None else dims
     return cut(state_region(model, names), dims, at, resolution)

@@ -1,9 +1,30 @@
-"""What the pictures ask of a model, besides the protocols of `policy.py`."""
+"""What the pictures ask of a model, besides being a `Policy`."""
 
 from typing import Any, Protocol, runtime_checkable
 
 from tilecode_rl._numba.jit import Floats, Ints
+from tilecode_rl.model.model import Model
 from tilecode_rl.tiling.coder import TileCoder
+
+
+def model_of(owner: Any) -> Model | None:
+    """The model of an agent, a clone or an estimator of ours."""
+    model = getattr(owner, "model", None)
+    return model if isinstance(model, Model) else None
+
+
+@runtime_checkable
+class ActionValues(Protocol):
+    """A model with a value for each action."""
+
+    def q_values(self, obs: Any) -> Floats: ...
+
+
+@runtime_checkable
+class StateValues(Protocol):
+    """A model with a value for each state. An agent's is that of acting as it does."""
+
+    def value(self, obs: Any) -> Any: ...
 
 
 @runtime_checkable
@@ -11,14 +32,6 @@ class Tiled(Protocol):
     """An agent or a CMAC, with one tiling of its inputs."""
 
     coder: TileCoder
-
-
-@runtime_checkable
-class Cloned(Protocol):
-    """A policy that tiles its demonstrations at several resolutions."""
-
-    levels: Any
-    observation_space: Any
 
 
 @runtime_checkable

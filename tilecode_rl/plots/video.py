@@ -1,7 +1,6 @@
 """A film of a policy at work."""
 
 import contextlib
-import itertools
 import shutil
 import tempfile
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from tilecode_rl._checks import import_extra, missing_extra, whole_number
-from tilecode_rl.envs.play import rollout
+from tilecode_rl.envs.play import play
 from tilecode_rl.envs.registry import describe_stock, make_env
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 
@@ -59,15 +58,21 @@ def save_video(
         file = stack.enter_context(atomic_write(path))
         # ffmpeg could read a user's file name as an option or an address, so it never sees one.
         draft = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"film{suffix}"
-        steps = rollout(
-            policy, real, n_episodes=n_episodes, seed=seed, max_steps=max_steps, options=options
-        )
-        frames = (_frame(real) for _ in steps)
-        first, fps = next(frames), real.metadata.get("render_fps", 30)
-        writer = ffmpeg.write_frames(str(draft), first.shape[1::-1], fps=fps, **_FORMATS[suffix])
-        with contextlib.closing(writer):
-            for frame in itertools.chain([None, first], frames):  # None starts the writer.
-                writer.send(frame)
+        start: dict[str, Any] = {"n_episodes": n_episodes, "seed": seed, "options": options}
+        fps, writers = real.metadata.get("render_fps", 30), []
+        with contextlib.ExitStack() as filming:
+
+            def shoot(_: Any) -> None:
+                frame = _frame(real)
+                if not writers:
+                    size = frame.shape[1::-1]
+                    writers.append(
+                        ffmpeg.write_frames(str(draft), size, fps=fps, **_FORMATS[suffix])
+                    )
+                    filming.enter_context(contextlib.closing(writers[0])).send(None)
+                writers[0].send(frame)
+
+            play(policy, real, max_steps=max_steps, cut_endless=False, on_step=shoot, **start)
         with draft.open("rb") as film:
             shutil.copyfileobj(film, file)
 

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from tilecode_rl import plots
 from tilecode_rl._checks import one_of
 from tilecode_rl.plots.maps import state_region
-from tilecode_rl.plots.models import Classifier, Trained
+from tilecode_rl.plots.models import ActionValues, Classifier, StateValues, Tiled, Trained
 from tilecode_rl.plots.style import MAX_LINES, save_figure
 from tilecode_rl.policy import Policy
 from tilecode_rl.runs.loading import load, load_policy, load_with_env
@@ -87,16 +87,16 @@ def _of_model(model: Any, view: Mapping[str, Any], x: str | None) -> Drawings:
     drawings: Drawings = {}
     if isinstance(model, Classifier):
         return {"regions": lambda: plots.decision_regions(model, **view)}
-    if is_agent := isinstance(model, Trained):
+    if isinstance(model, Trained):
         title = f"{type(model).__name__} on {cast(Any, model).env_id or 'its environment'}"
         drawings["curve"] = lambda: plots.learning_curves(model, x=x, title=title)
-    if is_agent or not isinstance(model, Policy):
+    if isinstance(model, ActionValues | StateValues) or not isinstance(model, Policy):
         drawings["value"] = lambda: plots.value_map(model, **view)
         if state_region(model, None).n_axes > 1 and (view["dims"] is None or len(view["dims"]) > 1):
             drawings["surface"] = lambda: plots.value_surface(model, **view)
     if isinstance(model, Policy):
         drawings["policy"] = lambda: plots.policy_map(model, **view)
-    if is_agent:
+    if isinstance(model, Tiled):
         names = state_region(model, view["names"]).names
         drawings["tilings"] = lambda: plots.tilings(
             model.coder, view["at"], dims=view["dims"], names=names
@@ -174,7 +174,7 @@ def _compare(sources: Sequence[Path], x: str | None) -> Figure:
         if not has_curve:
             raise ValueError(f"{source} holds a {type(agent).__name__}, which has no curve.")
         named = {"env": agent.env_id, "agent": type(agent).__name__, **agent.settings}
-        named["tiling"] = agent.coder.to_dict()
+        named["tiling"] = agent.coder.to_dict() if isinstance(agent, Tiled) else None
         key = tuple((name, str(value)) for name, value in named.items() if name != "seed")
         run = {"return": agent.episode_returns, "length": agent.episode_lengths, "name": source}
         seeds[key].append(run)

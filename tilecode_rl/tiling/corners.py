@@ -1,4 +1,6 @@
-"""The corners of a point's active tiles, in the user's units."""
+"""The corners of tiles, in the user's units."""
+
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +22,23 @@ def tile_corners(layout: Layout, width: int, cells: Ints, fractions: Floats) -> 
         ends = _in_units(axis, np.stack([start, start if axis.discrete else start + 1]))
         corners[:, :, tiled[:, None], axis.positions] = ends[..., None]
     return corners
+
+
+def visited_range(coder: Any, visited: Any) -> Floats:
+    """The least box, (2, width), that a coder's visited tiles allow its points to have lain in."""
+    layout, box = coder.layout, np.array([coder.low, coder.high])
+    for t, (group, shape) in enumerate(zip(layout.members, layout.shapes(), strict=True)):
+        if t in coder.grid.hashed["tiling"]:
+            continue
+        found = np.flatnonzero(visited[coder.grid.origins[t] :][: np.prod(shape)])
+        for j, size in zip(group if len(found) else (), shape, strict=False):
+            cells, axis = found // max(coder.grid.strides[j, t], 1) % size, layout.axes[j]
+            if not axis.periodic:
+                ends = np.array([cells.min(), cells.max() + (not axis.discrete)])
+                box[:, axis.source] = box[:, axis.source].clip(
+                    *_in_units(axis, ends - layout.offsets[t, j])
+                )
+    return box
 
 
 def _in_units(axis: Axis, positions: Floats) -> Floats:

@@ -1,13 +1,13 @@
 """The C that places a point on an axis, as `tiling.kernel.locate` does, with only the parts needed.
 
-Every clamp is written so that NaN, and rounding in a 32-bit double, still give a cell in range.
+The cell is clamped as an integer, so that no rounding or compiler's flag puts it out of range.
 """
 
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.c.text import Source, block
-from tilecode_rl.exporting.interface import Array
+from tilecode_rl.model.part import Array
 from tilecode_rl.tiling.kernel import EXTEND, WRAP
 
 
@@ -17,13 +17,13 @@ def cell_type(axes: Array) -> str:
 
 def locate_function(source: Source, axes: Array, edges: Floats, input_type: str) -> str:
     """The function `@_locate`, for these AXIS records."""
-    source.code_bytes += 260
+    source.code_bytes += 280
     cell = cell_type(axes)
     text = f"""
         /* Return the cell that a point lies in along axis j, and write how far into it. */
         static inline {cell} @_locate(const {input_type} *point, int32_t j, @_real *fraction)
         {{
-            const @_real below_one = (@_real)(sizeof(@_real) < 8 ? 1 - 6e-8 : 1 - 1e-16);
+            const @_real below_one = (@_real)(sizeof(@_real) < 8 ? 1 - 6e-8L : 1 - 1e-16L);
             @_real low = {source.real_entry("low", axes["low"], "j")};
             @_real high = {source.real_entry("high", axes["high"], "j")};
             @_real tiles = {source.real_entry("tiles", axes["tiles"], "j")};
@@ -83,10 +83,10 @@ def _position(source: Source, axes: Array, edges: Floats) -> str:
 def _cell(source: Source, axes: Array) -> str:
     if not np.any(axes["beyond"] == EXTEND):
         return """
-            @_real top = tiles * below_one;
-            position = position > top ? top : position > 0 ? position : 0;
-            int32_t cell = (int32_t)position;
-            *fraction = position - (@_real)cell;
+            int32_t last = (int32_t)tiles - 1, cell = (int32_t)position;
+            cell = cell > last ? last : cell > 0 ? cell : 0;
+            position -= (@_real)cell;
+            *fraction = position < below_one ? position : below_one;
             return cell;"""
     source.code_bytes += 160
     return f"""

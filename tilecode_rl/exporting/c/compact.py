@@ -3,13 +3,17 @@
 import numpy as np
 
 from tilecode_rl.exporting.c.text import Source, block
-from tilecode_rl.exporting.compact import MULTIPLIER, TOP, Axes, Compact
+from tilecode_rl.exporting.compact import MULTIPLIER, TOP, Places
+from tilecode_rl.exporting.packing import is_continuous
+from tilecode_rl.model.model import Model
 
 
-def compact_sums(source: Source, model: Compact) -> tuple[str, str]:
-    """Helper functions, and statements that leave `int32_t sums[]` filled."""
-    axes, tilings, n_columns = model.axes, model.tilings, model.weights.shape[1]
-    n_tilings, n_terms = tilings.axis.shape
+def compact_sums(source: Source, model: Model) -> tuple[str, str]:
+    """Helper functions, and statements that leave `places[]` and `sums[]` filled."""
+    (axes,), (table,), n_columns = model.stages, model.tables, model.n_columns
+    assert isinstance(axes, Places)
+    cuts, totals = table.cuts, "totals" if is_continuous(model) else "sums"
+    n_tilings, n_terms = cuts.axis.shape
     source.code_bytes += 212
     value = "@_wrapped(observation[j], j)" if axes.period.any() else "observation[j]"
     places = f"""
@@ -26,33 +30,44 @@ def compact_sums(source: Source, model: Compact) -> tuple[str, str]:
             places[j] = (uint16_t)(place < 0 ? 0 : place > top ? top : place);
         }}"""
     sums = f"""
-        int32_t sums[{n_columns}];
+        int32_t {totals}[{n_columns}];
         for (int k = 0; k < {n_columns}; k++)
-            sums[k] = 0;
+            {totals}[k] = 0;
         for (unsigned t = 0; t < {n_tilings}; t++) {{
             uint32_t hash = (uint32_t)t << 16;
             for (unsigned i = t * {n_terms}; i < t * {n_terms} + {n_terms}; i++) {{
-                uint32_t place = places[{source.entry("axis", tilings.axis, "i")}];
-                uint32_t offset = {source.entry("offset", tilings.offset, "i")};
-                hash += (place * {source.entry("scale", tilings.scale, "i")} + (offset << 8)) >> 16;
+                uint32_t place = places[{source.entry("axis", cuts.axis, "i")}];
+                uint32_t offset = {source.entry("offset", cuts.offset, "i")};
+                hash += (place * {source.entry("fineness", cuts.scale, "i")} + (offset << 8)) >> 16;
                 hash *= 0x{MULTIPLIER:X}u;
             }}
-            uint32_t row = (hash >> 16) * {tilings.n_rows}u >> 16;
+            uint32_t row = (hash >> 16) * {cuts.n_rows}u >> 16;
             for (unsigned k = 0; k < {n_columns}; k++)
-                sums[k] += {source.table("weights", model.weights)}[row * {n_columns} + k];
+                {totals}[k] += {source.table("weights", table.weights)}[row * {n_columns} + k];
         }}"""
+    if is_continuous(model):
+        source.code_bytes += 24
+        unit, baseline = (
+            source.real_entry(x, getattr(table, x), "k") for x in ("scale", "baseline")
+        )
+        sums += f"""
+        float sums[{n_columns}];
+        for (int k = 0; k < {n_columns}; k++)
+            sums[k] = {baseline} + {unit} * (float)totals[k];"""
+    else:
+        source.sum_type = "int32_t"
     helpers = _wrapped(source, axes) if axes.period.any() else ""
     return helpers, block(places, 1) + _mixed(source, axes) + block(sums, 1)
 
 
-def _mixed(source: Source, axes: Axes) -> str:
+def _mixed(source: Source, axes: Places) -> str:
     if not len(axes.mix):
         return ""
     source.code_bytes += 64
     mix = source.table("mix", axes.mix)
     text = f"""
         for (int m = 0; m < {len(axes.mix)}; m++) {{
-            int32_t total = (int32_t){source.entry("bias", axes.bias, "m")};
+            int32_t total = (int32_t){source.entry("mix_bias", axes.bias, "m")};
             for (int j = 0; j < @_OBSERVATION_SIZE; j++)
                 total += (int32_t)places[j] * {mix}[m * @_OBSERVATION_SIZE + j];
             total = total < 0 ? 0 : total >> {source.entry("shift", axes.shift, "m")};
@@ -61,7 +76,7 @@ def _mixed(source: Source, axes: Axes) -> str:
     return block(text, 1)
 
 
-def _wrapped(source: Source, axes: Axes) -> str:
+def _wrapped(source: Source, axes: Places) -> str:
     source.code_bytes += 112
     low = source.table("wrap_low", axes.wrap_low.astype(np.float32))
     period = source.table("period", axes.period.astype(np.float32))

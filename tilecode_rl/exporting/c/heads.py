@@ -1,107 +1,134 @@
-"""The C that turns `sums[]` into the outputs."""
+"""The C for each kind of head, which turns `sums[]` into outputs."""
+
+import functools
+from typing import NamedTuple
 
 import numpy as np
 
+from tilecode_rl._numba.jit import Ints
 from tilecode_rl.exporting.c.text import Source, block, plus
-from tilecode_rl.exporting.compact import Compact
-from tilecode_rl.exporting.interface import FLOAT_MAX, LINEAR, NEAREST, Head, columns_of
-from tilecode_rl.exporting.lookup import Lookup
+from tilecode_rl.exporting.interface import FLOAT_MAX
+from tilecode_rl.model.heads.clipped import Clipped
+from tilecode_rl.model.heads.gated import Gated
+from tilecode_rl.model.heads.head import Choice, Head
+from tilecode_rl.model.heads.largest import Largest
+from tilecode_rl.model.heads.nearest import Nearest
 
 
-def write_outputs(source: Source, model: Lookup | Compact, output: str) -> str:
-    """Statements that fill the array of this name. All choices come first, since one may fail."""
-    kind, written = "int32_t" if isinstance(model, Compact) else "@_real", 0
-    choosing = writing = ""
-    for number, (head, columns) in enumerate(columns_of(model.heads)):
-        target, width = f"{output}[{plus('k', written)}]", head.values.shape[1]
-        if head.kind == LINEAR:
-            value = _value(source, model, number, columns)
-            writing += _clipped(source, head, number, value, target, columns.start)
-        else:
-            choosing += block(_choose(source, head, number, columns.start, kind), 1)
-            values = source.table(f"choices_{number}", head.values.astype(np.float32))
-            text = f"""
-                for (int32_t k = 0; k < {width}; k++)
-                    {target} = {values}[best_{number} * {width} + k];"""
-            writing += block(text, 1)
-        written += width
-    return choosing + writing
+class HeadNames(NamedTuple):
+    """Where one head writes. Its variables' and tables' names end in its `number`."""
+
+    number: int
+    output: str
+    first: int  # of its outputs
+    shifts: Ints | None  # `Model.mask_shifts` from there on, if there is a `mask`
 
 
-def _choose(source: Source, head: Head, number: int, first: int, kind: str) -> str:
-    """Statements that set `best_N` to the number of head N's choice."""
+@functools.singledispatch
+def head_code(head: Head, source: Source, names: HeadNames) -> tuple[str, str]:
+    """Statements that may still `return 1`, and statements that then write the outputs."""
+    raise ValueError(f"A head of kind {type(head).__name__} cannot be written as C.")
+
+
+@head_code.register
+def _clipped(head: Clipped, source: Source, names: HeadNames) -> tuple[str, str]:
+    return "", _within_limits(head, source, names, "")
+
+
+@head_code.register
+def _gated(head: Gated, source: Source, names: HeadNames) -> tuple[str, str]:
     source.code_bytes += 64
-    (count, width), best, largest = head.values.shape, f"best_{number}", f"largest_{number}"
-    start = "0" if head.relative else f"sums[{first}]"
-    column = f"sums[{plus('i', first - head.relative)}]"
-    if head.kind == NEAREST:  # AVR's library has lrint, but no rint.
-        clipped = f"{start} > {count - 1} ? {count - 1} : {start} > 0 ? {start} : 0"
-        return f"int32_t {best} = (int32_t)lrint{source.f}({clipped});"
-    if head.flags is None:
-        return f"""
-            int32_t {best} = 0;
-            {kind} {largest} = {start};
-            for (int32_t i = 1; i < {count}; i++)
-                if ({column} > {largest}) {{
-                    {largest} = {column};
-                    {best} = i;
-                }}"""
+    lower, higher = (f"sums[{head.column + k}]" for k in (1, 2))
+    gate = f"""
+            if ({lower} > 0 || {higher} > 0)
+                value = {lower} >= {higher} ? low : high;"""
+    return "", _within_limits(head, source, names, gate)
+
+
+def _within_limits(head: Clipped, source: Source, names: HeadNames, last: str) -> str:
     source.code_bytes += 80
-    flags = source.table(f"flags_{number}", head.flags)
-    return f"""
-        int32_t {best} = -1;
-        {kind} {largest} = 0;
+    low, high = map(source.number, np.clip(head.limits, -FLOAT_MAX, FLOAT_MAX))
+    value = f"sums[{head.column}]"
+    if (head.scale, head.offset) != (1, 0):
+        source.code_bytes += 32
+        value = f"{source.number(head.offset)} + {source.number(head.scale)} * {value}"
+    rounding = f"""
+            if (value > -1e9f && value < 1e9f)
+                value = (@_real)lrint{source.f}(value);"""
+    text = f"""
+        {{
+            const @_real low = {low}, high = {high};
+            @_real value = {value};{rounding * head.rounded}{last}
+            value = value > high ? high : value > low ? value : low;
+            {names.output}[{names.first}] = (float)value;
+        }}"""
+    return block(text, 1)
+
+
+@head_code.register
+def _largest(head: Largest, source: Source, names: HeadNames) -> tuple[str, str]:
+    source.code_bytes += 64
+    best, largest = f"best_{names.number}", f"largest_{names.number}"
+    start = "0" if head.relative else f"sums[{head.column}]"
+    column = f"sums[{plus('i', head.column - head.relative)}]"
+    if names.shifts is not None:
+        return _best_allowed(head, source, names, f"i ? {column} : {start}"), _row(
+            head, source, names
+        )
+    text = f"""
+        int32_t {best} = 0;
+        {source.sum_type} {largest} = {start};
+        for (int32_t i = 1; i < {len(head.values)}; i++)
+            if ({column} > {largest}) {{
+                {largest} = {column};
+                {best} = i;
+            }}"""
+    return block(text, 1), _row(head, source, names)
+
+
+@head_code.register
+def _nearest(head: Nearest, source: Source, names: HeadNames) -> tuple[str, str]:
+    source.code_bytes += 64
+    level, total, last = f"level_{names.number}", f"sums[{head.column}]", len(head.values) - 1
+    text = block(f"@_real {level} = {total} > {last} ? {last} : {total} > 0 ? {total} : 0;", 1)
+    rounded = f"(int32_t)lrint{source.f}({level})"  # AVR's library has lrint, but no rint.
+    if names.shifts is None:
+        text += block(f"int32_t best_{names.number} = {rounded};", 1)
+    else:
+        score = f"i == {rounded} ? 1 : -fabs{source.f}({level} - (@_real)i)"
+        text += _best_allowed(head, source, names, score)
+    return text, _row(head, source, names)
+
+
+def _best_allowed(head: Choice, source: Source, names: HeadNames, score: str) -> str:
+    """Statements that set `best_N` to the allowed choice `i` with the largest score."""
+    assert names.shifts is not None
+    source.code_bytes += 80
+    (count, width), n = head.values.shape, names.number
+    flags = source.table(f"flags_{n}", head.values.astype(np.int64) + names.shifts[:width])
+    text = f"""
+        int32_t best_{n} = -1;
+        @_real largest_{n} = 0;
         for (int32_t i = 0; i < {count}; i++) {{
-            {kind} sum = i ? {column} : {start};
+            @_real score = {score};
             int allowed = 1;
             for (int32_t k = 0; mask && k < {width}; k++)
                 allowed &= mask[{flags}[i * {width} + k]] != 0;
-            if (allowed && ({best} < 0 || sum > {largest})) {{
-                {largest} = sum;
-                {best} = i;
+            if (allowed && (best_{n} < 0 || score > largest_{n})) {{
+                largest_{n} = score;
+                best_{n} = i;
             }}
         }}
-        if ({best} < 0)
+        if (best_{n} < 0)
             return 1;"""
+    return block(text, 1)
 
 
-def _value(source: Source, model: Lookup | Compact, number: int, columns: slice) -> str:
-    """Statements that set `value` to continuous output `k`."""
-    column = f"sums[{plus('k', columns.start)}]"
-    if not isinstance(model, Compact):
-        return f"""
-            @_real value = {column};"""
-    scale = source.real_entry(f"unit_{number}", model.scale[columns], "k")
-    baseline = source.real_entry(f"baseline_{number}", model.baseline[columns], "k")
+def _row(head: Choice, source: Source, names: HeadNames) -> str:
+    """Statements that write choice `best_N`."""
+    width, n = head.n_outputs, names.number
+    values = source.table(f"choices_{n}", head.values.astype(np.float32))
     text = f"""
-            float value = {baseline} + {scale} * (float){column};"""
-    if model.slopes[:, columns].any():
-        source.code_bytes += 56
-        slopes = source.table(f"slopes_{number}", model.slopes[:, columns].T.astype(np.float32))
-        text += f"""
-            for (int j = 0; j < @_OBSERVATION_SIZE; j++)
-                value += {slopes}[k * @_OBSERVATION_SIZE + j] * (float)places[j];"""
-    return text
-
-
-def _clipped(source: Source, head: Head, number: int, value: str, target: str, first: int) -> str:
-    source.code_bytes += 96
-    low, high = head.values.clip(-FLOAT_MAX, FLOAT_MAX)
-    kind = "float" if source.f else "double"
-    if head.rounded:
-        value += f"""
-            if (value > -1e9f && value < 1e9f)
-                value = ({kind})lrint{source.f}(value);"""
-    gate, (lower, higher) = "", (f"sums[{first + k}]" for k in (1, 2))
-    if head.gated:
-        source.code_bytes += 64
-        gate = f"""
-            if ({lower} > 0 || {higher} > 0)
-                value = {lower} >= {higher} ? low : high;"""
-    text = f"""
-        for (int32_t k = 0; k < {len(low)}; k++) {{{value}
-            {kind} low = {source.real_entry(f"least_{number}", low, "k")};
-            {kind} high = {source.real_entry(f"most_{number}", high, "k")};{gate}
-            {target} = (float)(value > high ? high : value > low ? value : low);
-        }}"""
+        for (int32_t k = 0; k < {width}; k++)
+            {names.output}[{plus("k", names.first)}] = {values}[best_{n} * {width} + k];"""
     return block(text, 1)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilecode_rl.exporting.interface import Array
+from tilecode_rl.model.part import Array
 
 _INTEGERS = (np.uint8, np.int8, np.uint16, np.int16, np.uint32, np.int32, np.uint64, np.int64)
 _LINE = 96
@@ -20,9 +20,9 @@ def identifier(stem: str) -> str:
     return name if name[:1].isalpha() else f"model_{name}".rstrip("_")
 
 
-def inert(text: object) -> str:
+def inert(text: object, longest: int = 200) -> str:
     """Text that cannot end a comment, start one, continue a line or form a trigraph."""
-    return re.sub(r"[^\w .,:;()\[\]<>%°+=/'-]", "_", str(text))[:200]
+    return re.sub(r"[^\w .,:;()\[\]<>%°+=/'-]", "_", str(text))[:longest]
 
 
 def block(text: str, depth: int = 0) -> str:
@@ -51,13 +51,19 @@ def type_of(array: Array) -> str:
 
 
 def literals(array: Array) -> list[str]:
-    """The shortest text that gives each number back."""
+    """Text that gives each number back, even under -fsingle-precision-constant."""
     suffix = {"float32": "f", "uint32": "u", "uint64": "u"}.get(array.dtype.name, "")
-    return [text + suffix for text in array.ravel().astype(str).tolist()]
+    texts = [text + suffix for text in array.ravel().astype(str).tolist()]
+    if array.dtype == np.float64:
+        with np.errstate(over="ignore"):
+            for i in np.flatnonzero(array != array.astype(np.float32)):
+                texts[i] = f"{array.flat[i]:#.17g}L"  # That flag spares a long double.
+    return texts
 
 
 def literal(value: Any) -> str:
     text = literals(narrowest(value))[0]
+    text = f"(double){text}" if text.endswith("L") else text
     return f"({text})" if text.startswith("-") else text
 
 
@@ -67,6 +73,7 @@ class Source:
     def __init__(self, *, single: bool) -> None:
         self.real = np.float32 if single else np.float64  # what `@_real` stands for
         self.f = "f" if single else ""  # ends the names of math.h's functions
+        self.sum_type = "@_real"  # that of `sums[]`
         self.tables: dict[str, Array] = {}
         self.code_bytes = 0
 
@@ -91,6 +98,9 @@ class Source:
 
     def real_entry(self, name: str, values: ArrayLike, index: str) -> str:
         return self.entry(name, np.asarray(values).astype(self.real), index)
+
+    def number(self, value: float) -> str:
+        return literal(self.real(value))
 
     def declarations(self) -> str:
         return "".join(_declaration(name, table) for name, table in self.tables.items())

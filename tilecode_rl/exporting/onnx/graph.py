@@ -19,6 +19,17 @@ class Graph:
         self.onnx = import_extra("onnx", "onnx")
         self.nodes: list[Any] = []
         self.constants: dict[tuple[Any, ...], Any] = {}
+        self.inputs: list[Any] = []
+        self.outputs: list[Any] = []
+
+    def input(self, name: str, dtype: DTypeLike, *shape: int) -> "Tensor":
+        """Declare an input, with a row of this shape for each point."""
+        self.inputs.append(self._described(name, dtype, shape))
+        return Tensor(self, name, np.dtype(dtype))
+
+    def output(self, name: str, value: "Tensor", *shape: int) -> None:
+        value.apply("Identity", output=name)
+        self.outputs.append(self._described(name, value.dtype, shape))
 
     def constant(self, values: Any, dtype: DTypeLike | None = None) -> "Tensor":
         array = np.asarray(values, dtype)
@@ -35,6 +46,9 @@ class Graph:
 
     def type_of(self, dtype: DTypeLike) -> int:
         return self.onnx.helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+    def _described(self, name: str, dtype: DTypeLike, shape: tuple[int, ...]) -> Any:
+        return self.onnx.helper.make_tensor_value_info(name, self.type_of(dtype), ["n", *shape])
 
 
 class Tensor:
@@ -95,6 +109,13 @@ class Tensor:
     def unless(self, condition: "Tensor", other: Any) -> "Tensor":
         """This value, or `other` where the condition holds."""
         return self.graph.node("Where", [condition, self.like(other), self], self.dtype)
+
+    def beside(self, *others: "Tensor") -> "Tensor":
+        return self.apply("Concat", *others, axis=1)
+
+    def refusing(self, condition: "Tensor", message: str) -> "Tensor":
+        """This value, unless the condition holds. ONNX can fail only by an index out of bounds."""
+        return self * self.like([1.0]).take(condition.to(np.int64), name=message)
 
     def clip(self, low: Any, high: Any) -> "Tensor":
         return self.unless(self < low, low).unless(self > high, high)

@@ -2,18 +2,19 @@
 
 import numpy as np
 
-from tilecode_rl.exporting.lookup import MIX, MODULAR, Lookup, Table
 from tilecode_rl.exporting.onnx.graph import Tensor, atan2
+from tilecode_rl.model.model import Model
+from tilecode_rl.model.part import Array
+from tilecode_rl.model.table import Table
+from tilecode_rl.model.terms import MIX, MODULAR
 from tilecode_rl.tiling.kernel import CLIP, EXTEND, WRAP, Grid
 
 _FARTHEST = 2.0**52
 _BELOW_ONE = 1.0 - 2.0**-53
 
 
-def lookup_sums(model: Lookup, points: Tensor) -> Tensor:
-    """Map points (n, d) to sums (n, column)."""
-    if model.matrix is not None:
-        points = (points - model.centre).apply("MatMul", model.matrix)
+def table_sums(model: Model, points: Tensor) -> Tensor:
+    """Map staged inputs (n, d) to sums (n, column)."""
     answer = None if model.fallback is None else points.like(model.fallback)
     for table in reversed(model.tables):
         sums, found = _read(table, points)
@@ -24,24 +25,24 @@ def lookup_sums(model: Lookup, points: Tensor) -> Tensor:
 
 def _read(table: Table, points: Tensor) -> tuple[Tensor, Tensor]:
     """The sums, and how many rows were found, (n, 1)."""
-    graph, n_tilings = points.graph, len(table.tilings)
-    addresses, distances = _tiles(table, *_locate(table.coder.grid, points))
-    strengths = points.like(np.ones((1, n_tilings)))
-    if table.linear:
-        falling = (strengths - distances.apply("Sqrt")).clip(0, 1)
-        strengths = falling.unless(falling.sum(1, keep=True) < 1e-12, 1)
+    graph, n_tilings = points.graph, table.n_active
+    cells, fractions = _locate(table.grid, points)
+    addresses, strengths = _tiles(table, cells, fractions)
+    if table.kernel == "linear":
+        strengths = strengths.unless(strengths.sum(1, keep=True) < 1e-12, 1)
     if table.averaged:
         strengths = strengths / strengths.sum(1, keep=True)
-    rows, found = addresses, points.like(n_tilings)
+    rows, found, kept = addresses, points.like(n_tilings), table.weights
     if table.addresses is not None:
-        listed, count = graph.constant(table.addresses), len(table.addresses)
+        order = np.argsort(table.addresses)
+        listed, count, kept = graph.constant(table.addresses[order]), len(order), kept[order]
         rows = addresses * 0
         while count > 1:
             later = rows + count // 2
             rows, count = rows.unless(listed.take(later) <= addresses, later), count - count // 2
         present = listed.take(rows).equals(addresses).to(np.float64)
         strengths, found = strengths * present, present.sum(1, keep=True)
-    weights = graph.constant(table.weights).take(rows).to(np.float64)
+    weights = graph.constant(kept).take(rows).to(np.float64)
     sums = (weights * strengths.reshape(n_tilings, 1)).sum(1)
     return sums * table.scale + table.baseline, found
 
@@ -77,20 +78,29 @@ def _between_edges(grid: Grid, x: Tensor) -> Tensor:
 
 
 def _tiles(table: Table, cells: Tensor, fractions: Tensor) -> tuple[Tensor, Tensor]:
-    """Addresses, and squared distances from the tiles' centres, (n, tiling)."""
-    tilings, periods = table.tilings, table.coder.grid.axes["period"]
+    """Addresses and strengths, (n, tiling)."""
+    (tilings, every_term), axes = table.records, table.grid.axes
+    periods, strengths = axes["period"], fractions.like(np.ones((1, len(tilings))))
     counts = np.diff(tilings["stop"], prepend=0)
     addresses, distances = cells.like(tilings["origin"]), fractions.like(0.0)
     for k in range(counts.max()):  # The kth term of every tiling, or one that adds nothing.
-        terms = table.terms[tilings["stop"] - counts + np.minimum(k, counts - 1)]
+        terms = every_term[tilings["stop"] - counts + np.minimum(k, counts - 1)]
         gaps = fractions.take(terms["axis"], 1) - terms["threshold"]
         coordinates = cells.take(terms["axis"], 1) + (gaps >= 0).to(np.int64)
         if (periods > 0).any():
             coordinates = coordinates.unless(coordinates.equals(periods[terms["axis"]].clip(0)), 0)
         addresses = addresses + coordinates * (terms["stride"] * (k < counts))
-        if table.linear:
+        if table.kernel == "linear":
             off = gaps.apply("Abs") - 0.5
             distances = distances + off * (terms["reach"] * (k < counts)) * off
+        elif table.kernel == "hat":
+            hats = _hats(
+                axes[terms["axis"]], cells.take(terms["axis"], 1), gaps, terms["threshold"]
+            )
+            flat = (k >= counts) | axes["discrete"][terms["axis"]]
+            strengths = strengths * hats.unless(cells.graph.constant(flat), 1)
+    if table.kernel == "linear":
+        strengths = (strengths - distances.apply("Sqrt")).clip(0, 1)
     sizes = tilings["size"].clip(1)
     if (mixed := tilings["hashing"] == MIX).any():
         slots = (_scramble(addresses) >> 32) * sizes >> 32
@@ -98,7 +108,16 @@ def _tiles(table: Table, cells: Tensor, fractions: Tensor) -> tuple[Tensor, Tens
     if (modular := tilings["hashing"] == MODULAR).any():
         slots = addresses.apply("Mod", sizes)
         addresses = addresses.unless(cells.graph.constant(modular), slots + tilings["start"])
-    return addresses, distances
+    return addresses, strengths
+
+
+def _hats(axes: Array, cells: Tensor, gaps: Tensor, thresholds: Array) -> Tensor:
+    """Each term's factor of a tile's strength."""
+    position = cells.to(np.float64) + (gaps + thresholds)
+    left = position * -1 + axes["top"]
+    fades = (position.unless(left < position, left) * 2).clip(0, 1)
+    fades = fades.unless(cells.graph.constant(axes["period"] > 0), 1)
+    return ((gaps.apply("Abs") - 0.5).apply("Abs") * -2 + 1) * fades
 
 
 def _scramble(bits: Tensor) -> Tensor:
