@@ -17,7 +17,7 @@ from report import HELD_OUT_SEEDS, Report
 
 import tilecode_rl
 from tilecode_rl import evaluate, export
-from tilecode_rl.envs.play import rollout
+from tilecode_rl.envs.play import play
 
 # The environment, its agent, the steps to train for (None is the preset's), and the sizes.
 TASKS = [
@@ -45,7 +45,8 @@ def on_this_machine(folder: Path, env: str, n_actions: int, episodes: int) -> li
         library.policy(observation.ctypes, action.ctypes)
         return int(action[0])
 
-    steps = list(rollout(act, env, n_episodes=episodes, seed=SCORING_SEED))
+    steps: list[Any] = []
+    play(act, env, n_episodes=episodes, seed=SCORING_SEED, on_step=steps.append)
     states = np.array([step.observation for step in steps[:10_000]], np.float32)
     times = np.zeros(2)
     library.race(states.ctypes, len(states), times.ctypes)

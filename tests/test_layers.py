@@ -1,7 +1,9 @@
 """The package's shape: imports point down the layers, and heavy libraries load only when used."""
 
 import ast
+import collections
 import doctest
+import graphlib
 import importlib
 import subprocess
 import sys
@@ -15,13 +17,13 @@ import tilecode_rl
 PACKAGE = Path(tilecode_rl.__file__).parent
 LAYERS = [
     ["_checks", "_numba", "halving"],
-    ["storage", "run_folders", "progress"],
+    ["storage", "progress"],
     ["event_log"],
     ["tiling"],
     ["cmac"],
     ["model"],
     ["envs"],
-    ["policy", "compiler"],
+    ["compiler"],
     ["bounds", "data"],
     ["agents", "estimators", "wrappers", "sb3"],
     ["cloning", "plots"],
@@ -37,22 +39,48 @@ MODULES = {
 }
 
 
-def imported_rooms(path):
-    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+COMPILER_STAGES = [
+    *("errors", "objects", "backend", "values", "operations", "library", "frontend"),
+    *("verification", "translation", "compile"),
+]
+NODES = {m: list(ast.walk(ast.parse(path.read_bytes()))) for m, path in MODULES.items()}
+
+
+def imported_by(module):
+    """Wherever the import stands: in a function, or for types alone."""
+    for node in NODES[module]:
         if isinstance(node, ast.Import | ast.ImportFrom):
             prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
-            names = [(prefix + alias.name).split(".") for alias in node.names]
-            yield from (name[1] for name in names if name[0] == "tilecode_rl" and name[1:])
+            for alias in node.names:
+                package, _, name = (prefix + alias.name).partition(".")
+                owner = name.rpartition(".")[0]
+                if package == "tilecode_rl" and name:
+                    options = name, f"{name}.__init__", owner, f"{owner}.__init__"
+                    yield next(each for each in options if each in MODULES)
+
+
+IMPORTS = {module: set(imported_by(module)) for module in MODULES}
+EDGES = [(a.split("."), b.split(".")) for a in IMPORTS for b in IMPORTS[a]]
 
 
 def test_imports_point_down_the_layers():
-    upward = [
-        (module, other)
-        for module, path in MODULES.items()
-        for other in imported_rooms(path)
-        if other != (room := module.split(".")[0]) and HEIGHT[other] >= HEIGHT[room]
-    ]
-    assert upward == []
+    assert len(EDGES) > 500
+    assert [(a, b) for a, b in EDGES if a[0] != b[0] and HEIGHT[b[0]] >= HEIGHT[a[0]]] == []
+
+
+def test_the_compilers_imports_point_down_its_stages():
+    inside, height = [(a, b) for a, b in EDGES if a[0] == b[0] == "compiler"], COMPILER_STAGES.index
+    assert [(a, b) for a, b in inside if height(b[1]) > height(a[1])] == []
+
+
+def test_no_imports_form_a_circle():
+    graphlib.TopologicalSorter(IMPORTS).prepare()
+
+
+def test_no_two_classes_share_a_name():
+    nodes = (node for module in MODULES for node in NODES[module])
+    names = collections.Counter(node.name for node in nodes if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_every_kernel_has_a_disk_cache():

@@ -207,3 +207,15 @@ def _intact(path: PathLike) -> Iterator[None]:
             f"{path} is truncated, damaged or not a tilecode-rl model ({error}). "
             "Pass a whole file that save() or the tilecode-rl command wrote."
         ) from error
+
+
+def new_run_folder(parent: Path, name: str) -> Path:
+    """Make `<name>_<n>`, numbered as Stable-Baselines3 numbers its runs."""
+    parent.mkdir(parents=True, exist_ok=True)
+    suffixes = (folder.name.removeprefix(f"{name}_") for folder in parent.glob(f"{name}_*"))
+    number = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0)
+    while True:
+        number += 1
+        with contextlib.suppress(FileExistsError):  # Another run has just taken it.
+            (folder := parent / f"{name}_{number}").mkdir()
+            return folder

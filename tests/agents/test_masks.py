@@ -80,7 +80,7 @@ def test_predict_takes_a_mask_for_one_observation_or_for_each():
 )
 def test_actions_of_several_dimensions_are_learned(space, mask, best):
     agent = Sarsa(Switches(space, mask), preset=None, epsilon=1.0, action_masks=bool(mask), seed=0)
-    assert agent.learn(500).predict(0)[0].tolist() == best
+    assert agent.learn(500).predict(0, action_masks=mask)[0].tolist() == best
 
 
 @pytest.mark.parametrize(
@@ -126,6 +126,7 @@ def test_an_agent_that_obeys_masks_never_acts_without_one(kind):
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_mask_in_the_observation_is_obeyed_though_the_last_one_allows_nothing(kind):
     options = {"gamma": 0.0, "action_masks": True, "seed": 0}
+    options |= {"epsilon": 0.5} if kind is Sarsa else {}  # By default, it tries the best ten times.
     agent = kind(env := Shown(), **options).learn(1200)
     assert evaluate(agent, env, n_episodes=40).mean() > 1.2
     for allows in 0, 1:

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tilecode_rl._checks import significant
 from tilecode_rl.agents.callbacks import Callback
 from tilecode_rl.agents.history import History
-from tilecode_rl.run_folders import new_run_folder
-from tilecode_rl.storage import PathLike
+from tilecode_rl.storage import PathLike, new_run_folder
 
 if TYPE_CHECKING:  # Importing it loads TensorBoard.
     from tilecode_rl.event_log import EventLog

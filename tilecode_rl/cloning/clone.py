@@ -13,7 +13,7 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.cloning import search
 from tilecode_rl.cloning.fitting import Pairs
 from tilecode_rl.cloning.inputs import Resolutions, fit_inputs, tile_width
-from tilecode_rl.cloning.policy import Candidate, ClonedPolicy, CloneReport
+from tilecode_rl.cloning.policy import ClonedPolicy, CloneReport, ScoredTiling
 from tilecode_rl.cloning.targets import check_action_space, read_targets
 from tilecode_rl.data.loading import load_demonstrations
 from tilecode_rl.data.pairing import Demonstrations
@@ -21,8 +21,7 @@ from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
 from tilecode_rl.envs.binding import EnvBinding
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.play import evaluate
-from tilecode_rl.run_folders import new_run_folder
-from tilecode_rl.storage import PathLike
+from tilecode_rl.storage import PathLike, new_run_folder
 from tilecode_rl.tiling.fit import value_range
 
 _LEAST_STEP_LIMIT = 1000
@@ -110,9 +109,9 @@ class _Cloning:
                 field, functools.partial(self.play, fitter), trial_episodes
             )
 
-        def describe(key: search.Key) -> Candidate:
+        def describe(key: search.Key) -> ScoredTiling:
             played = (float(trials[key].mean()), len(trials[key])) if key in trials else (None, 0)
-            return Candidate(key[0].inputs.kind, tile_width(key[1]), agreement[key], *played)
+            return ScoredTiling(key[0].inputs.kind, tile_width(key[1]), agreement[key], *played)
 
         self.tell(0.85, "fitting the winner" + ", and scoring it" * bool(n_eval_episodes))
         if len(rows) < len(everything):

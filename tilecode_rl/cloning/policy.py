@@ -24,7 +24,7 @@ from tilecode_rl.storage import PathLike, Saved, write_model
 from tilecode_rl.tiling.spaces import FlatSpace
 
 
-class Candidate(NamedTuple):
+class ScoredTiling(NamedTuple):
     """A tiling that was tried."""
 
     inputs: str  # "scaled" or "decorrelated"
@@ -37,8 +37,8 @@ class Candidate(NamedTuple):
 class CloneReport(NamedTuple):
     """How a clone was chosen, and how it did."""
 
-    chosen: Candidate
-    candidates: Sequence[Candidate]
+    chosen: ScoredTiling
+    candidates: Sequence[ScoredTiling]
     returns: Floats  # on fresh episodes, which had no part in the choice
 
     @property
@@ -255,8 +255,8 @@ class ClonedPolicy(ActsByModel, HasEnv):
         familiar = saved.array("familiar", np.float64, (2, width)) if has_ranges else None
         policy = cls(binding, Levels(inputs, tables, widths), choices, seed, labels, familiar)
         policy.report = CloneReport(
-            Candidate(**header["chosen"]),
-            [Candidate(**fields) for fields in header["candidates"]],
+            ScoredTiling(**header["chosen"]),
+            [ScoredTiling(**fields) for fields in header["candidates"]],
             saved.array("returns", np.float64, (None,)),
         )
         return policy

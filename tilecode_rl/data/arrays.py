@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tilecode_rl.data.episodes import Array, starts_of
-from tilecode_rl.data.frames import Table, frame_table
+from tilecode_rl.data.frames import LogTable, frame_table
 from tilecode_rl.data.limits import check_columns, check_numbers
 from tilecode_rl.data.log import Track, column_names
 
 
-def array_table(data: Any, source: str) -> Table:
+def array_table(data: Any, source: str) -> LogTable:
     """A table of (steps, columns), or of (episodes, steps, columns)."""
     if isinstance(data, np.ndarray) and data.dtype.names and data.ndim == 1:
         check_numbers(source, data.nbytes // 4)
@@ -20,7 +20,7 @@ def array_table(data: Any, source: str) -> Table:
         return frame_table(pd.DataFrame(columns), source)
     track = array_track(data, source, per_episode=3)
     frame = pd.DataFrame(track.values, copy=False)
-    return Table(source, None, frame, track.locate, starts=track.starts)
+    return LogTable(source, None, frame, track.locate, starts=track.starts)
 
 
 def array_tracks(observations: Any, actions: Any, names: Sequence[str]) -> list[Track]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from tilecode_rl.data.cells import holds_numbers, read_numbers
-from tilecode_rl.data.frames import Table
+from tilecode_rl.data.frames import LogTable
 from tilecode_rl.data.log import Note, Track
 from tilecode_rl.data.names import (
     SIGNALS,
@@ -22,7 +22,7 @@ from tilecode_rl.data.times import holds_stamps
 _NAME_THEM = "observation= (--observation)"
 
 
-def choose_columns(table: Table, choices: Choices) -> tuple[Positions, list[Note]]:
+def choose_columns(table: LogTable, choices: Choices) -> tuple[Positions, list[Note]]:
     """The columns to read for each role. Of the two SIGNALS, only those that `choices` has."""
     names, first = table.names, table.first
     positions, notes = find_roles(table.source, names, choices, lambda p: first.iloc[:, p])
@@ -78,7 +78,7 @@ def choose_columns(table: Table, choices: Choices) -> tuple[Positions, list[Note
     return positions, notes
 
 
-def check_one_state(table: Table, seen: Track) -> None:
+def check_one_state(table: LogTable, seen: Track) -> None:
     """Ask about columns such as `x, v, x2, v2`, of which half are the other half a row later."""
     values, width = seen.values[:1000], seen.values.shape[1]
     if width % 2 or len(values) < 8 or len(set(map(stem_of, seen.names))) == 1:
@@ -93,7 +93,7 @@ def check_one_state(table: Table, seen: Track) -> None:
             )
 
 
-def _named_vector(table: Table, role: Role, named: list[int]) -> list[int]:
+def _named_vector(table: LogTable, role: Role, named: list[int]) -> list[int]:
     """The columns named for a role, in order, if they are the parts of one vector."""
     if len(named) < 2:
         return named
@@ -106,14 +106,14 @@ def _named_vector(table: Table, role: Role, named: list[int]) -> list[int]:
     return found
 
 
-def _is_vector(table: Table, position: int) -> bool:
+def _is_vector(table: LogTable, position: int) -> bool:
     """Whether a column holds vectors, and is no part of a Dict such as `obs.goal`."""
     name, top = table.names[position], table.first.iloc[:1, position]
     values = read_numbers(top, name, lambda row: table.locate(top.index[row]), table.decimal)
     return values.shape[1] > 1 and "." not in name
 
 
-def _unnamed_action(table: Table, rest: list[int], alone: bool) -> int:
+def _unnamed_action(table: LogTable, rest: list[int], alone: bool) -> int:
     """The last column, unless it may be a flag, or another may be the action instead."""
     if len(table.names) == 1:
         raise ValueError(
@@ -135,7 +135,7 @@ def _unnamed_action(table: Table, rest: list[int], alone: bool) -> int:
     raise ambiguous(table.source, Role.ACTION, "column", table.names)
 
 
-def _counts_rows(table: Table, n_wanted: int) -> bool:
+def _counts_rows(table: LogTable, n_wanted: int) -> bool:
     """Whether a file with no header begins with a count of its rows."""
     if table.header or not table.by_line or len(table.names) <= n_wanted:
         return False
@@ -143,6 +143,6 @@ def _counts_rows(table: Table, n_wanted: int) -> bool:
     return len(lead) > 2 and lead[0] in (0, 1) and bool((np.diff(lead) == 1).all())
 
 
-def _floats(table: Table, position: int) -> np.ndarray:
+def _floats(table: LogTable, position: int) -> np.ndarray:
     numbers = pd.to_numeric(table.first.iloc[:, position], errors="coerce")
     return np.asarray(numbers.dropna().to_numpy(np.float64))

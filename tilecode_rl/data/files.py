@@ -16,7 +16,7 @@ from pandas.io.common import get_handle, infer_compression
 
 from tilecode_rl._checks import import_extra
 from tilecode_rl.data import limits
-from tilecode_rl.data.frames import Table, open_frame
+from tilecode_rl.data.frames import LogTable, open_frame
 from tilecode_rl.data.log import Note
 from tilecode_rl.data.minari_data import open_minari
 from tilecode_rl.data.names import listed
@@ -114,7 +114,7 @@ def _open_text(path: Path) -> Iterator[IO[str]]:
         yield io.TextIOWrapper(packed.handle, encoding="utf-8-sig", errors="replace")
 
 
-def _read_workbook(path: Path) -> Table:
+def _read_workbook(path: Path) -> LogTable:
     """The largest sheet, as text: it may have a title or a row of units, as a CSV file may."""
     with _intact(path, "an Excel workbook"), zipfile.ZipFile(path) as archive:
         size = sum(member.file_size for member in archive.infolist())

@@ -15,7 +15,7 @@ from tilecode_rl.data.names import Role, roles_of
 
 
 @dataclass
-class Table:
+class LogTable:
     """Rows that arrive in chunks, so that only the columns in use are ever held whole."""
 
     source: str
@@ -34,17 +34,17 @@ class Table:
         return self.header or [str(position) for position in range(self.first.shape[1])]
 
 
-def frame_table(frame: pd.DataFrame, source: str) -> Table:
+def frame_table(frame: pd.DataFrame, source: str) -> LogTable:
     """A DataFrame as a table. An index of times, or a named one, counts as columns."""
     check_columns(source, frame.shape[1])
     labels = frame.index
     if any(labels.names) or isinstance(labels, pd.DatetimeIndex | pd.TimedeltaIndex):
         frame = frame.reset_index(allow_duplicates=True).set_axis(labels)
     header = [str(name) for name in frame.columns]
-    return Table(source, header, frame, lambda label: f"row {label} of {source}")
+    return LogTable(source, header, frame, lambda label: f"row {label} of {source}")
 
 
-def open_frame(frame: pd.DataFrame, source: str) -> Table | dict[str, list[Any]]:
+def open_frame(frame: pd.DataFrame, source: str) -> LogTable | dict[str, list[Any]]:
     """A table of steps; or, if each row is an episode or a batch, each column's list of them."""
     frame = _spread_dicts(frame)
     if not _holds_episodes(frame):

@@ -11,7 +11,7 @@ import pandas as pd
 
 from tilecode_rl.data.arrays import array_table, array_tracks
 from tilecode_rl.data.files import open_path
-from tilecode_rl.data.frames import Table, open_frame
+from tilecode_rl.data.frames import LogTable, open_frame
 from tilecode_rl.data.keys import read_keys
 from tilecode_rl.data.log import Log, Track, join
 from tilecode_rl.data.minari_data import read_minari
@@ -81,9 +81,9 @@ def _read_two(
     observations: Any, actions: Any, choices: Choices, stack: contextlib.ExitStack
 ) -> list[Track]:
     first = _open(observations, stack)
-    second = _open(actions, stack, isinstance(first, Table) and first.decimal == ",")
+    second = _open(actions, stack, isinstance(first, LogTable) and first.decimal == ",")
     names = [_name(observations, "observations"), _name(actions, "actions")]
-    plain = not any(isinstance(part, Table | Mapping) for part in (first, second))
+    plain = not any(isinstance(part, LogTable | Mapping) for part in (first, second))
     if plain and all(choice is None for choice in choices.values()):
         return array_tracks(first, second, names)
     # Any other role is looked for beside the actions, and else beside the observations.
@@ -102,9 +102,9 @@ def _read_two(
 
 
 def _has(opened: Any, choice: Choice) -> bool:
-    if choice is None or not isinstance(opened, Table | Mapping):
+    if choice is None or not isinstance(opened, LogTable | Mapping):
         return False
-    names = opened.names if isinstance(opened, Table) else list(map(str, opened))
+    names = opened.names if isinstance(opened, LogTable) else list(map(str, opened))
     try:
         return bool(choose(names, "", choice, ""))
     except ValueError:
@@ -113,7 +113,7 @@ def _has(opened: Any, choice: Choice) -> bool:
 
 def _headed_by_zero(observations: Any, actions: Any, done: Track) -> bool:
     """pandas heads an unnamed column with `0`, which only the other file tells from an action."""
-    if not (isinstance(observations, Table) and isinstance(actions, Table)):
+    if not (isinstance(observations, LogTable) and isinstance(actions, LogTable)):
         return False
     numbered = "".join(observations.header or ()).isdecimal()
     return numbered and actions.header is None and done.values[0].tolist() == [0]
@@ -124,7 +124,9 @@ def _read(opened: Any, name: str, choices: Choices) -> list[Track]:
         return read_keys(name, opened, choices)
     if hasattr(opened, "iterate_episodes") and choices.keys() >= set(SIGNALS):
         return read_minari(opened, choices)
-    return read_table(opened if isinstance(opened, Table) else array_table(opened, name), choices)
+    return read_table(
+        opened if isinstance(opened, LogTable) else array_table(opened, name), choices
+    )
 
 
 def _open(source: Any, stack: contextlib.ExitStack, decimal_commas: bool = False) -> Any:

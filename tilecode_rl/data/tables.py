@@ -8,7 +8,7 @@ import pandas as pd
 from tilecode_rl.data.cells import read_labels, read_numbers
 from tilecode_rl.data.columns import check_one_state, choose_columns
 from tilecode_rl.data.episodes import Array
-from tilecode_rl.data.frames import Table
+from tilecode_rl.data.frames import LogTable
 from tilecode_rl.data.limits import check_numbers
 from tilecode_rl.data.log import Note, Track, column_names, finite_rows
 from tilecode_rl.data.names import FLAGS, LABELS, SIGNALS, Choices, Role, listed, words_of
@@ -18,7 +18,7 @@ from tilecode_rl.data.times import read_clocks
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
-def read_table(table: Table, choices: Choices) -> list[Track]:
+def read_table(table: LogTable, choices: Choices) -> list[Track]:
     """Read the observations, the actions or both: those that `choices` has."""
     if table.first.empty:
         raise ValueError(f"{table.source} is empty: it has no rows of numbers.")
@@ -65,7 +65,7 @@ def read_table(table: Table, choices: Choices) -> list[Track]:
     return tracks
 
 
-def _gather(table: Table, positions: list[int]) -> pd.DataFrame:
+def _gather(table: LogTable, positions: list[int]) -> pd.DataFrame:
     """These columns, whole, each under its position."""
     parts, count = [], 0
     for chunk in itertools.chain([table.first], table.rest):
@@ -81,7 +81,7 @@ def _gather(table: Table, positions: list[int]) -> pd.DataFrame:
     return pd.concat(parts)
 
 
-def _rewards(table: Table, track: Track, n_columns: int) -> list[Array]:
+def _rewards(table: LogTable, track: Track, n_columns: int) -> list[Array]:
     if len(track.names) > n_columns or not np.isfinite(track.values).any(axis=0).all():
         raise ValueError(
             f"No rewards can be read from {listed(track.names)} in {table.source}. Give each row "

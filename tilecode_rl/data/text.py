@@ -12,7 +12,7 @@ from typing import IO, NamedTuple
 import pandas as pd
 
 from tilecode_rl.data.cells import DECIMAL_COMMA, GROUPED, parse_cell
-from tilecode_rl.data.frames import Table
+from tilecode_rl.data.frames import LogTable
 from tilecode_rl.data.limits import check_columns
 from tilecode_rl.data.names import Role, hints_of, listed, roles_of, words_of
 from tilecode_rl.data.times import STAMP
@@ -36,7 +36,7 @@ class _Row(NamedTuple):
     span: int  # the count of cells, with those empty ones
 
 
-def read_text(path: str, open_text: Opener, decimal_commas: bool = False) -> Table:
+def read_text(path: str, open_text: Opener, decimal_commas: bool = False) -> LogTable:
     """Open a text table. Its rows are read in chunks, and labelled by their lines.
 
     `decimal_commas` settles whether a line such as `1,0` is one number or two.
@@ -72,7 +72,7 @@ def read_text(path: str, open_text: Opener, decimal_commas: bool = False) -> Tab
 
     chunks = _chunks(path, open_text, separator, decimal, first, header, width)
     top = next(chunks, pd.DataFrame())
-    return Table(path, header, top, locate, chunks, by_line=True, decimal=decimal)
+    return LogTable(path, header, top, locate, chunks, by_line=True, decimal=decimal)
 
 
 def _sample(head: str, separator: str) -> list[_Row]:

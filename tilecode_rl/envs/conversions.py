@@ -99,7 +99,8 @@ class Conversions(NamedTuple):
         fresh = [layer.obs_rms for layer in normalisers(env) if layer.obs_rms.count < 1]
         sizes = [len(mean) for mean, _, count in self.statistics if count >= 1]
         if sizes and [each.mean.size for each in fresh] == sizes:
-            for each, (mean, variance, each.count) in zip(fresh, self.statistics, strict=False):
+            for each, (mean, variance, count) in zip(fresh, self.statistics, strict=False):
+                each.count = count
                 each.mean, each.var = np.reshape([mean, variance], (2, *each.mean.shape))
             warnings.warn(
                 "The model learned on normalised observations, and this NormalizeObservation had "
@@ -111,7 +112,8 @@ class Conversions(NamedTuple):
     def warn_if_unlike(self, env: gym.Env[Any, Any]) -> None:
         """Say so if this environment's numbers are in other units than the model's."""
         other = self.of(env)
-        for side, own, theirs in zip(("observation", "action"), self, other, strict=False):
+        for side in ("observation", "action"):
+            own, theirs = getattr(self, side), getattr(other, side)
             if not (self.left_out or other.left_out or _alike(own, theirs)):
                 warnings.warn(
                     f"The model learned under the wrappers {list(self.included)}, and this "
@@ -161,7 +163,7 @@ def _probed(function: Callable[[Any], Any], given: Any, result: Any) -> Affine |
         return None
     ends = np.array([given.low.ravel(), given.high.ravel()], np.float64).clip(-1e9, 1e9)
     sizes = np.concatenate([[-_FAR, _FAR, 0], -_SIZES, _SIZES])
-    x = np.vstack([np.outer(sizes, np.ones(given.low.size)), np.linspace(*ends, 33)])
+    x = np.vstack([np.outer(sizes, np.ones(given.low.size)), np.linspace(ends[0], ends[1], 33)])
     mixed = np.random.default_rng(0).permuted(x[2:], axis=0)
     with np.errstate(all="ignore"):
         try:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from array import array
-from collections.abc import Callable, Generator, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -198,35 +198,6 @@ class _Record:
             steps = Steps(seen, done, rewards[:, 0], following)
         returns, lengths, endings = map(np.array, (self.returns, self.lengths, self.endings))
         return Episodes(returns, lengths, endings, steps, self.length)
-
-
-def rollout(
-    policy: Any,
-    env: str | gym.Env[Any, Any],
-    *,
-    n_episodes: int,
-    seed: int | None,
-    max_steps: int | None = None,
-    options: Mapping[str, Any] | None = None,
-) -> Generator[Step, None, None]:
-    """Play the greedy policy, and yield every step."""
-    seed = None if seed is None else whole_number("seed", seed, 0)
-    limit = MAX_EPISODE_STEPS if max_steps is None else whole_number("max_steps", max_steps)
-    player, real = Player(policy), make_env(env)
-    with contextlib.nullcontext() if real is env else contextlib.closing(real):
-        _check_fit(policy, real)
-        for episode in range(n_episodes):
-            steps = _episode(player, real, episode, None if episode else seed, options)
-            for length, step in enumerate(steps, 1):
-                cut = length == limit and not step.terminated
-                yield step._replace(truncated=step.truncated or cut)
-                if step.terminated or step.truncated or cut:
-                    break
-
-
-def as_function(policy: Any) -> Callable[[Any], Any]:
-    """A function from one observation to the policy's greedy action."""
-    return Player(policy).act
 
 
 def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:

@@ -3,12 +3,27 @@
 import inspect
 from collections.abc import Callable
 from copy import deepcopy
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl.model.masks import choices_of, read_mask
+
+
+@runtime_checkable
+class Policy(Protocol):
+    """Whatever acts: our agents and clones, and Stable-Baselines3's models."""
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]: ...
+
+    @property
+    def action_space(self) -> spaces.Space[Any]: ...
+
+    def predict(
+        self, obs: Any, state: Any = None, episode_start: Any = None, deterministic: bool = True
+    ) -> tuple[Any, Any]: ...
 
 
 class Player:

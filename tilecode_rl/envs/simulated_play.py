@@ -172,8 +172,8 @@ def _state_of(bits: Any) -> tuple[Ints, Ints]:
 
     They are only ever copied whole, so the form of its 128-bit integers does not matter.
     """
-    outer = np.frombuffer((ctypes.c_int64 * 2).from_address(bits.ctypes.state_address), np.int64)
-    return np.frombuffer((ctypes.c_int64 * 4).from_address(int(outer[0])), np.int64), outer[1:]
+    outer = np.ctypeslib.as_array((ctypes.c_int64 * 2).from_address(bits.ctypes.state_address))
+    return np.ctypeslib.as_array((ctypes.c_int64 * 4).from_address(int(outer[0]))), outer[1:]
 
 
 @functools.cache

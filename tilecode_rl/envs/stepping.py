@@ -5,7 +5,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from numpy.typing import NDArray
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.limits import layers_of
@@ -101,23 +100,6 @@ def find_mask(env: gym.Env[Any, Any], info: Any, observation: Any = None) -> Any
     if env.has_wrapper_attr("action_masks"):
         return env.get_wrapper_attr("action_masks")()
     return observation.get("action_mask") if isinstance(observation, dict) else None
-
-
-def read_mask(mask: Any, size: int) -> NDArray[np.bool_]:
-    """Check one mask, or a batch: (..., size). A tuple of masks, one a dimension, is joined."""
-    try:
-        joined = isinstance(mask, tuple) and np.ndim(mask[0])
-        values = np.asarray(np.concatenate(mask, axis=-1) if joined else mask, np.float64)
-    except (TypeError, ValueError, IndexError):
-        values = np.array(np.nan)
-    if not ((values == 0) | (values == 1)).all():
-        raise ValueError(f"An action mask holds only 0 and 1, or booleans, not {mask!r:.80}.")
-    if values.shape[-1:] != (size,):
-        raise ValueError(
-            f"The action mask has shape {values.shape}, but its length must be {size}. "
-            "Give one entry for each action."
-        )
-    return values != 0
 
 
 def _check_reset_signature(env: gym.Env[Any, Any], error: Exception) -> None:

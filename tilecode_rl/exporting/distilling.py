@@ -13,7 +13,7 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.compact import MAX_ROWS
 from tilecode_rl.exporting.designs import Design, draw_tilings, fit_axes, unmixed
 from tilecode_rl.exporting.fitting import Examples, Teacher
-from tilecode_rl.exporting.playing import Testbed, Visits
+from tilecode_rl.exporting.playing import Testbed, VisitedStates
 from tilecode_rl.halving import successive_halving
 from tilecode_rl.model.model import Model
 
@@ -129,7 +129,7 @@ class Distiller:
         ]
 
 
-def _instructive(visits: Visits) -> Floats:
+def _instructive(visits: VisitedStates) -> Floats:
     """Some states from every episode, and as many from the worst, where rare failures are."""
     states, count = visits.states, _NEW_STATES // 2
     returns = np.repeat(visits.returns, visits.lengths)[: len(states)]

@@ -11,6 +11,7 @@ from tilecode_rl._checks import import_extra, significant, whole_number
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.binding import HasEnv
 from tilecode_rl.envs.conversions import Conversions
+from tilecode_rl.envs.policies import Policy
 from tilecode_rl.exporting.c.header import header_bytes, is_our_header, write_header
 from tilecode_rl.exporting.interface import FLOAT_MAX, Domain, Interface
 from tilecode_rl.exporting.onnx.model import is_our_graph, write_onnx
@@ -19,7 +20,6 @@ from tilecode_rl.exporting.probes import familiar_range
 from tilecode_rl.exporting.shrinking import Shrinker
 from tilecode_rl.model.heads.head import Choice
 from tilecode_rl.model.model import WHOLE_FLOATS, Model
-from tilecode_rl.policy import Policy
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 
 MAX_BYTES = 2**28  # A header's text is three times its tables, and compilers give up soon after.

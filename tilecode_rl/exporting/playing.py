@@ -20,7 +20,7 @@ from tilecode_rl.model.acting import ModelPolicy
 from tilecode_rl.model.model import Model
 
 
-class Visits(NamedTuple):
+class VisitedStates(NamedTuple):
     returns: Floats
     lengths: Ints
     states: Floats  # (step, d), episode after episode
@@ -54,7 +54,7 @@ class Testbed:
         """Whether `practise` is many times as quick as `play`."""
         return self._simulator is not None
 
-    def play(self, policy: Any, seed: int, steps: int | None, **limits: Any) -> Visits:
+    def play(self, policy: Any, seed: int, steps: int | None, **limits: Any) -> VisitedStates:
         """Play the real environment for about this many steps. A `Model` acts as its file would."""
         if isinstance(policy, Model):
             policy = Written(policy, self._interface, self._owner)
@@ -62,15 +62,15 @@ class Testbed:
         played = play(policy, self.env, seed=seed, budget=budget, keep_steps=True, **limits)
         assert played.steps is not None
         states = played.steps.observations[: played.lengths.sum()]
-        return Visits(played.returns, played.lengths, states)
+        return VisitedStates(played.returns, played.lengths, states)
 
-    def practise(self, model: Model, seed: int, steps: int) -> Visits:
+    def practise(self, model: Model, seed: int, steps: int) -> VisitedStates:
         """Like `play`, but on the environment's compiled simulator if it has one."""
         if self._simulator is None:
             return self.play(model, seed, steps)
         simulated = SimulatedPlay(model, self._simulator)
         played = simulated.play(steps, seed, total_steps=steps, keep_steps=steps)
-        return Visits(played.returns, played.lengths, played.observations)
+        return VisitedStates(played.returns, played.lengths, played.observations)
 
 
 @contextlib.contextmanager

@@ -232,7 +232,7 @@ class Model(Part):
 
     @property
     def _reader(self) -> Reader:
-        own = vars(self._threads)  # type: ignore[attr-defined]
+        own: Any = vars(self._threads)  # type: ignore[attr-defined]
         return own.get("reader") or own.setdefault("reader", self.new_reader())
 
     def _run(self, points: Floats, masks: Any, *arrays: Floats) -> None:

@@ -65,7 +65,8 @@ class Reader:
         self._kept: list[Packed] = []  # Kernels hold only their addresses.
         signals = [np.zeros(width) for width in widths]
         state = np.zeros(sum(stage.state_size for stage in stages))
-        staged, stop = None, len(state)
+        staged: Any = None
+        stop = len(state)
         for i, stage in reversed(list(enumerate(stages))):
             own = Signals(signals[i], state[stop - stage.state_size : stop], signals[i + 1])
             staged, stop = (stage.fields(), own, staged), stop - stage.state_size
@@ -74,7 +75,8 @@ class Reader:
         levels = (*self._listed(self.tables), otherwise, self.level) if tables else None
         firsts = list(itertools.accumulate([0, *(head.n_outputs for head in heads)]))
         runs = itertools.groupby(zip(heads, firsts, strict=False), lambda pair: type(pair[0]))
-        kinds, decided = [], None
+        decided: Any = None
+        kinds = []
         for kind, run in reversed([(kind, list(run)) for kind, run in runs]):
             decided = *self._listed([(head.fields(), first) for head, first in run]), decided
             kinds.append(kind)

@@ -97,7 +97,7 @@ class Table(Part):
             return grid, weights, vector_view(grid.n_active, np.int64)
         addresses = np.zeros(0, np.int64) if self.addresses is None else self.addresses
         sizes, kinds = (len(grid.axes), grid.n_active), (np.int64, np.float64)
-        room = (np.zeros(size, kind) for size in sizes for kind in kinds)
+        room: Any = (np.zeros(size, kind) for size in sizes for kind in kinds)
         finder = Finder(
             grid, *self.records, KERNELS.index(self.kernel), addresses, self._slots, *room
         )

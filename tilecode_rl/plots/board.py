@@ -7,9 +7,9 @@ from typing import Any
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
+from tilecode_rl.envs.policies import Policy
 from tilecode_rl.plots.maps import policy_map, value_map
 from tilecode_rl.plots.style import as_png
-from tilecode_rl.policy import Policy
 
 _DRAWING_SHARE = 0.03
 

@@ -12,12 +12,12 @@ from matplotlib.patches import Rectangle
 from numpy.typing import ArrayLike
 
 from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.policies import Policy
 from tilecode_rl.plots import grids, style
 from tilecode_rl.plots.models import ActionValues, Classifier, Fitted, StateValues, Tiled, model_of
 from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.regions import as_fitted, feature_region, label_plane, paint, show
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
-from tilecode_rl.policy import Policy
 from tilecode_rl.tiling.axes import UNBOUNDED
 from tilecode_rl.tiling.fit import widened
 from tilecode_rl.tiling.spaces import FlatSpace

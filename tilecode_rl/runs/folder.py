@@ -19,9 +19,8 @@ from filelock import FileLock, Timeout
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl.envs.episodes import Episodes
-from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.runs.loading import MODEL_FILE, PLAN_FILE
-from tilecode_rl.storage import atomic_write, naming
+from tilecode_rl.storage import atomic_write, naming, new_run_folder
 
 RUNS = Path("runs")
 EPISODES_FILE, CURVE_FILE, _LOCK_FILE = "episodes.csv", "curve.png", ".tilecode-rl.lock"

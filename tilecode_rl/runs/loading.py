@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import tilecode_rl
-from tilecode_rl.policy import Policy
+from tilecode_rl.envs.policies import Policy
 from tilecode_rl.storage import PathLike, read_model, saved_kind
 
 MODEL_FILE, PLAN_FILE = "agent.npz", "run.json"

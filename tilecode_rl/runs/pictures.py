@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 
 from tilecode_rl import plots
 from tilecode_rl._checks import one_of
+from tilecode_rl.envs.policies import Policy
 from tilecode_rl.plots.maps import state_region
 from tilecode_rl.plots.models import ActionValues, Classifier, StateValues, Tiled, Trained
 from tilecode_rl.plots.style import MAX_LINES, save_figure
-from tilecode_rl.policy import Policy
 from tilecode_rl.runs.loading import load, load_policy, load_with_env
 from tilecode_rl.runs.sweeps.folder import is_sweep, option_columns, read_sweep
 from tilecode_rl.runs.sweeps.summary import default_metric, summarise

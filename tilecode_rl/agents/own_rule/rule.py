@@ -133,9 +133,9 @@ class UsersRule(Rule):
         self.hooks = rule.hooks if rule else Hooks(None)
 
     def new_state(self, tables: Tables) -> Any:
-        tables = [tables.matrix(name) for name in ("weights", *self.arrays)]
+        matrices = [tables.matrix(name) for name in ("weights", *self.arrays)]
         scalars = [np.zeros(1) for _ in self._scalars]
-        return _tables_type(("weights", *self.arrays, *self._scalars))(*tables, *scalars)
+        return _tables_type(("weights", *self.arrays, *self._scalars))(*matrices, *scalars)
 
     def new_episode_state(self, tables: Tables) -> _Copies:
         tiles = np.zeros(tables.coder.n_active, np.uint32)  # Unsigned is quicker to check.

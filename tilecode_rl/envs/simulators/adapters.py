@@ -12,7 +12,7 @@ from numba import types
 
 from tilecode_rl._numba.jit import Floats, inline
 from tilecode_rl.envs.simulators.intrinsics import as_sequence, as_tuple, pointee, stack_floats
-from tilecode_rl.envs.simulators.layout import Layout
+from tilecode_rl.envs.simulators.layout import RowLayout
 
 
 @inline
@@ -22,7 +22,7 @@ def whole_state(state: Any) -> Any:
 
 
 def adapters(
-    reset: Any, step: Any, observe: Any, state_type: Any, state_size: int, layout: Layout
+    reset: Any, step: Any, observe: Any, state_type: Any, state_size: int, layout: RowLayout
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
     """Close over jitted functions. The two results are yet to be compiled as RESET and STEP.
 
@@ -87,7 +87,7 @@ def _state_reader(state_type: Any, size: int) -> Any:
     return inline(lambda row, room: as_tuple(row, size))
 
 
-def _action_reader(layout: Layout) -> Any:
+def _action_reader(layout: RowLayout) -> Any:
     if layout.action_size:
         return _copier(layout.action_size, float32=layout.action_float32)
     return inline(lambda row, room: int(row[0]))
@@ -103,7 +103,7 @@ def _copier(size: int, *, float32: bool) -> Any:
     return copy
 
 
-def _observation_writer(layout: Layout) -> Any:
+def _observation_writer(layout: RowLayout) -> Any:
     size, float32, whole = layout.observation_size, layout.observation_float32, layout.whole_bounds
     is_whole = bool(whole)
     bounds = np.array(whole, dtype=np.float64).reshape(-1, 2)

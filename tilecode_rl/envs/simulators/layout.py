@@ -9,7 +9,7 @@ from gymnasium import spaces
 MAX_SIZE = 1000  # numba's longest tuple.
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     """All that compiled code depends on in a pair of spaces."""
 
     observation_size: int
@@ -19,7 +19,7 @@ class Layout(NamedTuple):
     action_float32: bool
 
 
-def layout_of(observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Layout:
+def layout_of(observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> RowLayout:
     """Describe two spaces, or refuse those that compiled code cannot serve."""
     bounds = _whole_bounds(observation_space)
     if not bounds and not _is_float_box(observation_space):
@@ -36,7 +36,7 @@ def layout_of(observation_space: spaces.Space[Any], action_space: spaces.Space[A
     action_size = 0 if discrete else math.prod(action_space.shape or ())
     if max(observation_size, action_size) > MAX_SIZE:
         raise ValueError(f"An observation or action may hold at most {MAX_SIZE:,} numbers.")
-    return Layout(
+    return RowLayout(
         observation_size,
         observation_space.dtype == np.float32,
         bounds,

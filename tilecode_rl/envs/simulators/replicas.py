@@ -10,7 +10,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from tilecode_rl._numba.jit import cached, jit
 from tilecode_rl.envs.simulators.adapters import actor, adapters, whole_state
-from tilecode_rl.envs.simulators.layout import Layout
+from tilecode_rl.envs.simulators.layout import RowLayout
 from tilecode_rl.envs.simulators.simulator import ACT, RESET, Simulator
 
 _MODULES = {
@@ -36,7 +36,7 @@ def replica_of(kind: type) -> str | None:
 
 @global_compiler_lock  # Threads that ask at once must get one and the same simulator.
 @functools.cache
-def load_replica(name: str, layout: Layout) -> Simulator:
+def load_replica(name: str, layout: RowLayout) -> Simulator:
     """Compile a replica, or read it from the disk cache. It has no time limit."""
     module = import_module(f"tilecode_rl.envs.simulators.{name}")
     observe, size = getattr(module, "observe", whole_state), module.STATE_SIZE

@@ -16,7 +16,7 @@ from numba.core.errors import NumbaWarning
 
 from tilecode_rl._numba.jit import jit
 from tilecode_rl.envs.simulators.adapters import actor, adapters, whole_state
-from tilecode_rl.envs.simulators.layout import MAX_SIZE, Layout
+from tilecode_rl.envs.simulators.layout import MAX_SIZE, RowLayout
 from tilecode_rl.envs.simulators.outside_values import Function, frozen
 from tilecode_rl.envs.simulators.simulator import GENERATOR, RESET, STEP, Simulator
 
@@ -61,7 +61,7 @@ def first_call(role: str) -> Iterator[None]:
 @global_compiler_lock  # Threads that ask at once must get one and the same simulator.
 @functools.cache
 def compile_simulator(
-    reset: Function, step: Function, observe: Function | None, layout: Layout
+    reset: Function, step: Function, observe: Function | None, layout: RowLayout
 ) -> Simulator:
     """Compile and try a user's functions, once in a process. The result has no time limit."""
     reset_jit, start = _compile("reset", reset, GENERATOR)

@@ -18,7 +18,6 @@ from tilecode_rl.envs.budget import Budget, read_budget
 from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.simulators.simulator import MismatchError
-from tilecode_rl.run_folders import new_run_folder
 from tilecode_rl.runs.folder import RunFolder, held
 from tilecode_rl.runs.pool import read_n_jobs
 from tilecode_rl.runs.solving.few_steps import learn_from_few_steps
@@ -33,7 +32,7 @@ from tilecode_rl.runs.solving.racing import MANY_STEPS, race
 from tilecode_rl.runs.solving.search import Search
 from tilecode_rl.runs.solving.solution import SCORED_EPISODES, Solution, final_score, train_command
 from tilecode_rl.runs.solving.task import Task
-from tilecode_rl.storage import PathLike
+from tilecode_rl.storage import PathLike, new_run_folder
 
 _LOGGER = logging.getLogger("tilecode_rl")
 _SCORING_SHARE, _MOST_SCORING_SECONDS, _DRAWING_SECONDS = 0.05, 30.0, 2.0

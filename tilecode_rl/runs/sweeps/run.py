@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl.agents.errors import DivergenceError
+from tilecode_rl.envs.policies import Policy
 from tilecode_rl.envs.registry import describe_stock
-from tilecode_rl.policy import Policy
 from tilecode_rl.runs.sweeps.env import Env, Factory, is_translation
 from tilecode_rl.runs.sweeps.grid import digest, plain
 from tilecode_rl.runs.sweeps.scoring import mean_return, value_error
