@@ -1,6 +1,7 @@
 import importlib
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -181,3 +182,10 @@ def test_tracing_is_refused_since_it_would_freeze_the_tiles():
         torch.jit.trace(extractor, torch.zeros(1, 2))
     with pytest.raises(ValueError, match="a trace would keep"):
         torch.export.export(extractor, (torch.zeros(1, 2),))
+
+
+def test_a_model_that_the_release_saved_loads_with_its_tiling():
+    model = DQN.load(Path(__file__).parent / "wrappers" / "released_sb3.zip", buffer_size=10)
+    coder = TileCoder.from_space(model.observation_space, n_tilings=2, n_tiles=2)
+    assert model.q_net.features_extractor.coder == coder
+    assert len(evaluate(model, "MountainCar-v0", n_episodes=1)) == 1

@@ -99,8 +99,8 @@ def test_rollouts_overrule_agreement_and_the_report_uses_other_episodes():
     actions = (x[:, 0] > 0) & (np.abs(x[:, 0] - 0.5) > 0.012)
     env = Quiz(spaces.Discrete(2), lambda state, action: float(action == (state[0] > 0)))
     env.observation_space = spaces.Box(np.array([0.495, -1]), np.array([0.505, 1]), dtype=float)
-    chosen, candidates, returns = clone_behaviour((x, actions), env, trial_episodes=5).report
-    assert chosen.trial_episodes == 45
+    chosen, candidates, returns = clone_behaviour((x, actions), env, trial_episodes=40).report
+    assert chosen.trial_episodes == 9 * 40
     assert returns.mean() > 0.95
     assert min(each.trial_return for each in candidates if each.trial_episodes) < 0.7
     assert env.seeds[-1] == 0
@@ -302,9 +302,12 @@ def test_sampled_actions_follow_the_evidence():
     assert drawn.mean() == pytest.approx(0.25, abs=0.03)
 
 
-@pytest.mark.parametrize("bad", [[np.nan, 0.0], [0.0, np.inf], [0.0, 0.0, 0.0]])
-def test_a_bad_observation_is_refused(car, bad):
-    with pytest.raises(ValueError, match="The observation"):
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [([np.nan, 0], "dimension 0 .* NaN"), ([0, np.inf], "dimension 1"), ([0, 0, 0], "has shape")],
+)
+def test_a_bad_observation_is_refused(car, bad, cause):
+    with pytest.raises(ValueError, match=cause):
         car.predict(bad)
 
 

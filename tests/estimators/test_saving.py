@@ -28,6 +28,12 @@ def test_the_first_formats_files_still_predict_the_same():
     np.testing.assert_allclose(regressor.predict(POINTS), REGRESSOR, atol=1e-6)
 
 
+def test_estimators_that_the_release_pickled_still_predict_the_same():
+    X = np.linspace(0, 1, 8)[:, None]
+    for model, predicted in pickle.loads((Path(__file__).parent / "released.pickle").read_bytes()):
+        assert model.predict(X).tolist() == pytest.approx(predicted)
+
+
 def test_a_copy_goes_on_learning_as_the_original_does(kind, bands, tmp_path):
     X, y = pd.DataFrame(bands[0], columns=["größe", "=1+1"]), bands[1]
     model = kind(

@@ -71,6 +71,7 @@ def run_onnx(capfd):
         model = onnx.load(path)
         onnx.checker.check_model(model, full_check=True)
         assert {node.domain for node in model.graph.node} == {""}
+        capfd.readouterr()  # An earlier graph's refusals are logged too.
         session = runtime.InferenceSession(str(path), options)
         assert capfd.readouterr().err == ""
 

@@ -1,5 +1,6 @@
 """A linear law with memory and hats is a small header, and its files act as Python does."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -7,12 +8,14 @@ import pytest
 from gymnasium.spaces import Box, Discrete
 
 from tilecode_rl import TileCoder, export
+from tilecode_rl.exporting.packing import memories
 from tilecode_rl.model.acting import ModelPolicy
 from tilecode_rl.model.heads.clipped import Clipped
 from tilecode_rl.model.heads.nearest import Nearest
 from tilecode_rl.model.linear import LinearTerm
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.stages.memory import ACTION, CELL, OBSERVATION, Cell, Memory
+from tilecode_rl.model.stages.mixing import Mixing
 from tilecode_rl.model.table import Table
 
 RNG = np.random.default_rng(0)
@@ -35,9 +38,9 @@ LEVELS = LEVELS.with_parameters(np.r_[2, -1, LEVELS.parameters[2:-1], 2])
 POINTS = np.float32(RNG.normal(size=(300, 2)))
 
 
-def in_python(model, masks=(None,) * len(POINTS)):
+def in_python(model, masks=()):
     act = ModelPolicy(model).controller()
-    return np.ravel([act(point, mask) for point, mask in zip(POINTS, masks, strict=True)])
+    return np.ravel([act(point, mask) for point, mask in itertools.zip_longest(POINTS, masks)])
 
 
 @pytest.mark.parametrize("model", [LAW, LEVELS])
@@ -45,7 +48,7 @@ def test_the_header_is_small_and_a_refusal_leaves_its_state_alone(model, compile
     report = export(ModelPolicy(model), tmp_path / "heater.h")
     assert (report.method, report.nbytes < 2048) == ("exact", True)
     assert "heater_act" not in report.path.read_text()
-    library = compiled([report.path])
+    library = compiled([report.path], "-O2")
     actions, statuses = library.run(report.path, np.insert(POINTS, [0, 9], [np.inf, 0], axis=0))
     assert np.flatnonzero(statuses).tolist() == [0, 10]
     assert actions[statuses == 0, 0] == pytest.approx(in_python(model), abs=1e-5)
@@ -67,6 +70,16 @@ def test_the_graph_carries_a_state_for_each_row(model, run_onnx, tmp_path):
     assert np.transpose(actions) == pytest.approx(np.array([wanted, first]), abs=1e-4)
 
 
-def test_memory_is_never_distilled_away(tmp_path):
+def test_to_fit_it_is_quantised_but_its_memory_is_never_distilled_away(compiled, tmp_path):
+    mixing = Mixing(np.eye(14) + np.random.default_rng(2).normal(0, 0.1, (14, 14)))
+    model, path = replace(LAW, stages=[*LAW.stages, mixing]), tmp_path / "heater.h"
+    report = export(ModelPolicy(model), path, max_bytes=3000)
+    assert (report.method, "double" in path.read_text()) == ("quantised", False)
+    assert compiled([path]).run(path, POINTS)[0][:, 0] == pytest.approx(in_python(model), abs=1e-3)
     with pytest.raises(ValueError, match="with memory cannot be shrunk"):
-        export(ModelPolicy(LAW), tmp_path / "heater.h", max_bytes=900)
+        export(ModelPolicy(model), path, max_bytes=900)
+
+
+def test_forms_are_compared_in_the_states_that_memory_reaches():
+    states = memories(LAW, np.float64(POINTS[:150]))
+    assert states[1:, 0][:99] == pytest.approx((states[:-1, 0] + POINTS[:149, 0])[:99] / 2)

@@ -6,7 +6,7 @@ import pytest
 from gymnasium import wrappers
 
 from tilecode_rl import Sarsa, export, load
-from tilecode_rl.envs.conversions import Conversions
+from tilecode_rl.envs.conversions import Conversions, normalisers
 
 BOX = gym.spaces.Box(-1.5, 1.5, (3,))
 
@@ -30,7 +30,7 @@ def agent():
 
 def test_a_saved_agents_files_take_and_give_the_plants_numbers(agent, compiled, run_onnx, tmp_path):
     agent.save(tmp_path / "agent.npz")
-    agent.env.set_wrapper_attr("update_running_mean", False)
+    normalisers(agent.env)[0].update_running_mean = False
     plant, (obs, _) = agent.env.unwrapped, agent.env.reset(seed=1)
     readings, torques = [], []
     for _ in range(150):
@@ -41,7 +41,8 @@ def test_a_saved_agents_files_take_and_give_the_plants_numbers(agent, compiled, 
     report = export(load(tmp_path / "agent.npz"), tmp_path / "plant.h")
     assert "NormalizeObservation, RescaleObservation, ClipAction, RescaleAction" in str(report)
     actions, statuses = compiled([report.path]).run(report.path, [*readings, [0, np.nan, 0]])
-    assert (actions[:-1, 0], statuses[-1]) == (pytest.approx(torques), 1)
+    assert actions[:-1, 0] == pytest.approx(torques)
+    assert statuses[-1] == 1
     graph = run_onnx(export(agent, tmp_path / "plant.onnx").path)
     assert graph(readings)[:, 0] == pytest.approx(torques)
 

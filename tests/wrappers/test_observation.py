@@ -1,5 +1,6 @@
 import copy
 import pickle
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -67,6 +68,12 @@ def test_every_kind_of_copy_gives_the_same_features(options, output):
     for twin in (pickle.loads(pickle.dumps(env)), copy.deepcopy(env), *map(gym.make, specs)):
         assert twin.coder == env.coder
         assert np.array_equal(twin.reset(seed=3)[0], expected)
+
+
+def test_a_spec_that_the_release_saved_gives_the_same_features():
+    saved = gym.make(EnvSpec.from_json((Path(__file__).parent / "released_spec.json").read_text()))
+    fresh = TileCodeObservation(gym.make("MountainCar-v0"), n_tilings=2, n_tiles=2)
+    assert np.array_equal(saved.reset(seed=3)[0], fresh.reset(seed=3)[0])
 
 
 @pytest.mark.parametrize(("width", "n"), [(1, 3), (4, 6), (2, 100)])

@@ -16,8 +16,8 @@ from tilecode_rl.exporting.c.header import header_bytes, is_our_header, write_he
 from tilecode_rl.exporting.interface import FLOAT_MAX, Domain, Interface
 from tilecode_rl.exporting.onnx.model import is_our_graph, write_onnx
 from tilecode_rl.exporting.playing import Testbed, opened
-from tilecode_rl.exporting.probes import familiar_range
 from tilecode_rl.exporting.shrinking import Shrinker
+from tilecode_rl.model.coverage import familiar_range
 from tilecode_rl.model.heads.head import Choice
 from tilecode_rl.model.model import WHOLE_FLOATS, Model
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable

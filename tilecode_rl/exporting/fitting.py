@@ -67,9 +67,8 @@ class Teacher:
         for head, target, kept, usual in zip(*parts, strict=True):
             stake = np.ones(len(states))
             if isinstance(head, Choice):
-                target = head.scores(sums)[:, kept].argmax(axis=1)[:, None] == np.arange(
-                    1, len(kept)
-                )
+                chosen = head.scores(sums)[:, kept].argmax(axis=1)
+                target = chosen[:, None] == np.arange(1, len(kept))
             if usual > 0:
                 stake = np.sqrt(np.ptp(sums[:, head.columns], axis=1) / usual).clip(0.1, 5)
             targets.append(target)

@@ -16,6 +16,7 @@ from tilecode_rl.model.table import Table
 
 _SAME = 0.9999  # The share of probes on which a narrower form must answer as the model does.
 _CLOSE = 2e-6  # of a continuous output's size
+_EPISODE = 100  # steps
 _SPARSE_BELOW = 0.25  # Searching is slower than indexing, so it has to save most of the bytes.
 
 
@@ -32,26 +33,39 @@ def agreement(model: Model, wanted: Floats, found: Floats) -> float:
     return float(1 - (errors / np.maximum(variances, rounding)).mean())
 
 
+def memories(model: Model, points: Floats) -> Floats | None:
+    """A state for each point: the model's own, when it meets them in turn, in short episodes."""
+    if not model.state_size:
+        return None
+    states: list[Floats] = []
+    steps = np.resize(points, (len(points) // _EPISODE + 1, _EPISODE, model.width)).swapaxes(0, 1)
+    for step in (steps[0], *steps[:-1]):
+        states.append(model.step(step, states[-1] if states else None, False, None)[1])
+    return np.stack(states, axis=1).reshape(-1, model.state_size)[: len(points)]
+
+
 def faithful(model: Model, probes: Floats) -> Model:
     """The form with float32 weights, unless their rounding would change the answers."""
-    wanted = model.outputs(probes)
+    wanted = model.outputs(probes, states := memories(model, probes))
     allowed = _CLOSE * np.abs(wanted).max(axis=0) if is_continuous(model) else 0.0
     for form in (packed(model, relative=True), packed(model)):
         if all(np.abs(table.weights).max() < FLOAT_MAX for table in form.tables):
             tables = [replace(t, weights=t.weights.astype(np.float32)) for t in form.tables]
             narrow = without_empty_rows(replace(form, tables=tables), _SPARSE_BELOW)
-            if (np.abs(narrow.outputs(probes) - wanted) <= allowed).all(axis=1).mean() >= _SAME:
+            gaps = np.abs(narrow.outputs(probes, states) - wanted)
+            if (gaps <= allowed).all(axis=1).mean() >= _SAME:
                 return narrow
     return without_empty_rows(form, _SPARSE_BELOW)
 
 
-def quantised(model: Model, states: Floats, least: float) -> Iterator[Model]:
+def quantised(model: Model, points: Floats, least: float) -> Iterator[Model]:
     """Forms with 16-bit and then 8-bit weights, while they agree with the model that well."""
-    form, wanted = packed(model, relative=True), model.outputs(states)
+    form, states = packed(model, relative=True), memories(model, points)
+    wanted = model.outputs(points, states)
     for dtype in (np.int16, np.int8):
         tables = [_quantise(table, dtype) for table in form.tables]
         narrow = without_empty_rows(replace(form, tables=tables), 1.0)
-        if agreement(model, wanted, narrow.outputs(states)) < least:
+        if agreement(model, wanted, narrow.outputs(points, states)) < least:
             return
         yield narrow
 

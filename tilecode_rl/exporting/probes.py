@@ -1,32 +1,16 @@
-"""Where a model was trained, and points to try it on, found from its tables alone."""
+"""Points to try a model on, found from its tables alone."""
 
 import numpy as np
-from gymnasium.spaces import Box
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.exporting.interface import Domain
-from tilecode_rl.exporting.packing import packed
-from tilecode_rl.model.heads.clipped import Clipped
+from tilecode_rl.model.coverage import VisitedShare
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.stages.mixing import Mixing
-from tilecode_rl.model.table import Table
-from tilecode_rl.tiling.corners import visited_range
 
 _WALKERS = 1000
 _WARM_UP = 24  # steps
 _PULL = 40.0  # A point all of whose tiles were visited is e^40 times as likely as one with none.
-
-
-def familiar_range(model: Model) -> Floats:
-    """The model's own record, or else the least box around the tiles that training changed."""
-    if model.familiar is not None:
-        return model.familiar
-    if not len(model.observed_axes()) or model.tables[0].addresses is not None:
-        return model.tiled_range()
-    table = model.tables[0]
-    _, firsts, counts = np.unique(table.weights.sum(axis=1), return_index=True, return_counts=True)
-    untouched = table.weights[firsts[counts.argmax()]] if counts.max() > 1 else np.nan
-    return model.tiled_range(visited_range(table.coder, (table.weights != untouched).any(axis=1)))
 
 
 class Prober:
@@ -34,6 +18,7 @@ class Prober:
 
     def __init__(self, model: Model, rng: np.random.Generator) -> None:
         self._model, self._domain, self._rng = model, Domain.of(model), rng
+        self._visited_share = VisitedShare(model)
         self._centre, self._matrix = np.zeros(model.width), np.eye(model.width)
         low, high = model.tiled_range()
         low = np.where(np.isfinite(low), low, np.minimum(high - 2, -1))
@@ -53,12 +38,11 @@ class Prober:
 
         Each walker's points are consecutive, as an episode's are.
         """
-        rng, model = self._rng, packed(self._model, relative=True)  # Unvisited rows are then zeros.
-        counters = [_counter(model, table) for table in model.tables]
+        rng = self._rng
         spread = rng.uniform(0, 1, (_WALKERS, 1)) * rng.normal(size=(_WALKERS, len(self._low)))
         central = rng.random((_WALKERS, 1)) < 0.5
         points = np.where(central, self._at(0.5 + spread / 4), self.scattered(_WALKERS))
-        heights, trail = self._height(counters, points), []
+        heights, trail = self._height(points), []
         for step in range(_WARM_UP + -(-n_points // _WALKERS)):
             if step < _WARM_UP and step % 6 == 5:  # Walkers that found nothing join those that did.
                 odds = np.exp(_PULL / 8 * (heights - heights.max()))
@@ -67,12 +51,10 @@ class Prober:
             # The difference of two walkers has the data's own scales and correlations.
             moves = rng.permutation(points) - rng.permutation(points)
             tried = self._domain.nearest(points + moves * 10 ** rng.uniform(-1.5, 0, (_WALKERS, 1)))
-            found = self._height(counters, tried)
+            found = self._height(tried)
             moved = _PULL * (heights - found) < rng.exponential(size=_WALKERS)
-            points, heights = (
-                np.where(moved[:, None], tried, points),
-                np.where(moved, found, heights),
-            )
+            points = np.where(moved[:, None], tried, points)
+            heights = np.where(moved, found, heights)
             trail.append(points)
         return np.stack(trail[_WARM_UP:], axis=1).reshape(-1, points.shape[1])
 
@@ -87,19 +69,8 @@ class Prober:
         inputs = self._low + shares * (self._high - self._low)
         return self._domain.nearest(inputs @ np.linalg.pinv(self._matrix) + self._centre)
 
-    def _height(self, counters: list[Model], points: Floats) -> Floats:
+    def _height(self, points: Floats) -> Floats:
         """The share of a point's tiles that were visited, less how far it lies out of range."""
         inputs, low, high = (points - self._centre) @ self._matrix, self._low, self._high
         beyond = np.abs(inputs - inputs.clip(low, high)) / np.where(high > low, high - low, 1.0)
-        shares = (counter.sums(points)[:, 0] / len(counters) for counter in counters)
-        return sum(shares, -beyond.sum(axis=1))
-
-
-def _counter(model: Model, table: Table) -> Model:
-    """A model of the share of a point's tiles in this table that were visited."""
-    visited = table.weights.any(axis=1, keepdims=True) | (table.least_found > 0)
-    sparse = table.addresses, table.strides
-    own = Table(table.coder, visited / table.n_active, table.sources, "step", False, *sparse)
-    heads = [Clipped(0)] * model.n_outputs  # A stage may remember any of the action's dimensions.
-    space = Box(-np.inf, np.inf, (len(heads),), np.float64)
-    return Model(model.observation_space, space, heads, [own], model.stages)
+        return self._visited_share(points) - beyond.sum(axis=1)

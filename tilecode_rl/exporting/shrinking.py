@@ -15,6 +15,7 @@ from tilecode_rl.exporting.packing import (
     agreement,
     faithful,
     is_continuous,
+    memories,
     quantised,
     without_empty_rows,
 )
@@ -66,22 +67,22 @@ class Shrinker:
         for form in (self.exact, without_empty_rows(self.exact, 1.0)):
             if size_of(form) <= max_bytes:
                 return self._exactly(form)
-        if model.uses_action_masks or model.state_size:
-            raise ValueError(
-                f"An agent with {'memory' if model.state_size else 'action masks'} cannot be "
-                f"shrunk below its {size_of(form):,} bytes. Nothing was written. Raise max_bytes "
-                "(--max-bytes), or use fewer tiles."
-            )
         if testbed:
             states = testbed.play(model, _LEARNING_SEED, _STATES).states
         else:
             states = self._prober.familiar(_STATES)
         states = self._interface.domain.nearest(states)
-        for form in quantised(model, states, _NEARLY_SAME):
-            if size_of(form) <= max_bytes and not self._fault(
-                own := self._judge(form, "quantised")
-            ):
-                return own
+        # Agreement is measured with no mask, so it says little of choices that a mask forces.
+        for form in () if model.uses_action_masks else quantised(model, states, _NEARLY_SAME):
+            result = self._judge(form, "quantised") if size_of(form) <= max_bytes else None
+            if result and not self._fault(result):
+                return result
+        if model.uses_action_masks or model.state_size:
+            raise ValueError(
+                f"An agent with {'action masks' if model.uses_action_masks else 'memory'} cannot "
+                f"be shrunk below about {size_of(form):,} bytes. Nothing was written. Raise "
+                "max_bytes (--max-bytes), or use fewer tiles."
+            )
         distiller = Distiller(model, states, max_bytes, size_of)
         if (student := distiller.distil(testbed)) is None:
             fault = f"the smallest policy takes {distiller.least_bytes:,}"
@@ -104,8 +105,9 @@ class Shrinker:
         return result
 
     def _judge(self, form: Model, method: str) -> Judged:
-        wanted, after = self._model.outputs(self._tests), None
-        found = form.outputs(self._interface.received(self._tests))
+        states, after = memories(self._model, self._tests), None
+        wanted = self._model.outputs(self._tests, states)
+        found = form.outputs(self._interface.received(self._tests), states)
         if self._testbed and self._before is not None:
             count = len(self._before)  # Leaving out long episodes would flatter or wrong it.
             after = self._testbed.play(form, _SCORING_SEED, None, n_episodes=count).returns

@@ -27,7 +27,8 @@ typedef struct {{
 
 static inline void @_reset(@_state *state)
 {{
-    state->started = 0;
+    for (unsigned i = 0; i < sizeof *state; i++)
+        ((unsigned char *)state)[i] = 0;
 }}
 """
 
@@ -46,7 +47,7 @@ def signatures(model: Model, interface: Interface) -> list[str]:
 def functions(model: Model, interface: Interface) -> tuple[str, int]:
     """The tables and the functions, and the bytes of those that acting needs."""
     is_compact = any(isinstance(table, CompactTable) for table in model.tables)
-    float_suffices = is_compact or _float_suffices(model)
+    float_suffices = is_compact or _float_suffices(model, interface)
     is_quantised = any(table.weights.dtype.kind == "i" for table in model.tables)
     source = Source(single=is_quantised and float_suffices)
     helpers, body = _step(source, model, interface, is_compact)
@@ -118,8 +119,12 @@ def _heads(source: Source, model: Model, output: str) -> str:
     return "".join(itertools.chain(*zip(*parts, strict=True)))
 
 
-def _float_suffices(model: Model) -> bool:
+def _float_suffices(model: Model, interface: Interface) -> bool:
     """Whether 32-bit arithmetic finds nearly the same tiles, and can hold the sums."""
+    if model.state_size or model.linear:  # Slopes and gains rest on small differences.
+        reach, span = np.abs(interface.familiar).max(axis=0), np.ptp(interface.familiar, axis=0)
+        if ((reach > _FLOAT_TILES * span) & (span > 0)).any():
+            return False
     cancelled = np.zeros(len(model.signal_names[-1]))
     if model.stages and isinstance(stage := model.stages[-1], Mixing):
         cancelled[-stage.matrix.shape[1] :] = np.abs(stage.centre) @ np.abs(stage.matrix)

@@ -72,9 +72,8 @@ def _largest(head: Largest, source: Source, names: HeadNames) -> tuple[str, str]
     start = "0" if head.relative else f"sums[{head.column}]"
     column = f"sums[{plus('i', head.column - head.relative)}]"
     if names.shifts is not None:
-        return _best_allowed(head, source, names, f"i ? {column} : {start}"), _row(
-            head, source, names
-        )
+        text = _best_allowed(head, source, names, f"i ? {column} : {start}")
+        return text, _row(head, source, names)
     text = f"""
         int32_t {best} = 0;
         {source.sum_type} {largest} = {start};

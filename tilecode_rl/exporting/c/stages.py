@@ -36,19 +36,18 @@ def _mixing(stage: Mixing, source: Source, names: StageNames) -> tuple[str, str]
     centred, outputs = f"(@_real){names.inputs}[j]", names.outputs
     if stage.centre.any():
         centred = f"({centred} - {source.real_entry(f'centre_{n}', stage.centre, 'j')})"
-    if not stage.appended and np.array_equal(
-        stage.matrix, np.diag(gains := stage.matrix.diagonal())
-    ):
+    gains = stage.matrix.diagonal()
+    if not stage.appended and np.array_equal(stage.matrix, np.diag(gains)):
         text += f"""
         for (int32_t j = 0; j < {count}; j++)
             {outputs}[j] = {centred} * {source.real_entry(f"gain_{n}", gains, "j")};"""
         return block(text, 1), ""
-    matrix = source.table(f"matrix_{n}", stage.matrix.astype(source.real))
+    matrix = source.real_entry(f"matrix_{n}", stage.matrix, f"j * {count} + k")
     text += f"""
         for (int32_t k = 0; k < {count}; k++) {{
             @_real total = 0;
             for (int32_t j = 0; j < {width}; j++)
-                total += {centred} * {matrix}[j * {count} + k];
+                total += {centred} * {matrix};
             {outputs}[{plus("k", width * stage.appended)}] = total;
         }}"""
     return block(text, 1), ""
@@ -91,12 +90,12 @@ def linear_code(term: LinearTerm, source: Source, inputs: str) -> str:
     """Statements that add the term to `sums[]`."""
     source.code_bytes += 56
     width, count = term.weights.shape
-    gains = source.table("gains", term.weights.astype(source.real))
+    gains = source.real_entry("gains", term.weights, f"j * {count} + k")
     text = f"""
         for (int32_t k = 0; k < {count}; k++) {{
             @_real total = {source.real_entry("bias", term.bias, "k")};
             for (int32_t j = 0; j < {width}; j++)
-                total += (@_real){inputs}[j] * {gains}[j * {count} + k];
+                total += (@_real){inputs}[j] * {gains};
             sums[k] += total;
         }}"""
     return block(text, 1)

@@ -30,15 +30,9 @@ def table_sums(source: Source, model: Model, inputs: str) -> tuple[str, str]:
     tables = model.tables
     if not tables:
         return "", block(f"@_real sums[{model.n_columns}] = {{0}};", 1)
-    dense = len(tables) > 1 and any(table.addresses is None for table in tables)
-    if (
-        dense
-        or len({(t.kernel, t.averaged, len(t.grid.axes), t.grid.edges.tobytes()) for t in tables})
-        > 1
-    ):
-        raise ValueError(
-            "In a header, several tables must be sparse, with one kernel and like axes."
-        )
+    kinds = {(t.kernel, t.averaged, len(t.grid.axes), t.grid.edges.tobytes()) for t in tables}
+    if len(kinds) > 1 or (len(tables) > 1 and any(table.addresses is None for table in tables)):
+        raise ValueError("In a header, several tables must be sparse, and alike but for width.")
     axes = np.concatenate([table.grid.axes for table in tables])
     helpers = _SCRAMBLE * any((table.records[0]["hashing"] == MIX).any() for table in tables)
     input_type = "@_real" if model.stages else "float"
@@ -155,16 +149,20 @@ def _strength(source: Source, kernel: str, terms: Array, axes: Array, axis: str)
         after = f"""
                 @_real strength = !linear ? 1 : distance < 1 ? 1 - sqrt{source.f}(distance) : 0;"""
         return "@_real distance = 0;", each, after
-    source.code_bytes += 100
     each += f"""
                     @_real inside = (@_real)cells[j] + fractions[j]; /* from the nearer bound */
                     @_real left = {source.real_entry("tiles", axes["tiles"], axis)} - inside;
-                    inside = left < inside ? left : inside;
-                    if (!{source.entry("discrete", axes["discrete"], axis)}) {{
-                        strength *= 1 - 2 * fabs{source.f}(off);
-                        if (2 * inside < 1 && !{source.entry("periodic", axes["period"] > 0, axis)})
-                            strength *= 2 * inside;
-                    }}"""
+                    @_real hat = 1 - 2 * fabs{source.f}(off);
+                    inside = left < inside ? left : inside;"""
+    if (axes["period"] > 0).any() or axes["discrete"].any():
+        source.code_bytes += 40
+        each += f"""
+                    if ({source.entry("discrete", axes["discrete"], axis)})
+                        hat = inside = 1;
+                    if ({source.entry("periodic", axes["period"] > 0, axis)})
+                        inside = 1;"""
+    each += """
+                    strength *= 2 * inside < 1 ? 2 * inside * hat : hat;"""
     return "@_real strength = 1;", each, ""
 
 

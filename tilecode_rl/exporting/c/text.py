@@ -97,7 +97,13 @@ class Source:
         return f"{self.table(name, flat)}[{index}]"
 
     def real_entry(self, name: str, values: ArrayLike, index: str) -> str:
-        return self.entry(name, np.asarray(values).astype(self.real), index)
+        """Like `entry`, for an `@_real`. A table holds floats if they lose nothing."""
+        reals = np.asarray(values).astype(self.real)
+        with np.errstate(over="ignore"):
+            floats = reals.astype(np.float32)
+        if not self.f and (floats == reals).all() and np.ptp(reals):
+            return f"(@_real){self.entry(name, floats, index)}"
+        return self.entry(name, reals, index)
 
     def number(self, value: float) -> str:
         return literal(self.real(value))

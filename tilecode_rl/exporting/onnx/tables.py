@@ -94,10 +94,9 @@ def _tiles(table: Table, cells: Tensor, fractions: Tensor) -> tuple[Tensor, Tens
             off = gaps.apply("Abs") - 0.5
             distances = distances + off * (terms["reach"] * (k < counts)) * off
         elif table.kernel == "hat":
-            hats = _hats(
-                axes[terms["axis"]], cells.take(terms["axis"], 1), gaps, terms["threshold"]
-            )
-            flat = (k >= counts) | axes["discrete"][terms["axis"]]
+            own = axes[terms["axis"]]
+            hats = _hats(own, cells.take(terms["axis"], 1), gaps, terms["threshold"])
+            flat = (k >= counts) | own["discrete"]
             strengths = strengths * hats.unless(cells.graph.constant(flat), 1)
     if table.kernel == "linear":
         strengths = (strengths - distances.apply("Sqrt")).clip(0, 1)
