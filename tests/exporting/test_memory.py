@@ -73,7 +73,7 @@ def test_the_graph_carries_a_state_for_each_row(model, run_onnx, tmp_path):
 def test_to_fit_it_is_quantised_but_its_memory_is_never_distilled_away(compiled, tmp_path):
     mixing = Mixing(np.eye(14) + np.random.default_rng(2).normal(0, 0.1, (14, 14)))
     model, path = replace(LAW, stages=[*LAW.stages, mixing]), tmp_path / "heater.h"
-    report = export(ModelPolicy(model), path, max_bytes=3000)
+    report = export(ModelPolicy(model), path, max_bytes=2800)
     assert (report.method, "double" in path.read_text()) == ("quantised", False)
     assert compiled([path]).run(path, POINTS)[0][:, 0] == pytest.approx(in_python(model), abs=1e-3)
     with pytest.raises(ValueError, match="with memory cannot be shrunk"):

@@ -5,7 +5,22 @@ import pytest
 from matplotlib.colors import to_hex
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
-from tilecode_rl import CMAC, KATAClassifier, Sarsa, TDPrediction, TileCoder, plots
+from tilecode_rl import (
+    CMAC,
+    ActorCritic,
+    KATAClassifier,
+    Sarsa,
+    TDPrediction,
+    TileCoder,
+    load_demonstrations,
+    plots,
+    record,
+)
+from tilecode_rl.model.acting import ModelPolicy
+from tilecode_rl.model.heads.clipped import Clipped
+from tilecode_rl.model.linear import LinearTerm
+from tilecode_rl.model.model import Model
+from tilecode_rl.model.stages.memory import OBSERVATION, Cell, Memory
 from tilecode_rl.plots.style import COLOURS, GREY
 
 
@@ -51,7 +66,46 @@ def test_a_state_never_visited_is_grey_and_not_the_best_on_the_value_map():
     grey = [value is np.ma.masked for _, _, value in cells(figure)]
     assert grey == [not agent.q_values([x, y]).any() for x, y, _ in cells(figure)]
     assert any(grey)
-    assert "all actions tie" in figure.axes[1].get_ylabel()
+    assert "grey: untrained" in figure.axes[0].get_title()
+
+
+def veiled(figure, x, y):
+    veil = figure.axes[0].images[1]
+    (left, right, bottom, top), alpha = veil.get_extent(), veil.get_array()[..., 3]
+    row, column = (y - bottom) / (top - bottom), (x - left) / (right - left)
+    return alpha[int(row * len(alpha)), int(column * alpha.shape[1])] > 0.5
+
+
+@pytest.mark.parametrize("draw", [plots.value_map, plots.policy_map])
+def test_where_training_never_went_is_greyed_out_though_no_actions_tie(draw):
+    figure = draw(ActorCritic("MountainCar-v0", low=[-1.2, -0.07], n_tiles=8, seed=0).learn(3000))
+    assert (veiled(figure, -0.5, 0.0), veiled(figure, -1.1, 0.065)) == (False, True)
+
+
+def test_an_agent_with_memory_and_no_table_is_drawn_around_its_ranges_and_recorded(tmp_path):
+    env = gym.make("MountainCarContinuous-v0")
+    model = Model(
+        env.observation_space,
+        env.action_space,
+        [Clipped(0, low=-1, high=1)],
+        stages=[Memory.of([Cell(OBSERVATION, 0, 1.0)])],
+        linear=LinearTerm([[90.0], [5.0], [-90.0]], [0.1]),
+        names=["place", "speed"],
+        familiar=[[-0.8, -0.02], [0.0, 0.02]],
+    )
+    figure = plots.policy_map(ModelPolicy(model), resolution=12)
+    assert (veiled(figure, -0.4, 0.0), veiled(figure, -0.4, 0.028)) == (False, True)
+    assert figure.axes[0].get_xlim() == pytest.approx((-1.0, 0.2))
+    assert all(push == pytest.approx(0.1 + 5 * speed) for _, speed, push in cells(figure))
+    with pytest.raises(ValueError, match="no values"):
+        plots.value_map(ModelPolicy(model))
+    record(ModelPolicy(model), env, tmp_path / "log.csv", n_episodes=2, max_steps=9)
+    log = load_demonstrations(tmp_path / "log.csv")
+    moves = np.where(log.episode_starts, 0, np.diff(log.observations[:, 0], prepend=0))
+    assert log.actions == pytest.approx(0.1 + 90 * moves + 5 * log.observations[:, 1], abs=1e-6)
+    panels = plots.episode(ModelPolicy(model), env, max_steps=9).axes
+    assert panels[0].get_ylabel() == "place"
+    assert panels[2].lines[0].get_ydata() == pytest.approx(log.actions[:9])
 
 
 def test_a_policy_map_has_a_cell_per_discrete_state_and_the_legends_colours():

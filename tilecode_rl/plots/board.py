@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from tilecode_rl.envs.policies import Policy
-from tilecode_rl.plots.maps import policy_map, value_map
+from tilecode_rl.plots.maps import has_values, policy_map, value_map
 from tilecode_rl.plots.style import as_png
 
 _DRAWING_SHARE = 0.03
@@ -43,7 +43,7 @@ class TensorBoardMaps:
             raise ValueError("The maps have nowhere to go. Give the agent tensorboard_log=.")
         if self._drawn == (log, step):
             return
-        maps: dict[str, Any] = {"maps/value": value_map}
+        maps: dict[str, Any] = {"maps/value": value_map} if has_values(agent) else {}
         if isinstance(agent, Policy):
             maps["maps/policy"] = policy_map
         for tag, draw in maps.items():

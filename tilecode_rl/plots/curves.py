@@ -12,7 +12,6 @@ from matplotlib.ticker import EngFormatter
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.plots import style
-from tilecode_rl.plots.models import Trained
 from tilecode_rl.tiling.axes import read_numbers
 
 _ALIKE = (
@@ -121,7 +120,7 @@ def _read_group(group: Any) -> list[_Run]:
 
 def _read_run(run: Any) -> _Run:
     lengths: Any
-    if isinstance(run, Trained):
+    if hasattr(run, "episode_returns"):
         returns, lengths = run.episode_returns, run.episode_lengths
     else:
         returns, lengths = (run["return"], run.get("length")) if _is_table(run) else (run, None)

@@ -7,21 +7,22 @@ import numpy as np
 from gymnasium import spaces
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
 from numpy.typing import ArrayLike
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.policies import Policy
+from tilecode_rl.model.coverage import VisitedShare, familiar_range
+from tilecode_rl.model.model import Model
 from tilecode_rl.plots import grids, style
-from tilecode_rl.plots.models import ActionValues, Classifier, Fitted, StateValues, Tiled, model_of
 from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.regions import as_fitted, feature_region, label_plane, paint, show
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
-from tilecode_rl.tiling.axes import UNBOUNDED
-from tilecode_rl.tiling.fit import widened
-from tilecode_rl.tiling.spaces import FlatSpace
+from tilecode_rl.tiling.fit import value_range, widened
 
+_MARGIN = 0.25  # of the ranges that training met, at either end
+_LEAST_VISITED = 0.75  # Training came near a state if it met this share of its tiles.
 _POINTS_AT_ONCE = 512  # An agent may have thousands of actions, each with a value at each point.
 
 
@@ -37,8 +38,8 @@ def value_map(
 ) -> Figure:
     """Colour a plane of states by their value. One dimension gives a line.
 
-    A state is grey where all actions have the same value. Never visited, it would otherwise show
-    its initial value, which is often the best on the map.
+    States that training never came near are greyed out. Where all actions have the same value, no
+    colour shows at all: it would be the initial value, which is often the best on the map.
 
     Args:
         model: An agent, whose value is its best action's; a `CMAC`; or a `CMACRegressor`.
@@ -57,9 +58,10 @@ def value_map(
         ax.plot(plane.centres[0], values, drawstyle="steps-mid", **style.line_style(0))
     else:
         _shade(ax, plane, values, _tied(model, plane.points), "viridis", name)
+    key = _grey_out(ax, plane, model)
     if squares:
         grids.mark(ax, model, squares, None, ())
-    return label_plane(ax, plane, _title(model, "Value"), name)
+    return label_plane(ax, plane, _title(model, "Value") + key, name)
 
 
 def value_surface(
@@ -109,9 +111,8 @@ def policy_map(
 ) -> Figure:
     """Colour a plane of states by the greedy action of an agent or a cloned policy.
 
-    The arguments are those of `value_map`. A state is grey where all actions have the same value,
-    as in one never visited. Of a continuous action with several parts, the first is drawn. A
-    dashed box holds the ranges that training met, if the model has a record of them.
+    The arguments and the grey are those of `value_map`. Of a continuous action with several parts,
+    the first is drawn. Of an agent with memory, that of an episode's first step is.
     """
     if not isinstance(model, Policy) or (greedy := model_of(model)) is None:
         raise ValueError(f"A {type(model).__name__} chooses no actions. Pass an agent that does.")
@@ -121,58 +122,75 @@ def policy_map(
     tied = _tied(model, plane.points)
     space, known = model.action_space, _meaning(model).actions
     ax = style.frame(ax)
+    chosen, labels = None, list[Any]()
     if isinstance(space, spaces.Discrete):
-        labels = known if len(known) == space.n else range(space.start, space.start + space.n)
+        labels = list(known if len(known) == space.n else space.start + np.arange(space.n))
         chosen = np.where(tied, -1, actions.astype(np.int64) - space.start)
         paint(ax, plane, chosen, labels, "action", alpha=0.6 if squares else 1)
-        if squares:
-            grids.mark(ax, model, squares, chosen, labels)
     else:
         name = "action" if space.shape == (1,) else "the action's first part"
         _shade(ax, plane, actions, tied, "cividis", known[0] if len(known) == 1 else name)
-        if squares:
-            grids.mark(ax, model, squares, None, ())
-    if greedy.familiar is not None and not squares:
-        _outline(ax, plane, greedy.familiar, state_region(model, names))
+    key = _grey_out(ax, plane, model)
+    if squares:
+        grids.mark(ax, model, squares, chosen, labels)
     what = "First greedy action" if greedy.state_size else "Greedy action"
     what += " if all are allowed" * greedy.uses_action_masks
-    return label_plane(ax, plane, _title(model, what))
+    return label_plane(ax, plane, _title(model, what) + key)
+
+
+def model_of(owner: Any) -> Model | None:
+    """The model of an agent, a clone or an estimator of ours."""
+    model = getattr(owner, "model", None)
+    return model if isinstance(model, Model) else None
+
+
+def has_values(model: Any) -> bool:
+    """Whether `value_map` can draw it."""
+    is_regressor = hasattr(model, "n_features_in_") and not hasattr(model, "classes_")
+    return is_regressor or hasattr(model, "q_values") or hasattr(model, "value")
 
 
 def state_region(model: Any, names: Sequence[str] | None) -> Region:
-    """The box of inputs that a model tells apart."""
-    if isinstance(model, Fitted):
+    """The box of inputs that a model tells apart, or that around those which training met."""
+    if hasattr(model, "n_features_in_"):
         return feature_region(model, None, names)
     meaning, own = _meaning(model), model_of(model)
-    if isinstance(model, Tiled) or own is None:
-        tiling = model.coder.to_dict()
+    axes = own.observed_axes() if own else model.coder.grid.axes
+    angles = meaning.angles or axes[["source", "sine"]][axes["sine"] >= 0].tolist()
+    discrete, known = axes["source"][axes["discrete"]].tolist(), meaning.observations
+    if own is None:
         low, high = model.coder.low, model.coder.high
-        angles, discrete = meaning.angles or tiling["angles"], tiling["discrete"]
-    else:  # What training met supplies any bound that the space lacks.
-        bounds, seen = np.array(own.flat.bounds()), own.tiled_range()
-        low, high = np.where(
-            np.abs(bounds) < UNBOUNDED, bounds, np.nan_to_num(seen, posinf=1, neginf=-1)
-        )
-        angles, discrete = meaning.angles, own.flat.discrete
-        low, high = widened(low, high, (low >= high) & ~np.isin(range(own.width), discrete))
-    known = meaning.observations
-    if own and (own.names or isinstance(own.observation_space, spaces.Dict)):
-        known = tuple(own.signal_names[0])
+    else:
+        low, high = np.nan_to_num(own.tiled_range(), posinf=1, neginf=-1)
+        discrete = sorted({*discrete, *own.flat.discrete})
+        continuous = ~np.isin(range(own.width), discrete)
+        if own.familiar is not None:
+            around = value_range(own.familiar, margin=_MARGIN).clip(*own.flat.declared_bounds())
+            low, high = np.where(continuous & np.isfinite(around), around, [low, high])
+        low, high = widened(low, high, continuous & (low >= high))
+        if own.names or isinstance(own.observation_space, spaces.Dict):
+            known = tuple(own.signal_names[0])
     return Region(low, high, read_names(names, known, len(low)), angles, discrete)
 
 
-def _outline(ax: Axes, plane: Slice, familiar: Floats, region: Region) -> None:
-    """Box the familiar part of a slice. An angle, or a discrete part, is familiar all over."""
-    ends = np.reshape(plane.extent, (2, 2)).astype(np.float64)
-    for side, dim in zip(ends, plane.dims, strict=False):
-        if dim not in (*region.sines, *region.discrete):
-            side[:] = familiar[:, dim].clip(*side)
-    ax.add_artist(Rectangle(tuple(ends[:, 0]), *np.ptp(ends, axis=1), fill=False, linestyle="--"))
+def _grey_out(ax: Axes, plane: Slice, owner: Any) -> str:
+    """Veil the states that training never came near, and return the key to add to the title."""
+    if (model := model_of(owner)) is None:
+        return ""
+    low, high = familiar_range(model)
+    unknown = ((plane.points < low) | (plane.points > high)).any(axis=1)
+    unknown |= VisitedShare(model)(plane.points) < _LEAST_VISITED
+    if not unknown.any():
+        return ""
+    veil = np.outer(unknown, to_rgba(style.GREY, 0.9)).reshape(*plane.shape, 4)
+    extent = (*plane.extent[:2], *(plane.extent[2:] if len(plane.dims) > 1 else ax.get_ylim()))
+    ax.imshow(veil, extent=extent, origin="lower", aspect="auto", interpolation="nearest")
+    return " (grey: untrained)"
 
 
 def _meaning(model: Any) -> Meaning:
     env_id = getattr(model, "env_id", None)
-    return meaning_of(env_id, FlatSpace(model.observation_space).width) if env_id else Meaning()
+    return meaning_of(env_id, model.model.width) if env_id else Meaning()
 
 
 def _title(model: Any, what: str) -> str:
@@ -180,7 +198,7 @@ def _title(model: Any, what: str) -> str:
 
 
 def _plane(model: Any, dims: Any, at: Any, names: Sequence[str] | None, resolution: int) -> Slice:
-    if not (isinstance(model, Tiled | Fitted) or model_of(model)):
+    if not (hasattr(model, "coder") or hasattr(model, "n_features_in_") or model_of(model)):
         raise ValueError(f"Cannot draw a {type(model).__name__}. Pass an agent or a fitted model.")
     dims = _meaning(model).dims if dims is None else dims
     return cut(state_region(model, names), dims, at, resolution)
@@ -201,7 +219,7 @@ def _tied(model: Any, points: Floats) -> Any:
         values = model.q_values(observations).reshape(len(observations), -1)
         return (np.ptp(values, axis=1) == 0) & (values.shape[1] > 1)
 
-    if not isinstance(model, ActionValues):
+    if not hasattr(model, "q_values"):
         return np.zeros(len(points), bool)
     return _ask(model, points, alike)
 
@@ -209,16 +227,15 @@ def _tied(model: Any, points: Floats) -> Any:
 def _shade(ax: Axes, plane: Slice, numbers: Floats, tied: Any, scale: str, name: str) -> None:
     colours = colormaps[scale].with_extremes(bad=style.GREY)
     image = show(ax, plane, np.where(tied, np.nan, numbers), cmap=colours)
-    label = name + "\n(light grey: all actions tie)" * bool(tied.any())
-    ax.figure.colorbar(image, ax=ax, label=label)
+    ax.figure.colorbar(image, ax=ax, label=name)
 
 
 def _values(model: Any, points: Floats) -> tuple[Floats, str]:
-    if isinstance(model, StateValues | ActionValues):
-        read = model.value if isinstance(model, StateValues) else model.q_values
-        name = "value of the best action" if isinstance(model, ActionValues) else "value"
-        return _ask(model, points, lambda obs: read(obs).reshape(len(obs), -1).max(1)), name
-    if isinstance(model, Fitted) and not isinstance(model, Classifier):
+    if not has_values(model):
+        raise ValueError(f"A {type(model).__name__} has no values to draw. Draw its policy map.")
+    if hasattr(model, "n_features_in_"):
         predicted = model.predict(as_fitted(model, points))
         return np.reshape(predicted, (len(points), -1))[:, 0], "prediction"
-    raise ValueError(f"A {type(model).__name__} has no values to draw. Pass an agent.")
+    read = model.value if hasattr(model, "value") else model.q_values
+    name = "value of the best action" if hasattr(model, "q_values") else "value"
+    return _ask(model, points, lambda obs: read(obs).reshape(len(obs), -1).max(1)), name

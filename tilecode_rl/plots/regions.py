@@ -13,9 +13,9 @@ from numpy.typing import ArrayLike
 
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.plots import style
-from tilecode_rl.plots.models import Classifier
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
 from tilecode_rl.tiling.axes import read_numbers
+from tilecode_rl.tiling.fit import value_range, widened
 
 _MAX_SAMPLES = 2000
 
@@ -42,7 +42,7 @@ def decision_regions(
         at: A whole sample, at which the other features are held. By default mid-range.
         names: A name for every feature.
     """
-    if not isinstance(classifier, Classifier):
+    if not hasattr(classifier, "classes_"):
         raise ValueError(f"This {type(classifier).__name__} has no classes. Fit a classifier.")
     samples = None if X is None else read_numbers("X", X)
     plane = cut(feature_region(classifier, samples, names), dims, at, resolution)
@@ -79,8 +79,8 @@ def feature_region(estimator: Any, samples: Floats | None, names: Sequence[str] 
     elif samples.shape[1:] != (width,) or not samples.size or not np.isfinite(samples).all():
         raise ValueError(f"X has shape {samples.shape}. Pass finite rows of {width} feature(s).")
     else:
-        margin = np.where(np.ptp(samples, axis=0) > 0, np.ptp(samples, axis=0) / 20, 0.5)
-        low, high = samples.min(axis=0) - margin, samples.max(axis=0) + margin
+        low, high = value_range(samples, margin=0.05)
+        low, high = widened(low, high, low == high)
     return Region(low, high, read_names(names, getattr(estimator, "feature_names_in_", ()), width))
 
 

@@ -4,15 +4,14 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 from matplotlib.figure import Figure
 
 from tilecode_rl import plots
 from tilecode_rl._checks import one_of
 from tilecode_rl.envs.policies import Policy
-from tilecode_rl.plots.maps import state_region
-from tilecode_rl.plots.models import ActionValues, Classifier, StateValues, Tiled, Trained
+from tilecode_rl.plots.maps import has_values, state_region
 from tilecode_rl.plots.style import MAX_LINES, save_figure
 from tilecode_rl.runs.loading import load, load_policy, load_with_env
 from tilecode_rl.runs.sweeps.folder import is_sweep, option_columns, read_sweep
@@ -85,18 +84,18 @@ def _files(
 
 def _of_model(model: Any, view: Mapping[str, Any], x: str | None) -> Drawings:
     drawings: Drawings = {}
-    if isinstance(model, Classifier):
+    if hasattr(model, "classes_"):
         return {"regions": lambda: plots.decision_regions(model, **view)}
-    if isinstance(model, Trained):
-        title = f"{type(model).__name__} on {cast(Any, model).env_id or 'its environment'}"
+    if hasattr(model, "episode_returns"):
+        title = f"{type(model).__name__} on {model.env_id or 'its environment'}"
         drawings["curve"] = lambda: plots.learning_curves(model, x=x, title=title)
-    if isinstance(model, ActionValues | StateValues) or not isinstance(model, Policy):
+    if has_values(model):
         drawings["value"] = lambda: plots.value_map(model, **view)
         if state_region(model, None).n_axes > 1 and (view["dims"] is None or len(view["dims"]) > 1):
             drawings["surface"] = lambda: plots.value_surface(model, **view)
     if isinstance(model, Policy):
         drawings["policy"] = lambda: plots.policy_map(model, **view)
-    if isinstance(model, Tiled):
+    if hasattr(model, "coder"):
         names = state_region(model, view["names"]).names
         drawings["tilings"] = lambda: plots.tilings(
             model.coder, view["at"], dims=view["dims"], names=names
@@ -170,11 +169,10 @@ def _compare(sources: Sequence[Path], x: str | None) -> Figure:
             groups |= {f"{source} {label}".strip(): runs for label, runs in lines.items()}
             continue
         agent = load(source)
-        has_curve = isinstance(agent, Trained)
-        if not has_curve:
+        if not hasattr(agent, "episode_returns"):
             raise ValueError(f"{source} holds a {type(agent).__name__}, which has no curve.")
         named = {"env": agent.env_id, "agent": type(agent).__name__, **agent.settings}
-        named["tiling"] = agent.coder.to_dict() if isinstance(agent, Tiled) else None
+        named["tiling"] = agent.coder.to_dict() if hasattr(agent, "coder") else None
         key = tuple((name, str(value)) for name, value in named.items() if name != "seed")
         run = {"return": agent.episode_returns, "length": agent.episode_lengths, "name": source}
         seeds[key].append(run)

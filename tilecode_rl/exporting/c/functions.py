@@ -51,6 +51,8 @@ def functions(model: Model, interface: Interface) -> tuple[str, int]:
     is_quantised = any(table.weights.dtype.kind == "i" for table in model.tables)
     source = Source(single=is_quantised and float_suffices)
     helpers, body = _step(source, model, interface, is_compact)
+    if source.f and not is_compact:  # The estimates are for doubles, which take longer code.
+        source.code_bytes = source.code_bytes * 4 // 5
     nbytes, listed = source.nbytes, signatures(model, interface)
     core = listed.pop(int(model.uses_action_masks))
     cells = f"    @_real cells[{model.state_size}];\n" if model.state_size else ""
