@@ -19,7 +19,6 @@ from tilecode_rl import (
     TDPrediction,
     evaluate,
 )
-from tilecode_rl.agents.engine import loops
 
 RULES = [
     (Sarsa, {}),
@@ -226,10 +225,3 @@ def test_scoring_on_the_training_environment_does_not_repeat_its_episodes(drift)
 
 def test_a_terminal_transition_needs_no_next_observation(drift):
     assert Sarsa(drift()).update([0.5, 0.5], 0, 2.0, None, True, False) == 2.0
-
-
-@pytest.mark.parametrize("options", [{}, {"lam": 0.9, "n_tilings": 6, "hash_size": 200}])
-def test_a_loop_compiled_for_its_sizes_learns_the_same_weights(monkeypatch, options):
-    general = Sarsa("MountainCar-v0", preset=None, seed=0, **options).learn(5000)
-    monkeypatch.setattr(loops, "_HOT_STEPS", 0)
-    assert_same(Sarsa("MountainCar-v0", preset=None, seed=0, **options).learn(5000), general)

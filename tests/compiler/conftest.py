@@ -18,7 +18,7 @@ def _play_both(make, steps=150, tolerance=0.0):
     flat = FlatSpace(env.observation_space)
     state, action = np.zeros(machine.journal.size), np.zeros(machine.journal.action_size)
     seen, outcome = np.zeros(flat.width + program.mask_size), np.zeros(3)
-    rows = [row.ctypes.data for row in (state, state, action, seen, outcome)]
+    rows = [row.ctypes.data for row in (outcome, state, state, action, seen)]
     env.unwrapped.np_random = np.random.default_rng(5)
     env.action_space.seed(5)
     done, length = True, 0

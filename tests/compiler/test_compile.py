@@ -18,6 +18,7 @@ from tilecode_rl.compiler.objects import is_library
 from tilecode_rl.compiler.values import loops
 from tilecode_rl.envs.recognition import find_simulator
 from tilecode_rl.envs.simulators.simulator import MismatchError
+from tilecode_rl.envs.world import World
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi"))
 PRIZE = 1.0
@@ -248,7 +249,7 @@ def test_the_journal_rewinds_a_generator_exactly(has_uint32):
     rng.integers(10, size=int(has_uint32), dtype=np.uint32)
     before, state = rng.bit_generator.state, simulator.new_state()
     state[: len(simulator.episode_start())] = simulator.episode_start()
-    simulator.reset(state, rng, np.zeros(1))
+    World(simulator, np.zeros(1), np.zeros((1, 1)), rng, state).reset()
     rewound = np.random.default_rng(0)
     simulator.check.machine.journal.latest(state).rewind(rewound)
     assert rewound.bit_generator.state == before

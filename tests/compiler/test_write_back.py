@@ -9,11 +9,9 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
-from numba import njit
 
 from tilecode_rl import compile_env
-from tilecode_rl.envs.simulators.intrinsics import pointer_to
-from tilecode_rl.envs.simulators.simulator import World
+from tilecode_rl.envs.world import World
 
 
 class Pump(gym.Env):
@@ -63,25 +61,21 @@ def normalised():
     return wrappers.NormalizeReward(wrappers.NormalizeObservation(Pump()))
 
 
-@njit(nogil=True)
-def _episode(reset, act, world):
-    reset(world.state, world.rng, world.observation)
-    total = 0.0
-    for _ in range(10):
-        total += act(pointer_to(world), 0)[0]
-    return total
+def _episode(world):
+    world.reset()
+    return sum(world.act()[0] for _ in range(10))
 
 
 def new_world(simulator, seed=0):
-    return World(simulator.new_state(), np.zeros(1), np.ones((1, 1)), np.random.default_rng(seed))
+    return World(simulator, np.zeros(1), np.ones((1, 1)), seed)
 
 
 def simulate(fast, episodes):
     simulator = fast.simulator
     world = new_world(simulator)
     for _ in range(episodes):
-        _episode(simulator.reset, simulator.act, world)
-    simulator.check(world)
+        _episode(world)
+    world.check()
     simulator.write_back(world.state)
     return world.state
 
@@ -151,9 +145,9 @@ def test_threads_play_independent_episodes():
         world, found = new_world(simulator), {}
         for seed in seeds:
             world.state[: len(start)] = start
-            world = world._replace(rng=np.random.default_rng(seed))
-            found[seed] = _episode(simulator.reset, simulator.act, world)
-            simulator.check(world)
+            world.rng.bit_generator.state = np.random.PCG64(seed).state
+            found[seed] = _episode(world)
+            world.check()
         return found
 
     with ThreadPoolExecutor(3) as pool:

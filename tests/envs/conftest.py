@@ -1,32 +1,30 @@
-import numba
+import math
+
 import numpy as np
 import pytest
 
 from tilecode_rl.envs.recognition import find_simulator
-from tilecode_rl.envs.simulators.simulator import GENERATOR, RESET, STEP
+from tilecode_rl.envs.world import World
+
+
+def _world_of(env, seed=0):
+    row, action = (math.prod(x.shape) for x in (env.observation_space, env.action_space))
+    return World(find_simulator(env), np.zeros(row), np.zeros((1, action)), seed)
 
 
 @pytest.fixture(scope="session")
 def run_compiled():
-    """Repeat one action inside a kernel, as the training loop would. Rows end with the reward."""
-    row, function = numba.float64[::1], numba.types.FunctionType
-    arguments = function(RESET), function(STEP), row, row, GENERATOR, row, numba.float64[:, ::1]
-
-    @numba.njit(numba.void(*arguments), _nrt=False, nogil=True)
-    def loop(reset, step, state, action, rng, observation, out):
-        reset(state, rng, observation)
-        for t in range(len(out)):
-            out[t, -1], terminated = step(state, action, rng, observation)
-            for i in range(len(observation)):
-                out[t, i] = observation[i]
-            if terminated:
-                reset(state, rng, observation)
+    """Repeat one action, as the training loop would. Rows end with the reward."""
 
     def run(env, action, steps, seed=0):
-        simulator, size = find_simulator(env), np.size(env.observation_space.sample())
-        state, out = np.zeros(simulator.state_size), np.zeros((steps, size + 1))
-        action, rng = np.array(action, dtype=float, ndmin=1), np.random.default_rng(seed)
-        loop(simulator.reset, simulator.step, state, action, rng, np.zeros(size), out)
-        return out
+        world, rows = _world_of(env, seed), []
+        world.actions[0] = action
+        world.reset()
+        for _ in range(steps):
+            reward, terminated, _ = world.act()
+            rows.append([*world.observation, reward])
+            if terminated:
+                world.reset()
+        return np.array(rows)
 
     return run

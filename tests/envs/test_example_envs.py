@@ -6,6 +6,7 @@ from gymnasium.utils.env_checker import check_env
 
 from tilecode_rl.envs.recognition import find_simulator
 from tilecode_rl.envs.registry import make_env
+from tilecode_rl.envs.world import World
 
 PUDDLES = "puddle_world:PuddleWorld-v0"
 WALK = "random_walk:RandomWalk-v0"
@@ -19,11 +20,14 @@ def importable_examples(monkeypatch):
 
 def outcomes(env_id, state, action, count):
     """Rows of (next state..., reward, terminated), all from one state."""
-    simulator, rng = find_simulator(make_env(env_id)), np.random.default_rng(0)
+    world = World(
+        find_simulator(make_env(env_id)), np.zeros(len(state)), np.ones((1, 1)) * action, 0
+    )
     rows = np.zeros((count, len(state) + 2))
     for row in rows:
-        row[:-2] = state
-        row[-2:] = simulator.step(row[:-2], np.array([float(action)]), rng, np.zeros(len(state)))
+        world.state[:] = state
+        outcome = world.act()[:2]
+        row[:] = *world.state, *outcome
     return rows
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from tilecode_rl.envs.recognition import find_simulator
 from tilecode_rl.envs.simulators.intrinsics import square
+from tilecode_rl.envs.world import World
 
 
 def push_with_the_motion(velocity, low, high):
@@ -24,19 +25,19 @@ def torque(limit):
     return policy
 
 
+def world_of(env, seed=0):
+    return World(find_simulator(env), np.zeros(env.observation_space.shape), np.zeros((1, 1)), seed)
+
+
 def run_beside_gymnasium(env_id, policy, episodes, **options):
     """Assert equal states, observations, rewards and endings. Return what was seen."""
     env = gym.make(env_id, **options)
-    simulator, rng, choices = (
-        find_simulator(env),
-        np.random.default_rng(7),
-        np.random.default_rng(1),
-    )
-    state, row = np.zeros(simulator.state_size), np.zeros(env.observation_space.shape)
+    world, choices = world_of(env, 7), np.random.default_rng(1)
+    state, row = world.state, world.observation
     seen, terminations = [], 0
     for episode in range(episodes):
         observation, _ = env.reset(seed=None if episode else 7)
-        simulator.reset(state, rng, row)
+        world.reset()
         # NumPy's float32 sine gives Acrobot's first observation.
         assert np.allclose(row, observation, rtol=2e-7 if "Acrobot" in env_id else 0, atol=0)
         terminated = truncated = False
@@ -45,8 +46,8 @@ def run_beside_gymnasium(env_id, policy, episodes, **options):
             assert state[: len(real_state)].tolist() == real_state
             action = policy(observation, choices)
             observation, reward, terminated, truncated, _ = env.step(action)
-            outcome = simulator.step(state, np.array(action, dtype=float, ndmin=1), rng, row)
-            assert outcome == (reward, terminated)
+            world.actions[0] = action
+            assert world.act() == (reward, terminated, False)
             assert row.tolist() == observation.tolist()
             seen.append(observation)
         terminations += terminated
@@ -82,21 +83,23 @@ def test_acrobot_matches_through_wrapped_angles_to_the_goal():
 def test_acrobot_matches_at_its_speed_limits():
     env, rng = gym.make("Acrobot-v1"), np.random.default_rng(0)
     env.reset(seed=0)
-    simulator, row, fastest = find_simulator(env), np.zeros(6), np.zeros(2)
+    world, fastest = world_of(env), np.zeros(2)
+    state, world.actions[0] = world.state, 2
     for motion in rng.uniform(-1, 1, (200, 4)) * np.pi * [1, 1, 4, 9]:
         env.unwrapped.state = motion
-        state = np.r_[motion, [f(angle) for angle in motion[:2] for f in (np.cos, np.sin)]]
+        state[:] = np.r_[motion, [f(angle) for angle in motion[:2] for f in (np.cos, np.sin)]]
         _, reward, terminated, _, _ = env.step(2)
-        assert simulator.step(state, np.array([2.0]), rng, row) == (reward, terminated)
+        assert world.act() == (reward, terminated, False)
         assert state[:4].tolist() == env.unwrapped.state.tolist()
         fastest = np.maximum(fastest, np.abs(state[2:4]))
     assert fastest.tolist() == [4 * np.pi, 9 * np.pi]
 
 
 def test_acrobot_does_not_wrap_a_damaged_angle_for_ever():
-    simulator, state = find_simulator(gym.make("Acrobot-v1")), np.r_[1e17, np.zeros(7)]
-    simulator.step(state, np.array([1.0]), np.random.default_rng(0), np.zeros(6))
-    assert state[0] == 1e17
+    world = world_of(gym.make("Acrobot-v1"))
+    world.state[0] = 1e17
+    world.act()
+    assert world.state[0] == 1e17
 
 
 def test_pendulum_matches_at_its_speed_limit():

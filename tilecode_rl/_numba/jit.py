@@ -11,11 +11,13 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
-from tilecode_rl._numba.pipeline import BlockPipeline, KernelPipeline
+from tilecode_rl._numba.packed import Callee
+from tilecode_rl._numba.pipeline import BlockPipeline, KernelPipeline, LoopPipeline
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -51,18 +53,51 @@ def in_python(block: F) -> F:
     return cast(F, cast(Any, block).py_func)
 
 
-def kernel(function: F) -> F:
+def kernel(function: F, **options: Any) -> F:
     """Compile and cache a function that Python calls.
 
     It runs without the GIL and without reference counting, so it cannot allocate: the caller
     owns every array. It returns a scalar, since Ctrl-C during the boxing of a tuple of arrays
     would arrive as a SystemError.
     """
-    dispatcher = numba.njit(**_KERNEL)(_named(function))
+    dispatcher = numba.njit(**_KERNEL | options)(_named(function))
     # A user's function may read globals that no cache key would cover.
     files = (Path(each.__code__.co_filename) for each in _enclosed(function))
     ours = all(file.is_relative_to(_PACKAGE) for file in files)
     return cast(F, cached(dispatcher) if ours else dispatcher)
+
+
+def loop_kernel(function: F) -> F:
+    """A kernel that may run for long, and so get a hot copy: see `hot`."""
+    return kernel(function, pipeline_class=LoopPipeline)
+
+
+def derived_kernel(function: Any, signature: Any, key: str | None, from_disk: bool) -> Any:
+    """Compile code that `key` identifies, or only look for it on disk. None keeps it off disk."""
+    function.__qualname__ = f"derived.{key}"
+    dispatcher = numba.njit(**_KERNEL)(function)
+    cache = (cached(dispatcher) if key else dispatcher)._cache
+    if not from_disk:
+        return dispatcher.compile(signature)
+    with global_compiler_lock:
+        found = cache.load_overload(signature, dispatcher.targetctx)
+    return found and found.entry_point
+
+
+def callee(function: Any, signature: Any, *, made_from: Any = None, **options: Any) -> Callee:
+    """Compile a function that kernels call by its address. One `made_from` ours is cached."""
+    dispatcher = numba.njit(**_KERNEL | {"no_cpython_wrapper": True} | options)(function)
+    (cached(dispatcher, made_from=made_from) if made_from else dispatcher).compile(signature)
+    result, key = dispatcher.overloads[signature.args], source_key(dispatcher)
+    address = result.library.get_pointer_to_function(name := result.fndesc.mangled_name)
+    return Callee(
+        address, name, f"{function.__name__} {key or name}", lambda: result.library, bool(key)
+    )
+
+
+def source_key(dispatcher: Any) -> str | None:
+    """What tells a cached function's code from all other, in any process."""
+    return repr(dispatcher._cache.origin) if isinstance(dispatcher._cache, _SourceCache) else None
 
 
 def jit(function: Callable[..., Any], **options: Any) -> Any:
@@ -104,12 +139,12 @@ class _SourceCache(FunctionCache):  # numba's own cache watches the caller's fil
         self._functions = function, origin, *_enclosed(function)
 
     @functools.cached_property
-    def _origin(self) -> Any:
+    def origin(self) -> Any:
         files = {each.__code__.co_filename for each in self._functions}
         return self._functions[1].__qualname__, sorted(_digest(Path(file)) for file in files)
 
     def _index_key(self, signature: Any, codegen: Any) -> str:
-        identity = repr((signature, codegen.magic_tuple(), self._origin, np.__version__))
+        identity = repr((signature, codegen.magic_tuple(), self.origin, np.__version__))
         key = hashlib.sha256(identity.encode()).hexdigest()[:20]
         name = f"{self._impl.filename_base}.{key}"
         self._cache_file = IndexDataCacheFile(self._cache_path, name, key)

@@ -4,12 +4,11 @@ numba passes an array as seven words. For a tuple of twenty, unpacking them cost
 learning step on each call from Python, and much of the time that it takes to compile each block.
 """
 
-import copy
 import functools
 import hashlib
-import operator
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numba
@@ -36,24 +35,40 @@ class Packed:
     """The tuple in numba's own layout. Compiled code reads its fields as it would the tuple's."""
 
     def __init__(self, fields: tuple[Any, ...]) -> None:
-        self._fields = fields  # Its arrays must outlive the pointers to them.
+        self.fields = fields  # Its arrays must outlive the pointers to them.
         self._bytes = np.frombuffer(_laid_out(fields)[0], np.uint8).copy()
         self._numba_address_ = self._bytes.ctypes.data
         if (form := _form(fields)) not in _TYPES:  # `typeof` takes a millisecond.
             _TYPES[form] = _Pointer(numba.typeof(fields))
         self._numba_type_ = _TYPES[form]
 
-    def sized(self, *paths: str) -> "Packed":
-        """The same tuple, with a type that fixes these arrays' lengths, such as "grid.axes".
 
-        `on_stack` then shows them to LLVM as constants.
-        """
-        lengths = tuple((path, len(operator.attrgetter(path)(self._fields))) for path in paths)
-        twin = copy.copy(self)
-        if (form := (self._numba_type_, lengths)) not in _TYPES:
-            _TYPES[form] = _Pointer(self._numba_type_.fields, lengths)
-        twin._numba_type_ = _TYPES[form]
-        return twin
+class Several:
+    """Tuples of one type, as a field. Kernels see an array, whose type leaves their number open."""
+
+    def __init__(self, items: Sequence[tuple[Any, ...]]) -> None:
+        self.items, rows = items, [_laid_out(item)[0] for item in items]
+        self.stored = np.array(rows, f"V{len(rows[0])}")
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Array(numba.typeof(self.items[0]), 1, "C")
+
+
+@dataclass(frozen=True, eq=False)
+class Callee:
+    """Machine code, as a field. Kernels see its address, and a hot loop takes in its code."""
+
+    stored: int
+    name: str
+    key: str  # No other code has it.
+    library: Any  # A function that gives its LLVM code, or None if that is too long to inline.
+    is_on_disk: bool = False  # Whether the key holds in other processes too.
+    _numba_type_ = types.int64
+
+
+class Constant(np.ndarray):
+    """`array.view(Constant)` says that nothing will change it, so a hot loop may hold a copy."""
 
 
 class PassesToNumba:
@@ -95,6 +110,8 @@ def _form(value: Any) -> Any:
     """All that decides a value's type in numba."""
     if isinstance(value, tuple):
         return type(value), *map(_form, value)
+    if isinstance(value, Several | Callee):
+        return type(value), _form(value.items[0]) if isinstance(value, Several) else None
     if isinstance(value, np.ndarray):
         flags = value.flags
         return value.dtype, value.ndim, flags.c_contiguous, flags.f_contiguous, flags.writeable
@@ -103,6 +120,7 @@ def _form(value: Any) -> Any:
 
 def _laid_out(value: Any) -> tuple[bytes, int]:
     """A value's bytes, as a C struct would hold them, and their alignment."""
+    value = value.stored if isinstance(value, Several | Callee) else value
     if isinstance(value, np.ndarray):  # It has no owner for numba to count references to.
         address = value.__array_interface__["data"][0]
         words = 0, 0, value.size, value.itemsize, address, *value.shape, *value.strides
@@ -119,16 +137,16 @@ def _laid_out(value: Any) -> tuple[bytes, int]:
 
 
 class _Pointer(types.Type):
-    def __init__(self, fields: Any, lengths: tuple[tuple[str, int], ...] = ()) -> None:
-        self.fields, self.lengths = fields, lengths
-        super().__init__(name=f"packed({fields}{lengths or ''})")
+    def __init__(self, fields: Any) -> None:
+        self.fields = fields
+        super().__init__(name=f"packed({fields})")
 
     def __hash__(self) -> int:
         return hash(self.name)  # A string remembers its hash. That of the key is computed anew.
 
     @property
     def key(self) -> Any:
-        return self.fields, self.lengths
+        return self.fields
 
     @property
     def mangling_args(self) -> tuple[str, tuple[Any, ...]]:
@@ -179,18 +197,9 @@ def on_stack(typing: Any, pointer: Any) -> Any:
     """A copy that lives until the caller returns. LLVM then knows that no store can change it."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        local = cgutils.alloca_once_value(builder, builder.load(arguments[0]))
-        for path, length in pointer.lengths:
-            kind, indices = pointer.fields, [0]
-            for name in path.split("."):
-                indices.append(kind.fields.index(name))
-                kind = kind[indices[-1]]
-            shape = context.data_model_manager[kind].get_field_position("shape")
-            first = cgutils.gep_inbounds(builder, local, *indices, shape, 0)
-            builder.store(context.get_constant(types.intp, length), first)
-        return local
+        return cgutils.alloca_once_value(builder, builder.load(arguments[0]))
 
-    return _Pointer(pointer.fields)(pointer), generate
+    return pointer(pointer), generate
 
 
 @intrinsic

@@ -10,6 +10,7 @@ from typing import Any
 from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.registry import cpu_target
 
 
 class _NoEngine:
@@ -56,7 +57,32 @@ class _KernelLibrary(JITCodeLibrary):
                 # LLVM may now change its arguments, and the loader would still hand it, by name,
                 # to any later code that calls the same block.
                 function.name += ".local"
+        self._keep_for_linking()
         super()._optimize_final_module()
+
+    def _keep_for_linking(self) -> None:
+        pass
+
+
+class _LoopLibrary(_KernelLibrary):
+    def _keep_for_linking(self) -> None:
+        """A hot copy is made of the code as it is now, before LLVM has shaped it for any size."""
+        self._shared_module = _linkable(self._final_module.clone())
+
+
+def library_of(module: Any) -> Any:
+    """Plain LLVM code, for a kernel to link."""
+    library = _BlockLibrary(cpu_target.target_context.codegen(), module.name)
+    library.add_llvm_module(module)
+    library.finalize()
+    return library
+
+
+def _linkable(module: Any) -> Any:
+    for function in module.functions:
+        if not function.is_declaration and function.linkage == Linkage.external:
+            function.linkage = Linkage.linkonce_odr
+    return module
 
 
 class _Pipeline(Compiler):
@@ -82,3 +108,7 @@ class BlockPipeline(_Pipeline):
 
 class KernelPipeline(_Pipeline):
     library_class = _KernelLibrary
+
+
+class LoopPipeline(_Pipeline):
+    library_class = _LoopLibrary

@@ -1,6 +1,7 @@
 """One agent in several threads: compiled code must never see another thread's half-done work."""
 
 import contextlib
+import signal
 import threading
 from collections.abc import Iterator
 
@@ -38,3 +39,19 @@ class FairLock:
             yield
         finally:
             self._learning.release()
+
+
+@contextlib.contextmanager
+def interrupt_deferred() -> Iterator[None]:
+    """Hold signals back, while several things change that must change together."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    caught: list[int] = []
+    with contextlib.ExitStack() as stack:
+        stack.callback(lambda: list(map(signal.raise_signal, caught)))
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)):
+                stack.callback(signal.signal, number, handler)
+                signal.signal(number, lambda number, _: caught.append(number))
+        yield

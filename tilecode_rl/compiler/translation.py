@@ -7,7 +7,6 @@ import numpy as np
 from gymnasium.wrappers import PassiveEnvChecker
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.compiler.backend.trampolines import trampoline_for
 from tilecode_rl.compiler.frontend.program import Program, trace_program
 from tilecode_rl.compiler.objects import Copier, generator_class
 from tilecode_rl.compiler.values.slots import Contents
@@ -31,10 +30,9 @@ class Translation:
         self.verifier, self._parts = verifier, parts
         self.program, self.machine = verifier.program, verifier.machine
         self.dropped = ("info", *sorted(self.program.analysis.dropped))
-        calls, size = trampoline_for(self.machine), self.machine.journal.size
-        self.simulator = Simulator(
-            calls.reset, None, calls.act, size, None, self.program.mask_size, verifier, carries_over
-        )
+        reset, act = self.machine.callees
+        sizes = self.machine.journal.size, None, self.program.mask_size
+        self.simulator = Simulator(reset, act, *sizes, verifier, self.machine.explain, carries_over)
 
     def own_part(self, state: Floats) -> Floats | None:
         """A copy of the environment's own numbers, less the journal. None before any reset."""

@@ -1,6 +1,5 @@
 """Playing any model on a simulator, in one compiled loop that holds no GIL."""
 
-import ctypes
 import functools
 import math
 from collections.abc import Sequence
@@ -9,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
+from tilecode_rl._numba.jit import Floats, Ints, inline, loop_kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, OWN_ENDING_STEPS, TERMINATED, TRUNCATED
-from tilecode_rl.envs.kernel_calls import call, new_world
-from tilecode_rl.envs.simulators.intrinsics import pointer_to
-from tilecode_rl.envs.simulators.simulator import Simulator, World
+from tilecode_rl.envs.simulators.simulator import Simulator
+from tilecode_rl.envs.world import World, WorldView, act, reset, words_at
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array
 from tilecode_rl.model.reader import DONE, Reader, View, copy_row
@@ -48,9 +46,7 @@ class _Job(NamedTuple):
     candidates: Floats
     parameters: Floats  # What the model reads.
     seeded: Ints  # (seed, word): a generator's state after each seed
-    start: (
-        Floats  # The front of a state that has forgotten every episode since the last write-back.
-    )
+    start: Floats  # The front of a state that has forgotten all since the last write-back.
     generator: Ints  # The world's own.
     spare_bits: Ints
     played: Played
@@ -69,7 +65,7 @@ class SimulatedPlay:
             raise ValueError("The model obeys action masks, but this environment gives none.")
         self.model, self.simulator = model, simulator
         row, action = np.zeros(model.width + simulator.mask_size), np.zeros((1, model.n_outputs))
-        self._world = new_world(simulator, row, action, 0)
+        self._world = World(simulator, row, action, 0)
         n_tilings = sum(table.n_active for table in model.tables)
         self._chunk = _WORK // max(n_tilings, 8)
 
@@ -120,20 +116,21 @@ class SimulatedPlay:
             *_state_of(self._world.rng.bit_generator),
             Played._make(array.ravel() for array in log),
         )
-        progress, packed, loop = job.progress[0], Packed(job), _loop_for(reader.step)
+        progress = job.progress[0]
+        loop = self._world.loop(_loop_for(reader.step), reader.packed, Packed(job), n_numbers=1)
         total_steps = total_steps if parameters is None else math.inf
         while progress["episode"] < count and progress["steps"] < total_steps:
-            stop = int(min(progress["steps"] + self._chunk, total_steps))
-            if status := call(loop, self.simulator, self._world, reader.packed, packed, stop):
+            before = int(progress["steps"])
+            if status := self._world.run(loop, int(min(before + self._chunk, total_steps))):
                 raise model.error(reader, status)
+            loop.count(int(progress["steps"]) - before)
         shape = (int(progress["episode"]),) if parameters is None else (len(candidates), n_episodes)
         episodes = (x[: progress["episode"]].reshape(shape + x.shape[1:]) for x in log[:5])
         return Played._make((*episodes, *(x[: progress["steps"]] for x in log[5:])))
 
     def check(self) -> None:
         """Raise MismatchError if a translation has parted from the real environment."""
-        if self.simulator.check:
-            self.simulator.check(self._world)
+        self._world.check()
 
     def _limit(self, max_steps: int | None) -> tuple[int, int, bool]:
         """The longest episode, how it ends, and whether the environment may never end one."""
@@ -172,20 +169,20 @@ def _state_of(bits: Any) -> tuple[Ints, Ints]:
 
     They are only ever copied whole, so the form of its 128-bit integers does not matter.
     """
-    outer = np.ctypeslib.as_array((ctypes.c_int64 * 2).from_address(bits.ctypes.state_address))
-    return np.ctypeslib.as_array((ctypes.c_int64 * 4).from_address(int(outer[0]))), outer[1:]
+    outer = words_at(bits.ctypes.state_address, 2)
+    return words_at(int(outer[0]), 4), outer[1:]
 
 
 @functools.cache
 def _loop_for(step: Any) -> Any:
-    @kernel
-    def play(reset: Any, act: Any, world: World, view: View, job: _Job, stop: int) -> int:
+    @loop_kernel
+    def play(world: WorldView, view: View, job: _Job, stop: int) -> int:
         """Play whole episodes until the count of steps reaches `stop`."""
-        view, job, pointer = on_stack(view), on_stack(job), pointer_to(world)
+        world, view, job = on_stack(world), on_stack(view), on_stack(job)
         progress, log = job.progress[0], job.played
         while progress.episode < len(log.returns) and progress.steps < stop:
             _prepare(job, world.state)
-            reset(world.state, world.rng, world.observation)
+            reset(world)
             length, total, total_if_cut, ending = 0, 0.0, 0.0, job.ending
             _widen(log, world.observation, progress.episode, True)
             while length < progress.limit:
@@ -198,7 +195,7 @@ def _loop_for(step: Any) -> Any:
                     copy_row(view.output, log.actions, progress.steps + length)
                 for k in range(len(view.output)):
                     world.actions[0, k] = view.output[k]
-                reward, terminated, truncated = act(pointer, 0)
+                reward, terminated, truncated = act(world, 0)
                 length, total = length + 1, total + reward
                 if length == ENDLESS_STEPS:
                     total_if_cut = total

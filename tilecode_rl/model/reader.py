@@ -11,11 +11,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
 from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
-from tilecode_rl._numba.packed import Packed, on_stack
+from tilecode_rl._numba.packed import Packed, Several, on_stack
 from tilecode_rl.model.heads.head import Head
 from tilecode_rl.model.linear import LinearTerm, add_linear
 from tilecode_rl.model.masks import ActionMask
@@ -30,9 +28,9 @@ class View(NamedTuple):
     """A model as kernels read it, with the numbers of one step."""
 
     stages: Any  # (fields, Signals, the later stages), or None
-    tables: Any  # (the first one's fields, every one's address, the fallback, who answered)
+    tables: Any  # (each one's fields, the fallback, who answered)
     linear: Any
-    heads: Any  # A run of one kind: (the first one's fields, every one's address, the later runs)
+    heads: Any  # A run of one kind: (each one's fields and first output, the later runs)
     shifts: Ints
     single: bool  # Whether the output is rounded to float32, as an environment is given it.
     observation: Floats
@@ -62,7 +60,6 @@ class Reader:
         shifts: Ints,
         single: bool,
     ) -> None:
-        self._kept: list[Packed] = []  # Kernels hold only their addresses.
         signals = [np.zeros(width) for width in widths]
         state = np.zeros(sum(stage.state_size for stage in stages))
         staged: Any = None
@@ -72,13 +69,13 @@ class Reader:
             staged, stop = (stage.fields(), own, staged), stop - stage.state_size
         self.tables, self.level = [table.fields() for table in tables], np.zeros(1, np.int64)
         otherwise = np.zeros(0) if fallback is None else fallback
-        levels = (*self._listed(self.tables), otherwise, self.level) if tables else None
+        levels = (Several(self.tables), otherwise, self.level) if tables else None
         firsts = list(itertools.accumulate([0, *(head.n_outputs for head in heads)]))
         runs = itertools.groupby(zip(heads, firsts, strict=False), lambda pair: type(pair[0]))
         decided: Any = None
         kinds = []
         for kind, run in reversed([(kind, list(run)) for kind, run in runs]):
-            decided = *self._listed([(head.fields(), first) for head, first in run]), decided
+            decided = Several([(head.fields(), first) for head, first in run]), decided
             kinds.append(kind)
         sums = np.zeros((linear or tables[0]).weights.shape[1])
         numbers = signals[0], state, signals[-1], sums, np.zeros(firsts[-1])
@@ -94,12 +91,6 @@ class Reader:
         """`run(points, masks, starts, states, sums, outputs)`: see `_run_for`."""
         flat = np.zeros(0)
         return bind(_run_for(self.step), self.packed, rest=(flat,) * 6)
-
-    def _listed(self, parts: Sequence[tuple[Any, ...]]) -> tuple[Any, Ints]:
-        """Parts of one type, in a form whose own type does not depend on their number."""
-        packed = [Packed(part) for part in parts]
-        self._kept += packed
-        return parts[0], np.array([each._numba_address_ for each in packed], np.int64)
 
 
 @functools.cache
@@ -190,10 +181,10 @@ def _then(first: Any, later: Any) -> Any:
 def _first_answer(read: Any) -> Any:
     @inline
     def first_answer(tables: Any, inputs: Floats, sums: Floats) -> int:
-        example, addresses, fallback, level = tables
-        for number in range(len(addresses)):
+        levels, fallback, level = tables
+        for number in range(len(levels)):
             level[0] = number
-            status = read(_load_like(example, addresses[number]), inputs, sums)
+            status = read(levels[number], inputs, sums)
             if status != PASSED:
                 return status
         for k in range(len(fallback)):
@@ -207,11 +198,11 @@ def _first_answer(read: Any) -> Any:
 def _each_head(decide: Any, later: Any) -> Any:
     @inline
     def each_head(heads: Any, sums: Floats, mask: ActionMask, output: Floats) -> bool:
-        for number in range(len(heads[1])):
-            fields, first = _load_like(heads[0], heads[1][number])
+        for number in range(len(heads[0])):
+            fields, first = heads[0][number]
             if not decide(fields, sums, mask, output, first):
                 return False
-        return later(heads[2], sums, mask, output)
+        return later(heads[1], sums, mask, output)
 
     return each_head
 
@@ -236,13 +227,3 @@ def _no_term(term: None, inputs: Floats, sums: Floats) -> None:
 @inline
 def _no_heads(heads: None, sums: Floats, mask: ActionMask, output: Floats) -> bool:
     return True
-
-
-@intrinsic
-def _load_like(typing: Any, example: Any, address: Any) -> Any:
-    """The packed tuple at this address, which has the example's type."""
-
-    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[1], arguments[0].type.as_pointer()))
-
-    return example(example, types.int64), load

@@ -9,6 +9,7 @@ import numpy as np
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._numba.jit import Floats, Ints, inline
 from tilecode_rl._numba.lanes import vector_view
+from tilecode_rl._numba.packed import Constant
 from tilecode_rl.model.part import Array, Part
 from tilecode_rl.model.terms import KERNELS, Finder, find_rows, index_rows, terms_of
 from tilecode_rl.tiling.coder import TileCoder
@@ -98,8 +99,9 @@ class Table(Part):
         addresses = np.zeros(0, np.int64) if self.addresses is None else self.addresses
         sizes, kinds = (len(grid.axes), grid.n_active), (np.int64, np.float64)
         room: Any = (np.zeros(size, kind) for size in sizes for kind in kinds)
+        tilings, terms = (records.view(Constant) for records in self.records)
         finder = Finder(
-            grid, *self.records, KERNELS.index(self.kernel), addresses, self._slots, *room
+            grid, tilings, terms, KERNELS.index(self.kernel), addresses, self._slots, *room
         )
         weights = weights if weights.dtype.kind == "f" else weights.astype(np.float32)
         return finder, weights, self.averaged, self.scale, self.baseline, self.least_found

@@ -27,8 +27,8 @@ from tilecode_rl.agents.engine.steps import StepKernels, steps_for
 from tilecode_rl.agents.engine.tables import Tables
 from tilecode_rl.agents.errors import divergence
 from tilecode_rl.agents.history import UNLIMITED, History
+from tilecode_rl.agents.lock import interrupt_deferred
 from tilecode_rl.agents.schedule import Schedule
-from tilecode_rl.envs.kernel_calls import interrupt_deferred
 from tilecode_rl.model.masks import NOTHING_ALLOWED, read_mask
 
 _SCHEDULED = ("alpha", "epsilon")

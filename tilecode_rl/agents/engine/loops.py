@@ -5,14 +5,14 @@ A loop knows no rule's or policy's insides.
 
 import functools
 import time
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from tilecode_rl._numba.jit import Floats, kernel
+from tilecode_rl._numba.hot import Loop
+from tilecode_rl._numba.jit import Floats, loop_kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.agents.backend import Backend
 from tilecode_rl.agents.engine.engine import Engine
@@ -21,9 +21,8 @@ from tilecode_rl.agents.engine.steps import StepKernels
 from tilecode_rl.agents.history import UNLIMITED
 from tilecode_rl.envs import stepping
 from tilecode_rl.envs.changes import Snapshot, differences, is_setting, snapshot, was_used
-from tilecode_rl.envs.kernel_calls import call, new_world
-from tilecode_rl.envs.simulators.intrinsics import pointer_to
-from tilecode_rl.envs.simulators.simulator import Simulator, World
+from tilecode_rl.envs.simulators.simulator import Simulator
+from tilecode_rl.envs.world import World, WorldView, act, reset
 from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -32,24 +31,16 @@ Behaviour = Callable[[int, Any], Any]
 
 CHUNK_SECONDS = 0.04  # Well under 0.1 s, since the cost of a step can rise within a chunk.
 
-# Knowing these lengths saves a fifth of a step, and costs about a second of compiling, once.
-_SIZES = ("tiles", "next_tiles", "values", "grid.axes", "grid.origins", "grid.hashed")
-_HOT_STEPS = 8_000_000
-_MOST_UNROLLED = 128  # Tilings times axes.
-_steps_taken: Counter[Any] = Counter()
-
 
 @functools.cache
 def _loop_for(steps: StepKernels) -> Any:
     steps_left, begin, look_ahead, advance = steps[:4]
 
-    @kernel
-    def train(
-        reset: Any, act: Any, world: World, learner: Learner, limit: int, steps: int, episodes: int
-    ) -> int:
+    @loop_kernel
+    def train(world: WorldView, learner: Learner, limit: int, steps: int, episodes: int) -> int:
         """Learn until the count of steps or of episodes is reached, or a status stops it."""
-        learner = on_stack(learner)
-        counters, episode, pointer = learner.counters[0], learner.episode[0], pointer_to(world)
+        world, learner = on_stack(world), on_stack(learner)
+        counters, episode = learner.counters[0], learner.episode[0]
         while counters.steps < steps and counters.episodes < episodes:
             left = steps_left(learner)
             if not left:
@@ -57,12 +48,12 @@ def _loop_for(steps: StepKernels) -> Any:
             if left > steps - counters.steps:
                 left = steps - counters.steps
             if not episode.running:
-                reset(world.state, world.rng, world.observation)
+                reset(world)
                 status = begin(learner, learner.point, CHOOSE)
                 if status != OK:
                     return status
                 continue  # Beginning may have used up steps.
-            outcome = act(pointer, episode.action)
+            outcome = act(world, episode.action)
             while left:
                 reward, terminated, truncated = outcome
                 truncated |= episode.length + 1 >= limit
@@ -72,7 +63,7 @@ def _loop_for(steps: StepKernels) -> Any:
                 left = 0 if terminated or truncated else left - 1
                 # The next step needs only the action, so the update runs while its physics waits.
                 if left:
-                    outcome = act(pointer, choice.action)
+                    outcome = act(world, choice.action)
                 step = Transition(reward, terminated, truncated, choice)
                 status = advance(learner, step, clipped)
                 if status > EPISODE_OVER:
@@ -86,39 +77,34 @@ class CompiledLoop:
     """Trains an engine on a simulator."""
 
     chunk = 2048
-    _general: Packed | None = None
-    _sized: Packed
+    _learner: Packed | None = None  # What `_train` was made for.
 
     def __init__(self, engine: Engine, simulator: Simulator, seed: int) -> None:
         self._engine, self.simulator = engine, simulator
         engine.widen_row(simulator.mask_size)
-        self.world = new_world(simulator, engine.row, engine.learner.actions, seed)
+        self.world = World(simulator, engine.row, engine.learner.actions, seed)
 
     def run(self, steps: int, episodes: int) -> None:
         """Train until the engine has counted this many steps, or this many episodes."""
         engine, simulator = self._engine, self.simulator
         stops = min(simulator.time_limit or UNLIMITED, engine.step_limit), steps, episodes
-        train, before = _loop_for(engine.kernels), engine.history.steps
+        before = engine.history.steps
         try:
-            while engine.check(call(train, simulator, self.world, self._learner(), *stops)):
+            while engine.check(self.world.run(self._loop(), *stops)):
                 engine.catch_up()
-            if simulator.check:
-                simulator.check(self.world)
+            self.world.check()
         except Exception:
             engine.episode["running"] = False  # The simulator took a step that was not learned.
             raise
         finally:
             simulator.write_back(self.world.state)
-        _steps_taken[train, self._sized._numba_type_] += engine.history.steps - before
+        self._train.count(engine.history.steps - before)
 
-    def _learner(self) -> Packed:
-        """The learner, with constant sizes once a loop compiled for just those would pay."""
-        engine = self._engine
-        if self._general is not engine.packed:
-            self._general, self._sized = engine.packed, engine.packed.sized(*_SIZES)
-        steps = _steps_taken[_loop_for(engine.kernels), self._sized._numba_type_]
-        is_small = len(engine.learner.tiles) * len(engine.learner.grid.axes) <= _MOST_UNROLLED
-        return self._sized if is_small and steps >= _HOT_STEPS else self._general
+    def _loop(self) -> Loop:
+        if self._learner is not (learner := self._engine.packed):
+            self._train = self.world.loop(_loop_for(self._engine.kernels), learner, n_numbers=3)
+            self._learner = learner
+        return self._train
 
 
 class GymnasiumLoop:

@@ -12,7 +12,8 @@ import numpy as np
 from tilecode_rl._numba.jit import Floats
 
 F64, I64, I1, POINTER, PAIR = "double", "i64", "i1", "double*", "{i64, i1}"
-ARGUMENTS = ("state", "scratch", "action", "observation", "outcome", "generator")
+# Those of a simulator's ENTRY, after the two in which numba takes a result and an exception.
+ARGUMENTS = ("outcome", "scratch", "state", "action", "observation", "generator")
 OUTCOME_SIZE = 3  # The reward and the two flags. Words of branches taken follow them.
 WORD_BITS = 52  # Branches in a word, which a float64 must hold.
 # pow(x, 2), which calls pow only where it could differ from the product: see simulators.square.
@@ -131,7 +132,7 @@ class FunctionBuilder:
         return yes, no
 
     def finish(self, status: Operand) -> None:
-        self.block.ending = f"ret i64 {self._use(status)}"
+        self.block.ending = f"ret i32 {self._use(status)}"
 
     def compute(self, type: str, template: str, *operands: Operand, pure: bool = True) -> Register:
         """Add an instruction. A pure one that has already been computed is not repeated."""
@@ -205,7 +206,7 @@ class FunctionBuilder:
 
     def text(self) -> str:
         arguments = ", ".join(f"double* noalias %{name}" for name in ARGUMENTS)
-        lines = [f"define i64 @{self.name}({arguments}) nounwind {{"]
+        lines = [f"define i32 @{self.name}({arguments}) nounwind {{"]
         for room, count in self._allocations.items():
             lines.append(f"{room.name} = alloca {room.type[:-1]}, i64 {max(count, 1)}")
         lines.append("br label %b0")

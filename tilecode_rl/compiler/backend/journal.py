@@ -172,8 +172,8 @@ class _Entry(FunctionBuilder):
         scratch = self.shifted(self.state, self.journal.scratch)
         given = self.arguments | {"scratch": scratch, "outcome": self.outcome}
         listed = ", ".join("double* {}" for _ in ARGUMENTS)
-        status = self.compute(I64, f"call i64 @{name}({listed})", *given.values(), pure=False)
-        self._if(self.compare("ne", status, 0), lambda: self.finish(status))
+        status = self.compute("i32", f"call i32 @{name}({listed})", *given.values(), pure=False)
+        self._if(self.compute(I1, "icmp ne i32 {}, 0", status), lambda: self.finish(status))
 
     def _whole(self, pointer: Operand) -> Operand:
         number = self.compute(I64, "fptosi double {} to i64", self.load(F64, pointer))

@@ -1,20 +1,25 @@
 """Turn a program into machine code. LLVM takes a moment, so none is kept on disk."""
 
 import ctypes
+import functools
 import hashlib
 import re
+import uuid
 import weakref
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 
+from tilecode_rl._numba.packed import Callee
+from tilecode_rl._numba.pipeline import library_of
 from tilecode_rl.compiler.backend.ir import Module
 from tilecode_rl.compiler.backend.journal import Journal, entry_points
 from tilecode_rl.compiler.errors import LimitError, Location
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_void_p] * 6)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, *[ctypes.c_void_p] * 6)
 _WELL_OPTIMISED = 12_000  # Instructions. More are optimised less, to keep the wait short.
+_INLINED = 2500  # Instructions. A longer step gains little from lying inside a hot loop.
 Failures = list[tuple[BaseException, Location]]
 _MACHINES: "weakref.WeakValueDictionary[bytes, MachineCode]" = weakref.WeakValueDictionary()
 
@@ -31,8 +36,17 @@ class MachineCode:
         self.failures, self.journal, self.fingerprint = failures, journal, fingerprint
         self._tables = list(module.tables.values())  # The code holds their addresses.
         self._engine = _engine(text, 2 if module.size < _WELL_OPTIMISED else 1)
-        self.addresses = [self._engine.get_function_address(name) for name in ("begin", "act")]
-        self.begin, self.act = map(_ENTRY, self.addresses)
+        library = functools.cache(lambda: library_of(_parsed(text)))
+        self.callees = [
+            Callee(
+                self._engine.get_function_address(name),
+                name,
+                uuid.uuid4().hex,
+                library if module.size < _INLINED else None,
+            )
+            for name in ("begin", "act")
+        ]
+        self.begin, self.act = (_ENTRY(callee.stored) for callee in self.callees)
 
     def explain(self, status: int) -> str:
         error, where = self.failures[status - 1]
@@ -61,6 +75,14 @@ def _hash(data: Any) -> bytes:
     return hashlib.sha256(data).digest()
 
 
+def _parsed(text: str) -> Any:
+    module = llvm.parse_assembly(text)
+    module.verify()
+    for name in ("first", "reset", "step"):
+        module.get_function(name).linkage = "internal"
+    return module
+
+
 def _engine(text: str, level: int) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
@@ -70,11 +92,8 @@ def _engine(text: str, level: int) -> Any:
     target = llvm.Target.from_default_triple().create_target_machine(
         llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=level, jit=True
     )
-    module = llvm.parse_assembly(text)
+    module = _parsed(text)
     module.triple, module.data_layout = target.triple, str(target.target_data)
-    module.verify()
-    for name in ("first", "reset", "step"):
-        module.get_function(name).linkage = "internal"
     options = llvm.create_pipeline_tuning_options(speed_level=level)
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     builder = llvm.create_pass_builder(target, options)

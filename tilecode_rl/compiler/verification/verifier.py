@@ -25,7 +25,7 @@ from tilecode_rl.compiler.values.symbolic import MISSING
 from tilecode_rl.compiler.values.tracer import UNREAD
 from tilecode_rl.compiler.verification.restoring import ANYTHING, StateReader, fields_of, put
 from tilecode_rl.compiler.verification.sandbox import LOCK, SharedStream, sandbox
-from tilecode_rl.envs.simulators.simulator import MismatchError, World
+from tilecode_rl.envs.simulators.simulator import MismatchError
 
 SHARE_OF_TIME = 0.02  # For checks of ordinary transitions. One through a new branch is always made.
 _TRIAL_STEPS, _COMPARED_AT_FIRST, _THEN_EVERY = 2000, 40, 50
@@ -44,9 +44,9 @@ class Verifier:
         self._state = np.zeros(machine.journal.size)
         self._action, self._outcome = np.zeros(machine.journal.action_size), np.zeros(3)
         self._seen = np.zeros(program.observation_size + program.mask_size)
-        rows = (self._action, self._seen, self._outcome)
+        rows = (self._outcome, self._state, self._state, self._action, self._seen)
         generator = self._rng.bit_generator.ctypes.bit_generator.value
-        self._addresses = self._state.ctypes.data, 0, *(row.ctypes.data for row in rows), generator
+        self._addresses = *(row.ctypes.data for row in rows), generator
         self._tolerance = _FLOAT32_TOLERANCE if program.analysis.rounds_to_float32 else _TOLERANCE
         self._next_check = self._slack = 0.0
 
@@ -56,15 +56,15 @@ class Verifier:
     def __hash__(self) -> int:
         return id(self.machine)
 
-    def __call__(self, world: World) -> None:
+    def __call__(self, state: Floats) -> None:
         """Check what training has just done."""
         journal, began = self.machine.journal, time.perf_counter()
         try:
-            segments = list(journal.take_closed(world.state))
+            segments = list(journal.take_closed(state))
             if not segments and began < self._next_check:
                 return
             with LOCK:
-                for segment in segments or [journal.latest(world.state)]:
+                for segment in segments or [journal.latest(state)]:
                     self._replay(segment)
         except (IndexError, OverflowError) as error:
             raise MismatchError("The saved state does not fit this environment.") from error

@@ -11,8 +11,10 @@ import numpy as np
 from numba import types
 
 from tilecode_rl._numba.jit import Floats, inline
-from tilecode_rl.envs.simulators.intrinsics import as_sequence, as_tuple, pointee, stack_floats
+from tilecode_rl.envs.simulators.intrinsics import as_sequence, as_tuple, generator_at, stack_floats
 from tilecode_rl.envs.simulators.layout import RowLayout
+
+Outcome = tuple[float, float, float]
 
 
 @inline
@@ -24,7 +26,7 @@ def whole_state(state: Any) -> Any:
 def adapters(
     reset: Any, step: Any, observe: Any, state_type: Any, state_size: int, layout: RowLayout
 ) -> tuple[Callable[..., Any], Callable[..., Any]]:
-    """Close over jitted functions. The two results are yet to be compiled as RESET and STEP.
+    """Close over jitted functions. The two results are yet to be compiled as ENTRYs.
 
     `state_type` is how `step` and `observe` take the state: a tuple, a number or an array.
     """
@@ -34,8 +36,8 @@ def adapters(
     # Arrays are copied to the stack, so a function that edits its argument harms nothing.
     action_room = max(layout.action_size, 1)
 
-    def reset_row(state: Floats, rng: np.random.Generator, observation: Floats) -> None:
-        start = as_sequence(reset(rng))
+    def reset_row(state: Any, action: Any, observation: Any, bitgen: Any) -> Outcome:
+        start = as_sequence(reset(generator_at(bitgen)))
         if len(start) != state_size:
             raise ValueError("reset returned states of different lengths. Keep to one length.")
         for i in range(state_size):
@@ -44,11 +46,10 @@ def adapters(
             state[i] = start[i]
         seen = observe(unpack_state(state, stack_floats(state_size)))
         write_observation(as_sequence(seen), observation)
+        return 0.0, 0.0, 0.0
 
-    def step_row(
-        state: Floats, action: Floats, rng: np.random.Generator, observation: Floats
-    ) -> tuple[float, bool]:
-        room = stack_floats(state_size)
+    def step_row(state: Any, action: Any, observation: Any, bitgen: Any) -> Outcome:
+        room, rng = stack_floats(state_size), generator_at(bitgen)
         chosen = unpack_action(action, stack_floats(action_room))
         returned, reward, terminated = step(unpack_state(state, room), chosen, rng)
         after = as_sequence(returned)
@@ -62,21 +63,9 @@ def adapters(
         for i in range(state_size):
             state[i] = after[i]
         write_observation(as_sequence(observe(unpack_state(state, room))), observation)
-        return np.float64(reward), bool(terminated)
+        return np.float64(reward), 1.0 if terminated else 0.0, 0.0
 
     return reset_row, step_row
-
-
-def actor(step_row: Any) -> Callable[..., Any]:
-    """Close over a jitted STEP. The result is yet to be compiled as ACT."""
-
-    def act(pointer: Any, number: int) -> tuple[float, bool, bool]:
-        world = pointee(pointer)
-        action = world.actions[np.uint64(number)]
-        reward, terminated = step_row(world.state, action, world.rng, world.observation)
-        return reward, terminated, False
-
-    return act
 
 
 def _state_reader(state_type: Any, size: int) -> Any:
@@ -95,7 +84,7 @@ def _action_reader(layout: RowLayout) -> Any:
 
 def _copier(size: int, *, float32: bool) -> Any:
     @inline
-    def copy(row: Floats, room: Floats) -> Floats:
+    def copy(row: Any, room: Floats) -> Floats:
         for i in range(size):
             room[i] = np.float32(row[i]) if float32 else row[i]
         return room
@@ -109,7 +98,7 @@ def _observation_writer(layout: RowLayout) -> Any:
     bounds = np.array(whole, dtype=np.float64).reshape(-1, 2)
 
     @inline
-    def write(values: Any, observation: Floats) -> None:
+    def write(values: Any, observation: Any) -> None:
         if len(values) != size:
             raise ValueError("observe returned another length than observation_space holds.")
         for i in range(size):

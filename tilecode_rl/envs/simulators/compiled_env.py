@@ -12,6 +12,7 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.simulators.layout import layout_of
 from tilecode_rl.envs.simulators.simulator import Simulator
 from tilecode_rl.envs.simulators.user_functions import compile_simulator, first_call, plain_function
+from tilecode_rl.envs.world import World
 
 
 class CompiledEnv(gym.Env[Any, Any]):
@@ -27,6 +28,8 @@ class CompiledEnv(gym.Env[Any, Any]):
         observe: `observe(state) -> observation`, flat. By default the state is the observation.
         max_episode_steps: where episodes are truncated, if anywhere.
     """
+
+    _world: World | None = None
 
     def __init__(
         self,
@@ -60,23 +63,23 @@ class CompiledEnv(gym.Env[Any, Any]):
                 "them parameters of its functions, or write a class and use compile_env."
             )
         super().reset(seed=seed)
-        state, row = np.empty(self._compiled.state_size), np.empty(self._layout.observation_size)
-        self._compiled.reset(state, self.np_random, row)
-        self._state, self._elapsed = state, 0
-        return self._observation(row), {}
+        (world := self._own_world()).reset()
+        self._state, self._elapsed = world.state, 0
+        return self._observation(world.observation), {}
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         """Take one action."""
         if self._state is None:
             raise gym.error.ResetNeeded("Call reset() before step().")
-        values, row = self._action_row(action), np.empty(self._layout.observation_size)
-        reward, terminated = self._compiled.step(self._state, values, self.np_random, row)
+        world = self._own_world()
+        world.actions[0] = self._action_row(action)
+        reward, terminated, _ = world.act()
         self._elapsed += 1
         truncated = self.max_episode_steps is not None and self._elapsed >= self.max_episode_steps
-        return self._observation(row), reward, terminated, truncated, {}
+        return self._observation(world.observation), reward, terminated, truncated, {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_compiled"}
+        return {k: v for k, v in vars(self).items() if k not in ("_compiled", "_world")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -91,16 +94,25 @@ class CompiledEnv(gym.Env[Any, Any]):
             self._layout,
         )
 
+    def _own_world(self) -> World:
+        if self._world is None or self._world.rng is not self.np_random:
+            self._world = self._new_world(self.np_random, self._state)
+        return self._world
+
+    def _new_world(self, seed: Any, state: Floats | None) -> World:
+        row, action = np.zeros(self._layout.observation_size), max(self._layout.action_size, 1)
+        return World(self._compiled, row, np.zeros((1, action)), seed, state)
+
     def _try_one_step(self) -> None:
         """Bring a wrong length or a NaN to light now, without touching `np_random`."""
         space: Any = self.action_space
         action = np.clip(0.0, space.low, space.high) if self._layout.action_size else space.start
-        state, row = np.empty(self._compiled.state_size), np.empty(self._layout.observation_size)
-        rng = np.random.default_rng(0)
+        world = self._new_world(0, None)
+        world.actions[0] = action
         with first_call("observe"):  # reset has had its trial, with the same seed.
-            self._compiled.reset(state, rng, row)
+            world.reset()
         with first_call("step"):
-            self._compiled.step(state, self._action_row(action), rng, row)
+            world.act()
 
     def _action_row(self, action: Any) -> Floats:
         space: Any = self.action_space

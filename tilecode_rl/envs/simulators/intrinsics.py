@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tilecode_rl._numba.jit import inline
+from tilecode_rl.envs.simulators.simulator import GENERATOR
 
 
 @intrinsic
@@ -36,36 +37,30 @@ def as_sequence(typing: Any, values: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def as_tuple(typing: Any, row: Any, size: Any) -> Any:
-    """A row's first floats. numba's `to_fixed_tuple` passes each through memory, and is slower."""
+    """The first floats behind a pointer."""
 
     def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = context.make_array(row)(context, builder, arguments[0]).data
-        items = [builder.load(cgutils.gep(builder, data, i)) for i in range(size.literal_value)]
+        places = (cgutils.gep(builder, arguments[0], i) for i in range(size.literal_value))
+        items = list(map(builder.load, places))
         return context.make_tuple(builder, signature.return_type, items)
 
     return types.UniTuple(types.float64, size.literal_value)(row, size), load
 
 
 @intrinsic
-def pointer_to(typing: Any, value: Any) -> Any:
-    """A pointer to a copy of `value`, which lives until the caller returns."""
+def generator_at(typing: Any, bitgen: Any) -> Any:
+    """The Generator whose bitgen_t (numpy/random/bitgen.h) lies here."""
 
-    def copy(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        pointer = cgutils.alloca_once(builder, context.get_data_type(value))
-        context.pack_value(builder, value, arguments[0], pointer)
-        return pointer
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        bits = context.make_helper(builder, types.NumPyRandomBitGeneratorType("bit_generator"))
+        fields = "state", "fnptr_next_uint64", "fnptr_next_uint32", "fnptr_next_double"
+        for k, name in enumerate(fields):
+            setattr(bits, name, builder.load(cgutils.gep(builder, arguments[0], k)))
+        generator = context.make_helper(builder, GENERATOR)
+        generator.bit_generator = bits._getvalue()
+        return generator._getvalue()
 
-    return types.CPointer(value)(value), copy
-
-
-@intrinsic
-def pointee(typing: Any, pointer: Any) -> Any:
-    """What `pointer_to` was given."""
-
-    def load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return context.unpack_value(builder, pointer.dtype, arguments[0])
-
-    return pointer.dtype(pointer), load
+    return GENERATOR(bitgen), build
 
 
 @intrinsic(prefer_literal=True)

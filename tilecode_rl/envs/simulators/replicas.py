@@ -2,16 +2,15 @@
 
 import functools
 from importlib import import_module
-from typing import Any
 
 import gymnasium as gym
 from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 
-from tilecode_rl._numba.jit import cached, jit
-from tilecode_rl.envs.simulators.adapters import actor, adapters, whole_state
+from tilecode_rl._numba.jit import callee
+from tilecode_rl.envs.simulators.adapters import adapters, whole_state
 from tilecode_rl.envs.simulators.layout import RowLayout
-from tilecode_rl.envs.simulators.simulator import ACT, RESET, Simulator
+from tilecode_rl.envs.simulators.simulator import ENTRY, Simulator
 
 _MODULES = {
     "Acrobot-v1": "acrobot",
@@ -43,11 +42,5 @@ def load_replica(name: str, layout: RowLayout) -> Simulator:
     state_type = types.UniTuple(types.float64, size)
     rows = adapters(module.reset, module.step, observe, state_type, size, layout)
 
-    def compiled(function: Any) -> Any:
-        return cached(jit(function, _nrt=False, forceinline=True), made_from=module.step.py_func)
-
-    reset, step = map(compiled, rows)
-    act = compiled(actor(step))
-    reset.compile(RESET)
-    act.compile(ACT)
-    return Simulator(reset, step, act, size, None)
+    reset, act = (callee(row, ENTRY, made_from=module.step.py_func) for row in rows)
+    return Simulator(reset, act, size, None)

@@ -8,47 +8,28 @@ import numpy as np
 from numba import types
 
 from tilecode_rl._numba.jit import Floats
-
-
-class World(NamedTuple):
-    """A simulator's data. The caller gives each row its right length."""
-
-    state: Floats
-    observation: Floats  # flat, and rounded as Gymnasium would hand it out
-    actions: Floats  # (action, its real values): for a Discrete space, `start + index`
-    rng: np.random.Generator
-
+from tilecode_rl._numba.packed import Callee
 
 GENERATOR = types.NumPyRandomGeneratorType("NumPyRandomGeneratorType")
-_ROW = types.float64[::1]
-_OUTCOME = types.Tuple((types.float64, types.boolean))
-_WORLD = types.NamedTuple((_ROW, _ROW, types.float64[:, ::1], GENERATOR), World)
-
-# reset(state, rng, observation) fills the state and the observation.
-RESET = types.void(_ROW, GENERATOR, _ROW)
-# step(state, action, rng, observation) updates both in place, and returns (reward, terminated).
-STEP = _OUTCOME(_ROW, _ROW, GENERATOR, _ROW)
-# act(pointer_to(world), number) is `step` with one of the world's actions. numba passes an array
-# as seven words, and copying a step's thirty would add a sixth to the time of a training step.
-# It returns (reward, terminated, truncated). A continuous policy writes the row that it names.
-ACT = types.Tuple((types.float64, types.boolean, types.boolean))(
-    types.CPointer(_WORLD), types.int64
-)
+_ROW = types.CPointer(types.float64)
+# entry(state, action, observation, NumPy's bitgen_t) updates the state and the observation,
+# and returns (reward, terminated, truncated). It is called as numba calls its own functions.
+ENTRY = types.UniTuple(types.float64, 3)(_ROW, _ROW, _ROW, types.CPointer(types.int64))
 
 
 class Simulator(NamedTuple):
-    """Compiled functions of those signatures, which a kernel takes as `FunctionType`s.
+    """Two ENTRY functions, which a `World` runs. The caller counts the steps.
 
-    The caller counts the steps. An exception in one passes through the kernel to Python.
+    An exception in one passes through the kernel to Python. A translation's give a status instead.
     """
 
-    reset: Any
-    step: Any
-    act: Any
+    reset: Callee
+    act: Callee
     state_size: int
     time_limit: int | None
     mask_size: int = 0  # An action mask of this many 0s and 1s follows the observation in its row.
-    check: Callable[[World], None] | None = None  # Called between chunks; raises ValueError.
+    check: Callable[[Floats], None] | None = None  # Given the state between chunks. It may raise.
+    explain: Callable[[int], str] | None = None  # What a status means.
     # Whether earlier episodes were seen to change later ones' observations, rewards or endings.
     carries_over: bool = False
     env: "SimulatedEnv | None" = None  # Keeps what outlives an episode. Others keep nothing.

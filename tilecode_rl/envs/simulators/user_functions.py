@@ -14,11 +14,11 @@ from numba import types
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.errors import NumbaWarning
 
-from tilecode_rl._numba.jit import jit
-from tilecode_rl.envs.simulators.adapters import actor, adapters, whole_state
+from tilecode_rl._numba.jit import callee, jit
+from tilecode_rl.envs.simulators.adapters import adapters, whole_state
 from tilecode_rl.envs.simulators.layout import MAX_SIZE, RowLayout
 from tilecode_rl.envs.simulators.outside_values import Function, frozen
-from tilecode_rl.envs.simulators.simulator import GENERATOR, RESET, STEP, Simulator
+from tilecode_rl.envs.simulators.simulator import ENTRY, GENERATOR, Simulator
 
 _PARAMETERS = {"reset": ("rng",), "step": ("state", "action", "rng"), "observe": ("state",)}
 _NUMBER = (types.Integer, types.Float, types.Boolean)
@@ -94,11 +94,8 @@ def compile_simulator(
     # Counting references is slow, and needed only to free arrays that the functions return.
     counted = any(isinstance(kind, _SEQUENCE) for kind in (start, result[0], seen))
     rows = adapters(reset_jit, step_jit, observe_jit, state_type, state_size, layout)
-    reset_row, step_row = (jit(row, _nrt=counted, forceinline=True) for row in rows)
-    reset_row.compile(RESET)
-    step_row.compile(STEP)
-    act = jit(actor(step_row), _nrt=False)  # The training loop compiles it, if it runs.
-    return Simulator(reset_row, step_row, act, state_size, None)
+    reset_row, act = (callee(row, ENTRY, _nrt=counted) for row in rows)
+    return Simulator(reset_row, act, state_size, None)
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, Ints, inline
+from tilecode_rl._numba.packed import Constant
 from tilecode_rl.model.stages.stage import Signals, Stage
 
 OBSERVATION, ACTION, CELL = range(3)  # The kinds of source.
@@ -58,6 +59,9 @@ class Memory(Stage):
     @property
     def keeps_inputs(self) -> bool:
         return True
+
+    def fields(self) -> tuple[Any, ...]:
+        return tuple(array.view(Constant) for array in super().fields())
 
     def output_names(self, inputs: Sequence[str], actions: Sequence[str]) -> list[str]:
         cells: list[str] = []

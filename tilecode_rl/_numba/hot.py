@@ -1,0 +1,218 @@
+"""A loop that has run for long is compiled again, for the very arguments that it is given.
+
+A loop's own code serves every tiling, model and simulator. Its hot copy is the same LLVM code,
+told four things more: the short lengths, the whole numbers and `Constant`s, which arrays share no
+memory, and what its `Callee`s do. LLVM then unrolls, inlines, and keeps a step's numbers in
+registers. No arithmetic changes, so neither does any result.
+"""
+
+import hashlib
+import math
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from tilecode_rl._numba.jit import derived_kernel, source_key
+from tilecode_rl._numba.packed import Callee, Constant, Packed, Several
+
+HOT_STEPS = 8_000_000  # They take about as long as the compiling does.
+_SHORT = 256
+_MOST_BLOCKS = 200  # With more separate arrays, LLVM would take long and gain little.
+_BYTES = cgutils.voidptr_t
+_steps: Counter[Any] = Counter()
+_hot: dict[Any, Any] = {}  # By form: the hot copy, or None if the disk had none.
+_compiling = threading.Lock()
+
+
+class _ArrayFacts(NamedTuple):
+    """What a hot copy takes for granted about an array. None is left open."""
+
+    block: int | None  # The allocation that it lies in.
+    offset: int | None  # In bytes, from the first array there.
+    shape: tuple[int | None, ...]
+    contents: bytes | None
+
+
+class Loop:
+    """Calls `kernel(*steady, *varying, *numbers)`, or else its hot copy.
+
+    The kernel reaches memory only through those arguments' arrays, and no other thread writes
+    them while it runs. Nothing is assumed of the sizes in `varying`.
+    """
+
+    def __init__(
+        self, kernel: Any, steady: Sequence[Packed], varying: Sequence[Packed], n_numbers: int
+    ) -> None:
+        self._kernel, self._packs = kernel, (*steady, *varying)
+        self._types = (*(pack._numba_type_ for pack in self._packs), *[types.int64] * n_numbers)
+        self._blocks: dict[int, tuple[int, int]] = {}  # By id: its number, and first address.
+        self._facts = tuple(
+            self._facts_of(leaf, pack in steady) for pack in self._packs for leaf in _leaves(pack)
+        )
+        self._form = kernel, self._types, self._facts
+        if self._form not in _hot:
+            _hot.setdefault(self._form, self._hot_copy(from_disk=True))
+        self._general: Any = None if _hot[self._form] else kernel.compile(self._types)
+
+    def __call__(self, *numbers: int) -> int:
+        if hot := _hot[self._form]:
+            return hot((*self._packs, *numbers))
+        return self._general(*self._packs, *numbers)
+
+    def count(self, steps: int) -> None:
+        """Note work done. Loops of one form share a count, and the rest run on as one compiles."""
+        if _hot[self._form] or len(self._blocks) > _MOST_BLOCKS:
+            return
+        _steps[self._form] += steps
+        if _steps[self._form] >= HOT_STEPS and _compiling.acquire(blocking=False):
+            try:
+                _hot[self._form] = _hot[self._form] or self._hot_copy(from_disk=False)
+            finally:
+                _compiling.release()
+
+    def _facts_of(self, leaf: Any, is_steady: bool) -> Any:
+        if isinstance(leaf, Callee):
+            return leaf.key
+        if not isinstance(leaf, np.ndarray):
+            return int(leaf) if is_steady and isinstance(leaf, int | np.integer) else None
+        shape = tuple(n if is_steady and n <= _SHORT else None for n in leaf.shape)
+        if isinstance(leaf, Constant) and None not in shape:
+            return _ArrayFacts(None, None, shape, leaf.tobytes())
+        owner, address = leaf, leaf.__array_interface__["data"][0]
+        while isinstance(owner.base, np.ndarray):
+            owner = owner.base
+        if not owner.flags.owndata:  # Whoever owns it may reach it in another way.
+            return _ArrayFacts(None, None, shape, None)
+        block, first = self._blocks.setdefault(id(owner), (len(self._blocks), address))
+        return _ArrayFacts(block, address - first if is_steady else None, shape, None)
+
+    def _hot_copy(self, *, from_disk: bool) -> Any:
+        callees = [x for pack in self._packs for x in _leaves(pack) if isinstance(x, Callee)]
+        source, key = source_key(self._kernel), None
+        if source and all(callee.is_on_disk for callee in callees):
+            key = hashlib.sha256(repr((source, self._facts)).encode()).hexdigest()[:20]
+
+        @intrinsic
+        def enter(typing: Any, arguments: Any) -> Any:
+            return types.int64(arguments), self._generate
+
+        signature = (types.Tuple(self._types),)
+        return derived_kernel(lambda arguments: enter(arguments), signature, key, from_disk)
+
+    def _generate(self, context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        """Call a new function that takes each block as a `noalias` argument."""
+        self._kernel.compile(self._types)
+        general, convention = self._kernel.overloads[self._types], context.call_conv
+        kinds = *self._types, *[types.voidptr] * len(self._blocks)
+        inner = ir.Function(builder.module, convention.get_function_type(types.int64, kinds), "hot")
+        inner.linkage = "internal"
+        inner.attributes.add("noinline")
+        blocks = inner.args[2 + len(self._types) :]
+        for block in blocks:
+            block.add_attribute("noalias")
+
+        body = ir.IRBuilder(inner.append_basic_block())
+        given = list(inner.args[: 2 + len(self._types)])
+        told = _Rewriter(context, body, self._facts, blocks)
+        for k, pack in enumerate(self._packs, 2):
+            given[k] = told.copy_of(pack, given[k])
+        _link(context, general.library, general.fndesc.mangled_name)
+        body.ret(body.call(context.declare_function(builder.module, general.fndesc), given))
+
+        values = cgutils.unpack_tuple(builder, arguments[0])
+        finder = _Rewriter(context, builder, self._facts, None)
+        for pack, pointer in zip(self._packs, values, strict=False):
+            finder.copy_of(pack, pointer)
+        status, result = convention.call_function(
+            builder, inner, types.int64, kinds, [*values, *finder.firsts]
+        )
+        with cgutils.if_unlikely(builder, status.is_error):
+            convention.return_status_propagate(builder, status)
+        return result
+
+
+class _Rewriter:
+    """Copies packed tuples, with the facts written in. With no `blocks`, it only finds `firsts`."""
+
+    def __init__(self, context: Any, builder: Any, facts: Sequence[Any], blocks: Any) -> None:
+        self._context, self._builder = context, builder
+        self._facts, self._blocks = iter(facts), blocks
+        self.firsts: list[Any] = []  # Where each block's first array begins.
+
+    def copy_of(self, pack: Packed, pointer: Any) -> Any:
+        value = self._told(pack.fields, pack._numba_type_.fields, self._builder.load(pointer))
+        return cgutils.alloca_once_value(self._builder, value)
+
+    def _told(self, real: Any, kind: Any, value: Any) -> Any:
+        context, builder = self._context, self._builder
+        if isinstance(real, tuple):
+            parts = map(self._told, real, kind, cgutils.unpack_tuple(builder, value, len(real)))
+            return context.make_tuple(builder, kind, list(parts))
+        if isinstance(real, Several):
+            array = context.make_array(kind)(context, builder, value)
+            room = cgutils.alloca_once(builder, array.data.type.pointee, len(real.items))
+            for k, item in enumerate(real.items):
+                old = context.unpack_value(builder, kind.dtype, cgutils.gep(builder, array.data, k))
+                new = self._told(item, kind.dtype, old)
+                context.pack_value(builder, kind.dtype, new, cgutils.gep(builder, room, k))
+            array.data = room
+            return self._shaped(array, (len(real.items),))
+        facts = next(self._facts)
+        if isinstance(facts, _ArrayFacts):
+            array = context.make_array(kind)(context, builder, value)
+            array.data = builder.bitcast(self._data(array, facts), array.data.type)
+            return self._shaped(array, facts.shape)
+        if isinstance(real, Callee):
+            return self._address(real, value) if real.library and self._blocks else value
+        return value if facts is None else value.type(facts)
+
+    def _data(self, array: Any, facts: _ArrayFacts) -> Any:
+        builder, word = self._builder, cgutils.intp_t
+        if facts.contents is not None:
+            table = cgutils.make_bytearray(facts.contents)
+            constant = cgutils.global_constant(builder, "constant", table)
+            constant.align = 8
+            return constant
+        data = builder.bitcast(array.data, _BYTES)
+        if facts.block == len(self.firsts):
+            self.firsts.append(data)
+        if facts.block is None or not self._blocks:
+            return data
+        ends = (builder.ptrtoint(x, word) for x in (data, self.firsts[facts.block]))
+        offset = builder.sub(*ends) if facts.offset is None else word(facts.offset)
+        return builder.gep(self._blocks[facts.block], [offset])
+
+    def _shaped(self, array: Any, shape: tuple[Any, ...]) -> Any:
+        for axis, length in enumerate(shape):
+            if length is not None:
+                array.shape = self._builder.insert_value(array.shape, cgutils.intp_t(length), axis)
+        if None not in shape:
+            array.nitems = cgutils.intp_t(math.prod(shape))
+        return array._getvalue()
+
+    def _address(self, callee: Callee, value: Any) -> Any:
+        _link(self._context, callee.library(), callee.name)
+        kind = ir.FunctionType(ir.VoidType(), [])  # Each call says what it takes.
+        function = cgutils.get_or_insert_function(self._builder.module, kind, callee.name)
+        return self._builder.ptrtoint(function, value.type)
+
+
+def _link(context: Any, library: Any, name: str) -> None:
+    library._get_module_for_linking().get_function(name).add_function_attribute("alwaysinline")
+    context.active_code_library.add_linking_library(library)
+
+
+def _leaves(value: Any) -> Iterator[Any]:
+    value = value.fields if isinstance(value, Packed) else value
+    if isinstance(value, tuple | Several):
+        for part in value if isinstance(value, tuple) else value.items:
+            yield from _leaves(part)
+    else:
+        yield value
