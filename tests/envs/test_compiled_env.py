@@ -14,6 +14,7 @@ from gymnasium.utils.env_checker import check_env
 
 from tilecode_rl import CompiledEnv
 from tilecode_rl.envs.recognition import find_simulator, why_not_compiled
+from tilecode_rl.envs.world import World
 
 PLANE = Box(-100, 100, (2,))
 PRICES = np.array([1.0, 2.0, 3.0])
@@ -96,7 +97,7 @@ def test_equal_functions_compile_once_but_new_outside_values_are_seen(monkeypatc
         env.reset()
         return env.step(0)[1]
 
-    assert find_simulator(windy(2.0)).step is find_simulator(windy(2.0)).step
+    assert find_simulator(windy(2.0)).act is find_simulator(windy(2.0)).act
     assert reward(windy(3.0)) == 3
     monkeypatch.setitem(globals(), "WIND", 10.0)
     assert reward(windy(3.0)) == 30
@@ -112,10 +113,10 @@ def test_array_states_and_box_actions_are_private_rounded_copies():
     env = make(
         lambda rng: np.arange(2), push, observation_space=exact, action_space=Box(0, 1, (1,))
     )
-    state, action, row = np.array([0.0, 1.0]), np.array([0.1]), np.zeros(2)
-    find_simulator(env).step(state, action, np.random.default_rng(0), row)
-    assert row.tolist() == [1.0, float(np.float32(0.1))]
-    assert action[0] == 0.1
+    world = World(find_simulator(env), np.zeros(2), np.array([[0.1]]), 0, np.array([0.0, 1.0]))
+    world.act()
+    assert world.observation.tolist() == [1.0, float(np.float32(0.1))]
+    assert world.actions[0, 0] == 0.1
 
 
 def test_a_lone_number_is_a_state_and_jitted_functions_work():
