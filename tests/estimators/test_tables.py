@@ -17,7 +17,7 @@ TILINGS = {
     "a slot for every key": (2, {"n_tiles": 4, "n_tilings": 5}),
     "probed slots, then a slot for every key": (3, {"n_tiles": 12, "n_tilings": 8}),
     "probed slots": (4, {"n_tiles": 50, "n_tilings": 6, "offsets": "spread"}),
-    "keys of several words": (30, {"n_tiles": 100, "n_tilings": 4}),
+    "addresses of several words": (30, {"n_tiles": 100, "n_tilings": 4}),
     "unlike groups": (12, {"n_tiles": 999, "n_tilings": [3, 2], "groups": [range(12), (1, 0)]}),
 }
 

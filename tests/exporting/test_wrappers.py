@@ -1,11 +1,13 @@
 """Files work in the plant's units, or name the wrappers that they leave out."""
 
+import copy
+
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium import wrappers
 
-from tilecode_rl import Sarsa, export, load
+from tilecode_rl import Sarsa, evaluate, export, load
 from tilecode_rl.envs.conversions import Conversions, normalisers
 
 BOX = gym.spaces.Box(-1.5, 1.5, (3,))
@@ -75,3 +77,12 @@ def test_loading_restores_statistics_or_notices_others(agent, tmp_path):
     with pytest.warns(UserWarning, match="scale the observation otherwise"):
         load(tmp_path / "agent.npz", env=used)
     load(tmp_path / "agent.npz", env=agent.env)
+
+
+def test_scoring_in_a_new_environment_uses_the_statistics_that_were_learned(agent):
+    own, fresh = copy.deepcopy(agent.env), wrapped()
+    normalisers(own)[0].update_running_mean = True
+    with pytest.warns(UserWarning, match="was given the model's"):
+        evaluate(agent, fresh, n_episodes=1)
+    evaluate(agent, own, n_episodes=1)
+    assert fresh.unwrapped.state.tolist() == own.unwrapped.state.tolist()

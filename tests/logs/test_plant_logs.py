@@ -95,3 +95,34 @@ def test_a_log_may_begin_with_a_long_outage(plant, tmp_path, load):
     demos, warned = load(tmp_path / "log.csv", action="OP")
     np.testing.assert_array_equal(demos.actions, plant.OP)
     assert "150 of 189 rows could not be read" in warned
+
+
+@pytest.mark.parametrize("name", ["epoch", "Sample", "Zeit", "k", ""])
+def test_a_first_column_that_runs_like_a_clock_is_one_whatever_its_name(plant, load, name):
+    demos, warned = load(plant.assign(Stamp=KEPT).rename(columns={"Stamp": name}), action="OP")
+    assert demos.observation_names == ("SP", "PV")
+    assert np.flatnonzero(np.isnan(demos.next_observations[:, 1])).tolist() == [24, 38]
+    assert ("was taken for one" in warned) == (name in ("Zeit", "k"))
+
+
+@pytest.mark.parametrize("name", ["Steps", "Frame"])
+def test_a_signal_with_a_counters_name_is_input(plant, load, name):
+    demos, _ = load(plant.rename(columns={"PV": name}), action="OP")
+    np.testing.assert_array_equal(demos.observations, plant[["SP", "PV"]])
+
+
+@pytest.mark.parametrize("name", ["Return", "Score", "Mask pressure", "Action time"])
+def test_numbers_that_only_their_name_leaves_out_are_a_warning(plant, load, name):
+    assert f"{name} were left out" in load(plant.rename(columns={"PV": name}), action="OP")[1]
+
+
+def test_a_set_point_is_not_the_next_value_of_a_column_named_state(plant, load):
+    demos, warned = load(plant.rename(columns={"PV": "State"}), action="OP")
+    np.testing.assert_array_equal(demos.next_observations[:5, 0], plant.PV[1:6])
+    assert "SP were left out" in warned
+
+
+def test_no_action_leads_to_a_row_of_statistics(plant, tmp_path, load):
+    (tmp_path / "log.csv").write_text(plant.to_csv(index=False) + "Max,50.5,80,80,-20\n")
+    demos, _ = load(tmp_path / "log.csv", action="OP")
+    assert (len(demos), np.isnan(demos.next_observations[-1]).all()) == (39, True)

@@ -7,32 +7,23 @@ from typing import Annotated, Any
 
 import typer
 
-from tilecode_rl.cli.explain import explain
-from tilecode_rl.cli.flags import (
-    ENV_HELP,
-    EnvFlag,
-    JsonFlag,
-    ModelArgument,
-    OverwriteFlag,
-)
+from tilecode_rl.cli.flags import ENV_HELP, EnvFlag, JsonFlag, ModelArgument, OverwriteFlag, flag
 from tilecode_rl.cli.log_options import LogOptions, with_log_options
 from tilecode_rl.cli.output import asides, score, show
 from tilecode_rl.cli.values import read_count
 from tilecode_rl.progress import progress_bar
 from tilecode_rl.runs.spelling import score_text
 
-__all__ = ["clone", "explain", "record"]
-
-Seed = Annotated[int, typer.Option(metavar="S", help="Fixes the result.")]
+Seed = Annotated[int, flag("S", "Fixes the result.")]
 
 
 def record(
     model: ModelArgument,
-    out: Annotated[Path, typer.Option(metavar="FILE", help="A .csv, .tsv or .npz file to write.")],
+    out: Annotated[Path, flag("FILE", "A .csv, .tsv or .npz file to write.")],
     env: EnvFlag = None,
-    episodes: Annotated[str, typer.Option(metavar="N", help="How many to play.")] = "100",
+    episodes: Annotated[str, flag("N", "How many to play.")] = "100",
     seed: Seed = 0,
-    max_steps: Annotated[str | None, typer.Option(metavar="N", help="Cut episodes here.")] = None,
+    max_steps: Annotated[str | None, flag("N", "Cut episodes here.")] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -64,19 +55,14 @@ def clone(
         str | None,
         typer.Option("--env", metavar="ENV", help=f"{ENV_HELP} With none, nothing is scored."),
     ] = None,
-    out: Annotated[Path, typer.Option(metavar="MODEL", help="Where to save the policy.")],
+    out: Annotated[Path, flag("MODEL", "Where to save the policy.")],
     log: LogOptions,
-    episodes: Annotated[
-        str, typer.Option(metavar="N", help="Fresh episodes that score the clone.")
-    ] = "100",
+    episodes: Annotated[str, flag("N", "Fresh episodes that score the clone.")] = "100",
     trial_episodes: Annotated[
-        str | None,
-        typer.Option(metavar="N", help="Each candidate's first trial. With 0, agreement chooses."),
+        str | None, flag("N", "Each candidate's first trial. With 0, agreement chooses.")
     ] = None,
     seed: Seed = 0,
-    tensorboard_log: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Log the results for TensorBoard.")
-    ] = None,
+    tensorboard_log: Annotated[Path | None, flag("DIR", "Log the results for TensorBoard.")] = None,
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
 ) -> None:

@@ -90,26 +90,37 @@ def grid_flags(command: Command) -> Command:
     return _with_flags(command, _many_values)
 
 
-def _with_flags(command: Command, read: Callable[[str, list[str]], Any]) -> Command:
+def spread(
+    command: Command, keyword: str, flags: list[inspect.Parameter], gather: Callable[..., Any]
+) -> Command:
+    """Give a command these flags in place of one keyword, which gets `gather(**their_values)`."""
+
     @functools.wraps(command)
-    def wrapper(**arguments: Any) -> None:
-        texts = {name: arguments.pop(name) for name in names}
-        for setting in arguments.pop("own_options") or ():
+    def run(**arguments: Any) -> None:
+        gathered = gather(**{each.name: arguments.pop(each.name) for each in flags})
+        command(**arguments, **{keyword: gathered})
+
+    parameters: list[inspect.Parameter] = []
+    for name, own in inspect.signature(command).parameters.items():
+        parameters += [each.replace(kind=own.kind) for each in flags] if name == keyword else [own]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {each.name: each.annotation for each in parameters}
+    return run
+
+
+def _with_flags(command: Command, read: Callable[[str, list[str]], Any]) -> Command:
+    def gather(own_options: list[str] | None, **texts: list[str] | None) -> dict[str, Any]:
+        for setting in own_options or ():
             name, equals, text = setting.partition("=")
             name = name.strip().replace("-", "_")
-            if not equals or name in parameters or name in ("seed", "tensorboard_log"):
+            if not equals or name in taken or name in ("seed", "tensorboard_log"):
                 raise ValueError(f"--set takes an agent's OPTION=VALUE, not {setting!r:.80}.")
             texts[name] = [*(texts.get(name) or ()), text]
-        command(options={name: read(name, t) for name, t in texts.items() if t}, **arguments)
+        return {name: read(name, given) for name, given in texts.items() if given}
 
-    parameters = inspect.signature(command).parameters
-    own = [p for p in parameters.values() if p.name != "options"]
-    names = [name for name in OPTIONS if name not in parameters]
-    added = [_parameter(name, flag_name(name), OPTIONS[name]) for name in names]
-    added.append(_parameter("own_options", "--set", _SET))
-    wrapper.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
-    wrapper.__annotations__ = {p.name: p.annotation for p in (*own, *added)}
-    return wrapper
+    taken = inspect.signature(command).parameters
+    flags = [_parameter(x, flag_name(x), entry) for x, entry in OPTIONS.items() if x not in taken]
+    return spread(command, "options", [*flags, _parameter("own_options", "--set", _SET)], gather)
 
 
 def _parameter(name: str, spelt: str, entry: Flag) -> inspect.Parameter:

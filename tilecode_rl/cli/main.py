@@ -16,8 +16,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
-from tilecode_rl.cli.cloning import clone, explain, record
+from tilecode_rl.cli.cloning import clone, record
 from tilecode_rl.cli.evaluate import evaluate
+from tilecode_rl.cli.explain import explain
 from tilecode_rl.cli.export import export
 from tilecode_rl.cli.output import warn
 from tilecode_rl.cli.plot import plot

@@ -11,10 +11,9 @@ import numpy as np
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.cloning import search
-from tilecode_rl.cloning.fitting import Pairs
+from tilecode_rl.cloning.fitting import Pairs, check_action_space, read_targets
 from tilecode_rl.cloning.inputs import Resolutions, fit_inputs, tile_width
 from tilecode_rl.cloning.policy import ClonedPolicy, CloneReport, ScoredTiling
-from tilecode_rl.cloning.targets import check_action_space, read_targets
 from tilecode_rl.data.loading import load_demonstrations
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
@@ -66,7 +65,7 @@ def clone_behaviour(
     labels = None
     if binding is None:
         binding, trial_episodes, n_eval_episodes = EnvBinding(*infer_spaces(demos)), 0, 0
-        labels = demos.observation_labels
+        labels = demos.observation_names
         labels = labels if len(labels) == binding.flat.width else ("",) * binding.flat.width
     check_action_space(binding.action_space)
     demos = fit_to_spaces(demos, binding.observation_space, binding.action_space, outcomes=False)

@@ -42,10 +42,8 @@ class Levels(NamedTuple):
         if isinstance(coarsest, EvidenceTable) and choices is not None:
             heads, fallback = [Largest(0, choices)], coarsest.counts
         else:
-            limits, rounded = (
-                zip(space.low.flat, space.high.flat, strict=True),
-                space.dtype.kind != "f",
-            )
+            limits = zip(space.low.flat, space.high.flat, strict=True)
+            rounded = space.dtype.kind != "f"
             heads = [Clipped(k, 1.0, 0.0, *ends, rounded) for k, ends in enumerate(limits)]
             fallback = None
         tables = [table.as_table(least_found=least_visited(table)) for table in self.tables]

@@ -9,9 +9,9 @@ import numpy as np
 
 from tilecode_rl._checks import one_of, real_number, whole_number
 from tilecode_rl._numba.jit import Floats
+from tilecode_rl.cloning.fitting import check_action_space
 from tilecode_rl.cloning.inputs import KINDS, N_DEPTHS, Inputs
 from tilecode_rl.cloning.levels import Levels
-from tilecode_rl.cloning.targets import check_action_space
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.spaces import in_order, within
 from tilecode_rl.envs.binding import EnvBinding, HasEnv

@@ -80,10 +80,8 @@ def screen(
             yield (resolutions, depth), float(np.mean(outputs.argmax(axis=1) == truth))
         else:
             variance = float(truth.var(axis=0, dtype=np.float64).sum()) or 1.0
-            yield (
-                (resolutions, depth),
-                1 - float(((outputs - truth) ** 2).mean(axis=0).sum()) / variance,
-            )
+            error = float(((outputs - truth) ** 2).mean(axis=0).sum())
+            yield (resolutions, depth), 1 - error / variance
         answered = (table.read(resolutions.inputs.apply(points))[1] >= least_visited(table)).mean()
         all_apart = table.n_visited == n_states * table.coder.n_active
         if all_apart or (answered < _LEAST_ANSWERED and depth >= _FEWEST_DEPTHS):

@@ -1,12 +1,15 @@
 """Choose a table's columns for the observation and the action, where the user did not."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.data.cells import holds_numbers, read_numbers
+from tilecode_rl.data.cells import holds_numbers, read_numbers, spread_sample
 from tilecode_rl.data.frames import LogTable
 from tilecode_rl.data.log import Note, Track
 from tilecode_rl.data.names import (
+    REWARD,
     SIGNALS,
     Choices,
     Role,
@@ -15,9 +18,10 @@ from tilecode_rl.data.names import (
     listed,
     one_vector,
     stem_of,
+    words_of,
 )
 from tilecode_rl.data.roles import Positions, find_roles, next_positions
-from tilecode_rl.data.times import holds_stamps
+from tilecode_rl.data.times import holds_stamps, is_regular
 
 _NAME_THEM = "observation= (--observation)"
 
@@ -26,7 +30,7 @@ def choose_columns(table: LogTable, choices: Choices) -> tuple[Positions, list[N
     """The columns to read for each role. Of the two SIGNALS, only those that `choices` has."""
     names, first = table.names, table.first
     positions, notes = find_roles(table.source, names, choices, lambda p: first.iloc[:, p])
-    positions.pop(Role.BOOKKEEPING, None)
+    bookkeeping = positions.pop(Role.BOOKKEEPING, [])
     wanted = [role for role in SIGNALS if role in choices]
     rest, words = [], []
     for position in positions.pop(Role.UNKNOWN, ()):
@@ -37,6 +41,13 @@ def choose_columns(table: LogTable, choices: Choices) -> tuple[Positions, list[N
             words.append(position)
         elif position or not _counts_rows(table, len(wanted)):
             rest.append(position)
+    has_input = Role.OBSERVATION in positions or any(rest)
+    unclaimed = 0 in rest + bookkeeping and Role.CLOCK not in positions
+    if unclaimed and has_input and len(wanted) == 2 and _begins_with_clock(table):
+        if 0 in rest and choices[Role.OBSERVATION] is None:
+            text = f"{names[0]!r} rises as a clock does, and was taken for one."
+            notes.append(Note(f"{text} If it is an input, name it in {_NAME_THEM}."))
+        positions[Role.CLOCK], rest = [0], [position for position in rest if position]
 
     if choices.get(Role.ACTION, "") is None:
         if named := _named_vector(table, Role.ACTION, positions.get(Role.ACTION, [])):
@@ -53,6 +64,7 @@ def choose_columns(table: LogTable, choices: Choices) -> tuple[Positions, list[N
         hinted, hints = positions.get(Role.OBSERVATION, []), hints_of(names)
         if rest and not any(hints[position].sure for position in hinted):
             positions[Role.OBSERVATION] = sorted(hinted + rest)  # O2 or S1 is a signal like others.
+            rest += [p for p in bookkeeping if _may_be_signal(table, p, Role.REWARD in positions)]
         else:
             positions[Role.OBSERVATION] = _named_vector(table, Role.OBSERVATION, hinted)
     for role in SIGNALS:
@@ -133,6 +145,20 @@ def _unnamed_action(table: LogTable, rest: list[int], alone: bool) -> int:
         if not (alone or flag) and (all(whole) or not rivals):
             return rest[-1]
     raise ambiguous(table.source, Role.ACTION, "column", table.names)
+
+
+def _may_be_signal(table: LogTable, position: int, has_reward: bool) -> bool:
+    """Whether a column that its name alone sets aside, such as `Return`, has numbers that vary."""
+    name, column = table.names[position], table.first.iloc[:, position]
+    derived = has_reward and re.search(REWARD, words_of(name))
+    varies = holds_numbers(column) and spread_sample(column).astype(str).nunique() > 1
+    return hints_of([name])[0].sure and varies and not derived
+
+
+def _begins_with_clock(table: LogTable) -> bool:
+    """Whether the first column has a name, and always rises, mostly by one amount."""
+    ticks = np.diff([] if table.names[0].isdecimal() else _floats(table, 0))
+    return len(ticks) >= 20 and bool((ticks > 0).all()) and is_regular(ticks)
 
 
 def _counts_rows(table: LogTable, n_wanted: int) -> bool:

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from tilecode_rl.data.arrays import array_table, array_track, array_tracks
-from tilecode_rl.data.cells import read_labels, read_numbers
-from tilecode_rl.data.episodes import Array, starts_of
+from tilecode_rl.data.episodes import starts_of
 from tilecode_rl.data.limits import check_columns
-from tilecode_rl.data.log import Note, Track, finite_rows
+from tilecode_rl.data.log import Note, Track
 from tilecode_rl.data.names import (
     ENDINGS,
     FLAGS,
@@ -23,9 +22,8 @@ from tilecode_rl.data.names import (
     listed,
     roles_of,
 )
-from tilecode_rl.data.roles import Positions, find_roles, next_positions, read_flag, usable_clocks
+from tilecode_rl.data.roles import add_columns, find_roles, next_positions
 from tilecode_rl.data.tables import read_table
-from tilecode_rl.data.times import read_clocks
 from tilecode_rl.data.vector_buffers import by_environment
 
 Fetch = Callable[[str], Any]
@@ -65,7 +63,8 @@ def read_keys(source: str, arrays: Mapping[Any, Any], choices: Choices) -> list[
         track.names = own if len(own) == len(track.names) else track.names
     if tracks[0].starts is None:
         _split_by_lengths(tracks, keys, fetch)
-    tracks[0].notes = notes + _read_beside(source, tracks, keys, positions, fetch)
+    tracks[0].notes = notes
+    _read_beside(source, tracks, groups, fetch)
     return tracks
 
 
@@ -87,47 +86,42 @@ def _split_by_lengths(tracks: list[Track], keys: list[str], fetch: Fetch) -> Non
         if key.lower() in ("indices", *_LENGTHS):
             counts = pd.to_numeric(_column(fetch(key)), errors="coerce").to_numpy(np.float64)
             lengths = counts if key.lower() in _LENGTHS else np.diff([0, *counts, total])
-            if (
-                (lengths > 0).all()
-                and (lengths == lengths.round()).all()
-                and lengths.sum() == total
-            ):
+            if ((lengths > 0) & (lengths % 1 == 0)).all() and lengths.sum() == total:
                 tracks[-1].starts = starts_of(lengths)
 
 
 def _read_beside(
-    source: str, tracks: list[Track], keys: list[str], positions: Positions, fetch: Fetch
-) -> list[Note]:
+    source: str, tracks: list[Track], groups: dict[Role, list[str]], fetch: Fetch
+) -> None:
     """Give each other key to the track that is as long as it is.
 
     A reward or an ending that cannot be used is refused, and any other key is noted.
     """
-    notes = []
     for role in (Role.REWARD, *FLAGS, *LABELS, Role.CLOCK):
-        for key in (keys[position] for position in positions.get(role, ())):
+        for key in groups.get(role, ()):
             try:
-                notes += _add_column(tracks, role, key, _column(fetch(key)))
+                _add_column(tracks, role, key, _column(fetch(key)))
             except ValueError as error:
                 if role in (Role.REWARD, *FLAGS):
                     raise
-                notes.append(Note(f"Key {key!r} of {source} was not used. {error}"))
-    if following := [keys[position] for position in positions[Role.NEXT]]:
-        values = array_track(_side_by_side(following, fetch)[0], listed(following), None).values
+                tracks[0].notes.append(Note(f"Key {key!r} of {source} was not used. {error}"))
+    if keys := groups.get(Role.NEXT):
+        following = array_track(_side_by_side(keys, fetch)[0], listed(keys), None)
         width = tracks[0].values.shape[1]
-        if fits := [track for track in tracks if values.size == len(track.values) * width]:
-            fits[-1].beside[Role.NEXT] = [values.reshape(-1, width)]
-        else:
-            notes.append(Note(f"{listed(following)} does not fit the observations: not used."))
-    return notes
+        _as_long(tracks, following.values.size // width).add_following(following, width)
 
 
-def _add_column(tracks: list[Track], role: Role, key: str, column: pd.Series) -> list[Note]:
-    track = next((each for each in tracks[::-1] if len(each.values) == len(column)), tracks[-1])
-    starts, notes = track.starts, list[Note]()
+def _as_long(tracks: list[Track], n_rows: int) -> Track:
+    return next((each for each in tracks[::-1] if len(each.values) == n_rows), tracks[-1])
+
+
+def _add_column(tracks: list[Track], role: Role, key: str, column: pd.Series) -> None:
+    track = _as_long(tracks, len(column))
     if len(column) != len(track.values):
+        starts = track.starts
         per_episode = starts is not None and len(column) == starts.sum()
         if role in (*LABELS, Role.CLOCK) and (per_episode or len(column) == 1):
-            return []
+            return
         if starts is None or not per_episode or role not in ENDINGS:
             raise ValueError(
                 f"{key!r} has {len(column):,} values for {len(track.values):,} actions. Give it "
@@ -135,25 +129,7 @@ def _add_column(tracks: list[Track], role: Role, key: str, column: pd.Series) ->
             )
         column = column.set_axis(np.flatnonzero(np.roll(starts, -1))).reindex(range(len(starts)))
         role = Role.DONE if key == "terminal" else role  # imitation raises it at a time limit too.
-
-    def locate(row: int) -> str:
-        return f"row {row} (counting from 0)"
-
-    values: list[Array]
-    if role in FLAGS:
-        role, flags = read_flag(role, column, key, locate, finite_rows(track.values))
-        values = [flags]
-    elif role in LABELS:
-        values = [read_labels(column)]
-    elif role is Role.CLOCK:
-        values, notes = usable_clocks(read_clocks({key: column}))
-    else:
-        values = [read_numbers(column, key, locate)[:, 0]]
-        if not np.isfinite(values).any():
-            raise ValueError(f'No rewards can be read from {key!r}. Pass reward="" for none.')
-    if values:
-        track.beside.setdefault(role, []).extend(values)
-    return notes
+    add_columns(track, role, [(key, column)])
 
 
 def _column(data: Any) -> pd.Series:

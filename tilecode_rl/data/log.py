@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl.data.episodes import Array, Columns, Mask, find_starts, find_timeline, starts_of
-from tilecode_rl.data.names import ENDINGS, Role
+from tilecode_rl.data.names import ENDINGS, Role, listed
 
 _FEWEST_READABLE = 0.1  # A column with a smaller share of numbers is no signal with gaps.
 
@@ -67,6 +67,14 @@ class Track:
     notes: list[Note] = field(default_factory=list)
     blank: str | None = None  # the place of the first blank line that was skipped
 
+    def add_following(self, following: "Track", width: int) -> None:
+        """Keep the next observations, if they are one of this width for each row."""
+        if following.values.size == len(self.values) * width:
+            self.beside[Role.NEXT] = [following.values.reshape(-1, width)]
+        else:
+            text = f"{listed(following.names)} do not fit the observation: not used."
+            self.notes.append(Note(text))
+
 
 def column_names(widths: Iterable[tuple[str, int]]) -> list[str]:
     """A name for each number of these vectors: `x`, `obs[0]`, `obs[1]`."""
@@ -105,6 +113,8 @@ def join(seen: Track, done: Track) -> Log:
     parts = [*observations.T, *actions.T, *(outcomes[role] for role in ENDINGS if role in outcomes)]
     parts += [] if seconds is None else [seconds]
     readable = np.all([np.isfinite(part) for part in parts], axis=0)
+    # A row with no time, such as one of totals, is not what the action above it led to.
+    continues = timeline.continues & (seconds is None or np.isfinite(seconds) | final)
     outcomes |= {role: outcomes[role] == 1 for role in ENDINGS if role in outcomes}
 
     def locate(row: int) -> str:
@@ -133,7 +143,7 @@ def join(seen: Track, done: Track) -> Log:
         outcomes=outcomes,
         seconds=seconds,
         starts=starts,
-        continues=timeline.continues,
+        continues=continues,
         readable=readable,
         final=final,
         ordered=timeline.ordered,

@@ -10,18 +10,12 @@ import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl._checks import import_extra, missing_extra
-from tilecode_rl.data.arrays import array_track
 from tilecode_rl.data.episodes import Array
+from tilecode_rl.data.keys import read_keys
 from tilecode_rl.data.limits import check_numbers
 from tilecode_rl.data.log import Track, column_names
-from tilecode_rl.data.names import SIGNALS, Choice, Choices, Role, choose
+from tilecode_rl.data.names import SIGNALS, Choices, Role, choose
 from tilecode_rl.storage import DAMAGE
-
-_OUTCOMES = {
-    Role.REWARD: "rewards",
-    Role.TERMINATED: "terminations",
-    Role.TRUNCATED: "truncations",
-}
 
 
 def open_minari(path: Path) -> Any:
@@ -61,44 +55,36 @@ def read_minari(dataset: Any, choices: Choices) -> list[Track]:
     source = f"Minari dataset {dataset.spec.dataset_id}"
     if any(choice is not None for role, choice in choices.items() if role not in SIGNALS):
         raise ValueError(f"{source} marks its own rewards and episodes. Leave those options out.")
-    fields = {Role.OBSERVATION: "observation", Role.ACTION: "action"}
     keys = {
-        role: _keys(getattr(dataset, f"{name}_space"), name, choices[role], source)
-        for role, name in fields.items()
+        "observations": _keys(dataset.observation_space, Role.OBSERVATION, choices, source),
+        "actions": _keys(dataset.action_space, Role.ACTION, choices, source),
     }
     check_numbers(source, int(dataset.total_steps) * _width(dataset.observation_space))
-    episodes: dict[Role, list[Array]] = defaultdict(list)
-    names: dict[Role, list[str]] = {}
+    arrays: dict[str, list[Any]] = defaultdict(list)
     try:
         for episode in dataset.iterate_episodes():
-            for role, name in fields.items():
-                values = getattr(episode, f"{name}s")
-                chosen = [(key, values[key]) for key in keys[role]] or [(f"{name}s", values)]
+            for name, own in keys.items():
+                values = getattr(episode, name)
+                chosen = [(key, values[key]) for key in own] or [(name, values)]
                 parts = [part for label, each in chosen for part in _parts(label, each)]
-                episodes[role].append(np.hstack([columns for _, columns in parts]))
-                names[role] = column_names((label, part.shape[1]) for label, part in parts)
-            for outcome, name in _OUTCOMES.items():
-                episodes[outcome].append(np.ravel(getattr(episode, name)).astype(np.float64))
+                arrays[name].append(np.hstack([columns for _, columns in parts]))
+                arrays[f"{name}_names"] = column_names((label, x.shape[1]) for label, x in parts)
+            for name in ("rewards", "terminations", "truncations"):
+                arrays[name].append(getattr(episode, name))
     except (*DAMAGE, AssertionError) as error:
         raise ValueError(f"{source} is damaged ({error}). Download or save it again.") from error
-    seen, done = (array_track(episodes[role], f"{name}s", 2) for role, name in fields.items())
-    seen.names, done.names = names[Role.OBSERVATION], names[Role.ACTION]
-    for outcome, name in _OUTCOMES.items():
-        done.beside[outcome] = [np.concatenate(episodes[outcome])]
-        if len(done.beside[outcome][0]) != len(done.values):
-            raise ValueError(f"{source} is damaged: its {name} are not one for each action.")
-    return [seen, done]
+    return read_keys(source, arrays, dict.fromkeys(SIGNALS))
 
 
 def _cannot_open(path: Path, error: BaseException) -> ValueError:
     return ValueError(f"Cannot open {path} as a file or a Minari dataset: {error}")
 
 
-def _keys(space: spaces.Space[Any], option: str, choice: Choice, source: str) -> list[str]:
+def _keys(space: spaces.Space[Any], role: Role, choices: Choices, source: str) -> list[str]:
     keys = list(space) if isinstance(space, spaces.Dict) else []
-    if choice is None:
+    if choices[role] is None:
         return keys
-    return [keys[position] for position in choose(keys, option, choice, source)]
+    return [keys[position] for position in choose(keys, role.name.lower(), choices[role], source)]
 
 
 def _width(space: spaces.Space[Any]) -> int:

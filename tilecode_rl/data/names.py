@@ -124,11 +124,13 @@ def hints_of(names: Sequence[str]) -> list[Hint]:
         if role not in [hint.role for hint in hints]:
             hints = [Hint(role) if s in short else old for s, old in zip(stems, hints, strict=True)]
     roles = [hint.role for hint in hints]
+    # With no `s` to follow, `sp` is a set point.
+    signals = ["sp"] * ("s" not in stems) + ["ns", "tp"] * (Role.OBSERVATION not in roles)
     for position, name in enumerate(names):
         if re.fullmatch("r(?: t)?(?: next)?", words_of(name)) and Role.REWARD not in roles:
             hints[position] = Hint(Role.REWARD)
-        elif stems[position] in ("sp", "ns", "tp") and Role.OBSERVATION not in roles:
-            hints[position] = Hint(Role.UNKNOWN)  # With no state to follow, `sp` is a set point.
+        elif stems[position] in signals:
+            hints[position] = Hint(Role.UNKNOWN)
     return hints
 
 
@@ -145,6 +147,11 @@ def _hint_of(name: str) -> Hint:
     stem = stem_of(name)
     found = (Hint(role, sure) for role, sure, pattern in _PATTERNS if re.fullmatch(pattern, stem))
     return next(found, Hint(Role.UNKNOWN))
+
+
+def is_count(name: str) -> bool:
+    """Whether a name counts steps or frames, unless it is a motor's steps or a frame's heat."""
+    return stem_of(name) in ("step", "steps", "frame", "frames")
 
 
 def is_index(name: str) -> bool:

@@ -57,10 +57,6 @@ class Demonstrations:
             object.__setattr__(self, "next_observations", following)
 
     @property
-    def observation_labels(self) -> tuple[str, ...]:
-        return self.observation_names
-
-    @property
     def n_episodes(self) -> int | None:
         """The number of episodes, or None if the source does not mark them."""
         return None if self.episode_starts is None else int(self.episode_starts.sum())

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.data.cells import read_flags, read_floats
+from tilecode_rl.data.cells import read_flags, read_floats, read_labels, read_numbers
 from tilecode_rl.data.episodes import Array
-from tilecode_rl.data.log import Note
+from tilecode_rl.data.log import Note, Track, finite_rows
 from tilecode_rl.data.names import (
     ENDINGS,
     FLAGS,
@@ -20,11 +20,12 @@ from tilecode_rl.data.names import (
     Role,
     choose,
     hints_of,
+    is_count,
     is_index,
     listed,
     words_of,
 )
-from tilecode_rl.data.times import holds_stamps
+from tilecode_rl.data.times import holds_stamps, is_regular, read_clocks
 
 Positions = dict[Role, list[int]]
 
@@ -49,7 +50,7 @@ def find_roles(
         role, name = hint.role, names[position]
         if role in named:
             role = Role.BOOKKEEPING if hint.sure else Role.UNKNOWN
-        elif not hint.sure and role is not Role.UNKNOWN:
+        elif (not hint.sure and role is not Role.UNKNOWN) or is_count(name):
             role = role if _borne_out(hint, name, sample(position)) else Role.UNKNOWN
         if not hint.sure and role in (Role.REWARD, *FLAGS):
             text = f"{name!r} was taken for the {role.name.lower()}{' flag' * (role in FLAGS)}."
@@ -83,32 +84,52 @@ def next_positions(names: Sequence[str], seen: Sequence[int], found: Sequence[in
     return list(found) if of_state and list(seen) == sorted(seen) else []
 
 
-def read_flag(
-    role: Role, column: pd.Series, name: str, locate: Callable[[int], str], readable: Array
-) -> tuple[Role, Array]:
-    """A flag's values, with NOT_DONE turned into DONE. An odd one is a gap, but many are refused.
+def add_columns(
+    track: Track, role: Role, columns: Sequence[tuple[str, pd.Series]], decimal: str = "."
+) -> None:
+    """Read named columns of rewards, flags, labels or times into the track that has their rows."""
+    values: list[Array] = []
+    if role is Role.REWARD:
+        values = [_read_reward(track, name, column, decimal) for name, column in columns]
+    elif role in FLAGS:
+        values = [_read_flag(track, name, column, role) for name, column in columns]
+    elif role in LABELS:
+        values = [read_labels(column) for _, column in columns if column.count()]
+    elif role is Role.CLOCK:
+        for name, clock in read_clocks(dict(columns)).items():
+            if np.isfinite(clock).mean() >= 0.75:
+                values.append(clock)
+            else:
+                text = f"{name!r} could not be read as times, so lost rows may go unseen."
+                track.notes.append(Note(f"{text} Write 2024-05-31 13:00:00."))
+    if values:
+        track.beside.setdefault(Role.DONE if role is Role.NOT_DONE else role, []).extend(values)
 
-    Only the `readable` rows count, since a logger's fault may fill a whole row.
-    """
+
+def _read_reward(track: Track, name: str, column: pd.Series, decimal: str) -> Array:
+    values = read_numbers(column, name, track.locate, decimal)
+    if values.shape[1] > 1 or not np.isfinite(values).any():
+        raise ValueError(
+            f"No rewards can be read from {name!r}; see {track.locate(0)}. Give each row one plain "
+            'number, name another column with reward= (--reward), or pass "" for none.'
+        )
+    return values[:, 0]
+
+
+def _read_flag(track: Track, name: str, column: pd.Series, role: Role) -> Array:
+    """An odd flag is a gap, but many are refused. A logger's fault may fill a whole row, though."""
     values = read_flags(column)
     if role is Role.NOT_DONE:
-        role, values = Role.DONE, np.where(column.isna(), 0.0, 1 - values)
-    odd = np.isnan(values) & readable
+        values = np.where(column.isna(), 0.0, 1 - values)
+    odd = np.isnan(values) & finite_rows(track.values)
     if odd.sum() > np.nansum(values):
         row = int(odd.argmax())
         raise ValueError(
-            f"In {locate(row)}, {name!r} holds {str(column.iloc[row])[:80]!r}, which is no flag. "
-            "Write 1 and 0, true and false, or yes and no. If it does not mark episodes, rename it."
+            f"In {track.locate(row)}, {name!r} holds {str(column.iloc[row])[:80]!r}, which is no "
+            "flag. Write 1 and 0, true and false, or yes and no. If it does not mark episodes, "
+            "name it in observation= (--observation)."
         )
-    return role, values
-
-
-def usable_clocks(clocks: dict[str, Array]) -> tuple[list[Array], list[Note]]:
-    """The clocks of which nearly every time could be read, and a note on each of the rest."""
-    unread = [name for name, clock in clocks.items() if np.isfinite(clock).mean() < 0.75]
-    text = "could not be read as times, so lost rows may go unseen. Write 2024-05-31 13:00:00."
-    usable = [clock for name, clock in clocks.items() if name not in unread]
-    return usable, [Note(f"{name!r} {text}") for name in unread]
+    return values
 
 
 def _named(source: str, names: Sequence[str], choices: Choices) -> Positions:
@@ -145,8 +166,7 @@ def _borne_out(hint: Hint, name: str, column: pd.Series) -> bool:
     if len(values) < 2:
         return hint.role in LABELS or bool(len(values))
     ticks, whole = np.diff(values), (values == np.round(values)).all()
-    tick = np.median(ticks)
-    regular = tick != 0 and (np.abs(ticks - tick) < 0.02 * abs(tick)).mean() >= 0.6
+    regular = is_regular(ticks)
     if hint.role is Role.BOOKKEEPING:
         return bool(
             (whole or regular) if is_index(name) else whole and (regular or not ticks.any())
@@ -155,7 +175,8 @@ def _borne_out(hint: Hint, name: str, column: pd.Series) -> bool:
         # Steps in any order still count up from 0 or 1. By custom, `t` is time and `T` is not.
         distinct = np.unique(values)
         counts = whole and distinct[0] in (0, 1) and len(distinct) > max(2, 0.9 * distinct[-1])
-        return bool(regular or counts or (name.islower() and (ticks > 0).mean() > 0.9))
+        rises = (hint.sure or name.islower()) and (ticks > 0).mean() > 0.9
+        return bool(regular or counts or rises or (hint.sure and whole))
     # A `run` that goes on and off is a machine's, though two environments may take turns.
     switches = set(values) == {0, 1} and np.count_nonzero(ticks) > 1
     return bool(whole and not (switches and hint.role is Role.EPISODE))

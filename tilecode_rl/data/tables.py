@@ -5,15 +5,13 @@ import itertools
 import numpy as np
 import pandas as pd
 
-from tilecode_rl.data.cells import read_labels, read_numbers
+from tilecode_rl.data.cells import read_numbers
 from tilecode_rl.data.columns import check_one_state, choose_columns
-from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.frames import LogTable
 from tilecode_rl.data.limits import check_numbers
-from tilecode_rl.data.log import Note, Track, column_names, finite_rows
-from tilecode_rl.data.names import FLAGS, LABELS, SIGNALS, Choices, Role, listed, words_of
-from tilecode_rl.data.roles import read_flag, usable_clocks
-from tilecode_rl.data.times import read_clocks
+from tilecode_rl.data.log import Track, column_names
+from tilecode_rl.data.names import SIGNALS, Choices, Role, words_of
+from tilecode_rl.data.roles import add_columns
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
@@ -37,29 +35,14 @@ def read_table(table: LogTable, choices: Choices) -> list[Track]:
         return Track(np.hstack(parts), column_names(widths), locate, table.starts)
 
     tracks = list(map(read, wanted))
-    lead, beside = tracks[0], dict[Role, list[Array]]()
+    lead = tracks[0]
+    lead.notes = table.notes + notes
     if choices.get(Role.OBSERVATION, "") is None:
         check_one_state(table, lead)
-    if Role.REWARD in positions:
-        beside[Role.REWARD] = _rewards(table, read(Role.REWARD), len(positions[Role.REWARD]))
-    if Role.NEXT in positions:
-        following = read(Role.NEXT)
-        if following.values.shape == lead.values.shape:
-            beside[Role.NEXT] = [following.values]
-        else:
-            notes.append(Note(f"{listed(following.names)} do not fit the observation: not used."))
-    readable = finite_rows(lead.values)
     for role, found in positions.items():
-        for p in found:
-            if role in FLAGS:
-                ending, values = read_flag(role, frame[p], names[p], locate, readable)
-                beside.setdefault(ending, []).append(values)
-            elif role in LABELS and frame[p].count():
-                beside.setdefault(role, []).append(read_labels(frame[p]))
-    clocks = read_clocks({names[p]: frame[p] for p in positions.get(Role.CLOCK, ())})
-    beside[Role.CLOCK], unread = usable_clocks(clocks)
-    lead.beside = {role: columns for role, columns in beside.items() if columns}
-    lead.notes = table.notes + notes + unread
+        add_columns(lead, role, [(names[p], frame[p]) for p in found], table.decimal)
+    if Role.NEXT in positions:
+        lead.add_following(read(Role.NEXT), lead.values.shape[1])
     if table.by_line and (skips := np.diff(labels) > 1).any():
         lead.blank = table.locate(labels[skips.argmax()] + 1)
     return tracks
@@ -79,12 +62,3 @@ def _gather(table: LogTable, positions: list[int]) -> pd.DataFrame:
             f"There are totals, not a step, in {table.locate(chunk.index[-1])}. Delete it."
         )
     return pd.concat(parts)
-
-
-def _rewards(table: LogTable, track: Track, n_columns: int) -> list[Array]:
-    if len(track.names) > n_columns or not np.isfinite(track.values).any(axis=0).all():
-        raise ValueError(
-            f"No rewards can be read from {listed(track.names)} in {table.source}. Give each row "
-            'one plain number, name another column with reward= (--reward), or pass "" for none.'
-        )
-    return list(track.values.T)

@@ -25,6 +25,12 @@ def holds_stamps(column: pd.Series) -> bool:
     return _mostly(STAMP, column)
 
 
+def is_regular(ticks: Array) -> bool:
+    """Whether most of the steps from one value to the next are the same, and not 0."""
+    tick = np.median(ticks)
+    return bool(tick != 0 and (np.abs(ticks - tick) < 0.02 * abs(tick)).mean() >= 0.6)
+
+
 def read_clocks(columns: Mapping[str, pd.Series]) -> dict[str, Array]:
     """Each column in seconds, with NaN where unreadable. A date is added to its time of day."""
     clocks = {name: _read_clock(name, column) for name, column in columns.items()}

@@ -101,8 +101,7 @@ class EnvBinding:
         """Use this environment from now on."""
         env = self.fitting(env_or_id)
         if env is not self.attached and (learned := self.conversions):
-            learned.hand_statistics_to(env)
-            learned.warn_if_unlike(env)
+            learned.carry_to(env)
         self.attached = env
         self.env_id = env.unwrapped.spec.id if env.unwrapped.spec else None
 

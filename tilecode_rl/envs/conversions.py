@@ -94,8 +94,8 @@ class Conversions(NamedTuple):
         ]
         return cls._make((*maps, *names, tuple(statistics)))
 
-    def hand_statistics_to(self, env: gym.Env[Any, Any]) -> None:
-        """Give these statistics to the environment's normalisers, if those have seen nothing."""
+    def carry_to(self, env: gym.Env[Any, Any]) -> None:
+        """Give these statistics to normalisers that have seen nothing, and warn of other units."""
         fresh = [layer.obs_rms for layer in normalisers(env) if layer.obs_rms.count < 1]
         sizes = [len(mean) for mean, _, count in self.statistics if count >= 1]
         if sizes and [each.mean.size for each in fresh] == sizes:
@@ -104,13 +104,10 @@ class Conversions(NamedTuple):
                 each.mean, each.var = np.reshape([mean, variance], (2, *each.mean.shape))
             warnings.warn(
                 "The model learned on normalised observations, and this NormalizeObservation had "
-                "no statistics, so it was given the model's. Act in this environment, `agent.env`: "
-                "a newly made one would scale observations otherwise.",
+                "no statistics, so it was given the model's. In your own loop, act in this "
+                "environment: a newly made one would scale observations otherwise.",
                 stacklevel=4,
             )
-
-    def warn_if_unlike(self, env: gym.Env[Any, Any]) -> None:
-        """Say so if this environment's numbers are in other units than the model's."""
         other = self.of(env)
         for side in ("observation", "action"):
             own, theirs = getattr(self, side), getattr(other, side)

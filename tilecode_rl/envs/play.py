@@ -11,8 +11,9 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.envs.binding import EnvBinding, outline
+from tilecode_rl.envs.binding import EnvBinding, HasEnv, outline
 from tilecode_rl.envs.budget import Budget
+from tilecode_rl.envs.conversions import normalisers
 from tilecode_rl.envs.episodes import (
     CUT,
     ENDLESS_STEPS,
@@ -202,6 +203,8 @@ class _Record:
 
 def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:
     """Refuse a policy for another task, which might otherwise score in silence."""
+    if isinstance(policy, HasEnv) and normalisers(env) and (learned := policy.conversions):
+        learned.carry_to(env)
     if getattr(policy, "spaces_inferred", False):
         EnvBinding(policy.observation_space, policy.action_space).fitting(env)
         return

@@ -5,7 +5,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassifierMixin
-from sklearn.utils.validation import check_is_fitted
 
 from tilecode_rl._checks import one_of, real_number
 from tilecode_rl._numba.jit import Floats, Ints
@@ -87,12 +86,6 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         self.mapping, self.update, self.validation_fraction = mapping, update, validation_fraction
         self.learning_rate, self.decay, self.random_state = learning_rate, decay, random_state
         self.max_iter, self.tol, self.shuffle = max_iter, tol, shuffle
-
-    @property
-    def mapping_(self) -> str:
-        """The mapping that was fitted, whatever `mapping` has been set to since."""
-        check_is_fitted(self)
-        return "scalar" if self._scalar else "vector"
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Start afresh, and train until an epoch no longer helps."""
@@ -176,7 +169,7 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
     def _model_parts(self) -> dict[str, Any]:
         return class_outputs(Nearest if self._scalar else Largest, self.classes_) | {
             "tables": [self._table.as_table(least_found=1)],
-            "fallback": self._targets(self.class_count_.argmax()[None])[0],
+            "fallback": self._targets(self.class_count_.argmax(keepdims=True))[0],
         }
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:

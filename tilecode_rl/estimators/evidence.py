@@ -60,7 +60,7 @@ class EvidenceTable(SparseTable):
         return np.divide(priors, self.counts, out=np.zeros(self.n_outputs), where=self.counts > 0)
 
     def check_like(self, other: SparseTable) -> None:
-        """Refuse a table whose keys and kernel values mean something else."""
+        """Refuse a table whose addresses and kernel values mean something else."""
         mine, theirs = (
             table.coder.to_dict() | {"kernel": table.kernel, "hashed": table.hashed}
             for table in (self, other)
@@ -76,7 +76,7 @@ class EvidenceTable(SparseTable):
         """Add up tables that pass `check_like`. `columns` numbers each one's classes."""
         result = cls(tables[0].coder, n_classes, kernel=tables[0].kernel, hashed=tables[0].hashed)
         for table, places in zip(tables, columns, strict=True):
-            if result.n_visited + table.n_visited > len(result._store.keys):
+            if result.n_visited + table.n_visited > len(result._store.addresses):
                 result._hold(*result.visited_rows(), table.n_visited)
             add_rows(result._store, *table.visited_rows(), places)
             result.counts[places] += table.counts

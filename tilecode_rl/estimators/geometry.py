@@ -1,7 +1,6 @@
-"""From a point to its active tiles' exact keys and kernel values.
+"""From a point to its tiles' addresses and strengths, as `model.terms` finds them one by one.
 
-A key packs the tiling's number and the tile's coordinates into as many 64-bit words as they need,
-so two tiles never share one, however many dimensions there are. Saved tables depend on the packing.
+Here a group's tilings are found side by side, which learning needs for its speed.
 """
 
 import math
@@ -16,15 +15,14 @@ from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.kernel import INSIDE, REFUSED, Grid, find_tiles, locate
 
 KERNELS = ("step", "linear")
-_WORD = 2**63
+_WORD, _WORD_FACTOR = 2**63, 0x9E3779B97F4A7C15
 
-# One axis of one group: its place in the keys of that group's tilings, from `first` up to `stop`.
+# One axis of one group: its part in the addresses of the tilings from `first` up to `stop`.
 _TERM = np.dtype(
     [
         ("axis", "u8"),
         ("first", "u8"),
         ("stop", "u8"),
-        ("word", "u8"),
         ("stride", "i8"),
         ("scale", "f8"),  # Makes the squared distance from a tile's centre to its corner 1.
     ]
@@ -38,24 +36,23 @@ class Geometry(NamedTuple):
     terms: NDArray[Any]
     linear: bool
     averaged: bool  # Whether a point's kernel values are scaled to sum to 1.
-    hashed: bool  # Whether the key is the coder's index, which colliding tiles share.
+    hashed: bool  # Whether the address is the coder's index, which colliding tiles share.
 
 
 class Active(NamedTuple):
     """The tiles of a block of points. Each call owns one, so that threads can share a table."""
 
-    keys: Ints  # (word, point * tiling), with a vector's room to spare
+    addresses: Ints  # (point * tiling,), with a vector's room to spare
     strengths: Floats  # (point, tiling): the kernel values
     rows: Ints  # (point, tiling): where the table holds each tile, or -1
 
 
-def build_geometry(
-    coder: TileCoder, *, linear: bool, averaged: bool, hashed: bool
-) -> tuple[Geometry, list[int]]:
-    """Return the kernels' view of a coder, and how many values each word of a key can take."""
-    if coder.memory["out_of_range"] == "extend" and not hashed:
-        raise ValueError("Extended tilings have no exact keys. Pass out_of_range='clip'.")
-    layout, terms, spans, first = coder.layout, [], [1], 0
+def terms_of_groups(coder: TileCoder) -> tuple[NDArray[Any], int]:
+    """Terms that give each tile an address of its own, and how many addresses there are.
+
+    Where a product would reach 2⁶³, the later axes count in a new word. Saved tables rely on it.
+    """
+    layout, terms, first, n_addresses = coder.layout, [], 0, coder.n_active
     for group, count in zip(layout.groups, layout.n_tilings, strict=True):
         n_shifted = sum(not layout.axes[j].discrete for j in group)
         word, stride = 0, coder.n_active
@@ -65,45 +62,40 @@ def build_geometry(
             if stride * cells >= _WORD:
                 word, stride = word + 1, 1
             scale = 0.0 if axis.discrete else 4 / n_shifted
-            terms.append((j, first, first + count, word, stride, scale))
+            terms.append((j, first, first + count, in_word(stride, word), scale))
             stride *= cells
-            spans += [1] * (word + 1 - len(spans))
-            spans[word] = max(spans[word], stride, coder.n_active)
-        first += count
-    records = np.array(terms, _TERM)
-    if hashed:
-        records["word"], spans = 0, [coder.n_features]
-    return Geometry(coder.grid, records, linear, averaged, hashed), spans
+        first, n_addresses = first + count, max(n_addresses, 2**64 if word else stride)
+    return np.array(terms, _TERM), n_addresses
 
 
-def new_active(n_points: int, n_active: int, n_words: int) -> Active:
-    shape = n_points, n_active
-    keys = np.empty((n_words, n_points * n_active + LANES), np.int64)
-    return Active(keys, np.empty(shape), np.empty(shape, np.int64))
+def in_word(number: int, word: int) -> int:
+    """Its part of an int64 address. Tiles that differ in a later word share one once in 2⁶⁴."""
+    return (number * _WORD_FACTOR**word + _WORD) % 2**64 - _WORD
+
+
+def new_active(n_points: int, n_active: int) -> Active:
+    shape, addresses = (n_points, n_active), np.empty(n_points * n_active + LANES, np.int64)
+    return Active(addresses, np.empty(shape), np.empty(shape, np.int64))
 
 
 @inline
 def activate(geometry: Geometry, point: Floats, active: Active, p: int) -> None:
-    """Write a block's `p`th keys and kernel values, for a point that `survey` did not refuse."""
-    grid, keys, strengths = geometry.grid, active.keys, active.strengths[p]
-    n_active = np.uint64(grid.n_active)
-    base = np.uint64(p) * n_active
-    for t in range(n_active):
-        keys[0, base + t], strengths[t] = t, 0.0
-    for later in range(1, len(keys)):
-        for t in range(n_active):
-            keys[later, base + t] = 0
+    """Write a block's `p`th addresses and kernel values, for a point that `survey` accepted."""
+    grid, strengths = geometry.grid, active.strengths[p]
+    addresses = active.addresses[p * grid.n_active :]
+    for t in range(grid.n_active):
+        addresses[t], strengths[t] = t, 0.0
     for i in range(len(geometry.terms)):
         term = geometry.terms[i]
-        j, word, scale = term.axis, term.word, term.scale
+        j, scale = term.axis, term.scale
         _, cell, following, fraction = locate(grid, j, point)
         here, there = cell * term.stride, following * term.stride
         for t in range(term.first, term.stop):
             gap = fraction - grid.thresholds[j, t]
-            keys[word, base + t] += there if gap >= 0.0 else here
+            addresses[t] += there if gap >= 0.0 else here
             strengths[t] += scale * (abs(gap) - 0.5) * (abs(gap) - 0.5)
     if geometry.hashed:
-        find_tiles(grid, point, keys[0, base:])
+        find_tiles(grid, point, addresses)
     _apply_kernel(geometry, strengths)
 
 

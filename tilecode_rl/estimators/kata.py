@@ -98,12 +98,6 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         counts = self.class_count_
         return counts / counts.sum() if self._priors is None else self._priors.copy()
 
-    @property
-    def class_factors_(self) -> Floats:
-        """What multiplies each class's evidence, to turn its frequency into its prior."""
-        check_is_fitted(self)
-        return self._table.factors(self._priors)
-
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Start afresh, and learn these rows. A weight of 2 counts a row twice."""
         with self._all_or_nothing(afresh=True):
@@ -169,28 +163,24 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         The tilings and kernels must be equal. This model keeps its priors, and gains any class
         that it lacked. The others are unchanged.
         """
+        models: list[KATAClassifier] = [self, *others]
+        if strangers := [type(m).__name__ for m in others if not isinstance(m, KATAClassifier)]:
+            raise ValueError(f"Only a KATAClassifier can be merged, not a {strangers[0]}.")
         with contextlib.ExitStack() as locks:
             # Every thread takes the locks in one order, so none waits for another for ever.
-            models = (each for each in (self, *others) if isinstance(each, KATAClassifier))
             for model in sorted(models, key=id):
                 locks.enter_context(lock_of(model).writing())
-            self._merge(*others)
+            check_is_fitted(self)
+            for other in others:
+                self._check_like(other)
+            classes = all_classes([model.classes_ for model in models])
+            priors = _read_priors(self.priors, classes)
+            columns: list[Any] = [np.searchsorted(classes, model.classes_) for model in models]
+            table = EvidenceTable.total([model._table for model in models], columns, len(classes))
+            self._table, self.classes_, self._priors = table, classes, priors
         return self
 
-    def _merge(self, *others: "KATAClassifier") -> None:
-        check_is_fitted(self)
-        for other in others:
-            self._check_like(other)
-        models: list[KATAClassifier] = [self, *others]
-        classes = all_classes([model.classes_ for model in models])
-        priors = _read_priors(self.priors, classes)
-        columns: list[Any] = [np.searchsorted(classes, model.classes_) for model in models]
-        table = EvidenceTable.total([model._table for model in models], columns, len(classes))
-        self._table, self.classes_, self._priors = table, classes, priors
-
-    def _check_like(self, other: Any) -> None:
-        if not isinstance(other, KATAClassifier):
-            raise ValueError(f"Only a KATAClassifier can be merged, not a {type(other).__name__}.")
+    def _check_like(self, other: "KATAClassifier") -> None:
         self._table.check_like(other.table_)
         names = [list(getattr(model, "feature_names_in_", ())) for model in (self, other)]
         if all(names) and names[0] != names[1]:
@@ -217,7 +207,7 @@ class KATAClassifier(ClassifierMixin, TileEstimator):
         return X, labels, weights
 
     def _model_parts(self) -> dict[str, Any]:
-        factors = self.class_factors_
+        factors = self._table.factors(self._priors)
         faint = _TIE_BREAK * min((self._table.visited_rows()[1] * factors).max(), 1.0)
         table = self._table.as_table(scale=factors, baseline=faint * self.class_prior_)
         return class_outputs(Largest, self.classes_) | {"tables": [table]}

@@ -14,9 +14,10 @@ from tilecode_rl.estimators.geometry import (
     Active,
     Geometry,
     activate,
-    build_geometry,
+    in_word,
     new_active,
     survey,
+    terms_of_groups,
 )
 from tilecode_rl.estimators.store import Store, aim, find_rows, new_store
 from tilecode_rl.model.table import Table
@@ -26,9 +27,8 @@ from tilecode_rl.tiling.coder import TileCoder
 Parts = tuple[dict[str, Any], dict[str, NDArray[Any]]]
 
 MAX_COLUMNS = 2**16
-_WORD_FACTOR = 0x9E3779B97F4A7C15
 _NO_SUMS = np.empty((0, 0))
-_TILES_A_BLOCK = 2**14  # A block's keys, kernel values and rows stay in the processor's cache.
+_TILES_A_BLOCK = 2**14  # A block's addresses, kernel values and rows stay in the processor's cache.
 
 
 @inline
@@ -87,11 +87,12 @@ class SparseTable:
         self.coder, self.kernel, self.hashed = coder, one_of("kernel", kernel, KERNELS), hashed
         self.n_outputs = whole_number("The count of classes or targets", n_outputs, 1, MAX_COLUMNS)
         setattr(self, self._PER_OUTPUT, np.zeros(self.n_outputs))
-        self.geometry, self.spans = build_geometry(
-            coder, linear=kernel == "linear", averaged=self._AVERAGED, hashed=hashed
-        )
-        keys = np.empty((0, len(self.spans)), np.int64)
-        self._hold(keys, np.empty((0, self.n_outputs + self._SPARE_COLUMNS)))
+        if coder.memory["out_of_range"] == "extend" and not hashed:
+            raise ValueError("Extended tilings have no exact addresses. Pass out_of_range='clip'.")
+        terms, n_addresses = terms_of_groups(coder)
+        self.geometry = Geometry(coder.grid, terms, kernel == "linear", self._AVERAGED, hashed)
+        self._n_addresses = coder.n_features if hashed else n_addresses
+        self._hold(np.empty(0, np.int64), np.empty((0, self.n_outputs + self._SPARE_COLUMNS)))
 
     @property
     def n_visited(self) -> int:
@@ -100,20 +101,15 @@ class SparseTable:
     @property
     def nbytes(self) -> int:
         """The table's memory, with its room to grow."""
-        return self._store.slots.nbytes + self._store.keys.nbytes + self._store.weights.nbytes
+        return self._store.slots.nbytes + self._store.addresses.nbytes + self._store.weights.nbytes
 
     def visited_rows(self) -> tuple[Ints, Floats]:
-        """Each visited tile's key (n, n_words) and weights, whose first `n_outputs` are summed."""
-        return self._store.keys[: self.n_visited], self._store.weights[: self.n_visited]
+        """Each visited tile's address and weights, whose first `n_outputs` are summed."""
+        return self._store.addresses[: self.n_visited], self._store.weights[: self.n_visited]
 
     def read(self, x: ArrayLike) -> tuple[Floats, Floats]:
         """Map points (..., d) to sums (..., n_outputs), and counts of visited tiles (...)."""
         points = self.coder.read_points(x)
-        if points.ndim == 1:  # A policy asks about one point at every step.
-            sums = np.empty((1, self.n_outputs + 1))
-            if self._visit(self._active(1), points[None], False, sums) < 0:
-                raise self.coder.refusal(points, -1)
-            return sums[0, :-1], sums[0, -1]
         rows = points.reshape(-1, points.shape[-1])
         sums = np.empty((len(rows), self.n_outputs + 1))
         active = self._block(len(rows))
@@ -128,7 +124,7 @@ class SparseTable:
         """Each active tile's part of the sums (..., n_active, n_outputs), and if it was visited."""
         points = self.coder.read_points(x)
         rows = points.reshape(-1, points.shape[-1])
-        active = self._active(len(rows))
+        active = new_active(len(rows), self.coder.n_active)
         if (result := self._visit(active, rows, False, _NO_SUMS)) < 0:
             raise self.coder.refusal(points, result)
         places = active.rows.reshape(*points.shape[:-1], self.coder.n_active)
@@ -136,35 +132,22 @@ class SparseTable:
         return strengths[..., None] * self._store.weights[places, : self.n_outputs], places >= 0
 
     def count_clipped(self, x: ArrayLike) -> int:
-        """How many of these points lie outside the bounds. One that has no tile is refused."""
+        """How many of these points (n, d) lie outside the bounds. One with no tile is refused."""
         points = self.coder.read_points(x)
-        clipped = bind(survey, self.geometry.grid, rest=(_NO_SUMS,))(
-            points.reshape(-1, points.shape[-1])
-        )
+        clipped = bind(survey, self.coder.grid, rest=(_NO_SUMS,))(np.atleast_2d(points))
         if clipped < 0:
             raise self.coder.refusal(points, clipped)
         return clipped
 
     def as_table(self, **options: Any) -> Table:
-        """A copy for a `Model`, with these options of `Table`'s.
-
-        A key of several words becomes one address. Two tiles share one about once in 2⁶⁴.
-        """
-        keys, weights = self.visited_rows()
-        factors = [pow(_WORD_FACTOR, word, 2**64) for word in range(keys.shape[1])]
-        words, terms = np.array(factors, np.uint64).view(np.int64), self.geometry.terms
+        """A copy for a `Model`, with these options of `Table`'s."""
         strides = np.zeros((len(self.coder.grid.axes), self.coder.n_active), np.int64)
-        for term, stride in zip(terms, terms["stride"] * words[terms["word"]], strict=True):
-            strides[term["axis"], term["first"] : term["stop"]] = stride
-        return Table(
-            self.coder,
-            weights[:, : self.n_outputs].copy(),
-            kernel=self.kernel,
-            averaged=self._AVERAGED,
-            addresses=keys @ words,
-            strides=None if self.hashed else strides,
-            **options,
-        )
+        for axis, first, stop, stride, _ in self.geometry.terms.tolist():
+            strides[axis, first:stop] = stride
+        addresses, weights = self.visited_rows()
+        options |= {"addresses": addresses.copy(), "strides": None if self.hashed else strides}
+        weights = weights[:, : self.n_outputs].copy()
+        return Table(self.coder, weights, kernel=self.kernel, averaged=self._AVERAGED, **options)
 
     def to_saved(self, name: str) -> Parts:
         """Entries for a `Saved` header and for its arrays, all under `name`."""
@@ -174,8 +157,8 @@ class SparseTable:
             "kernel": self.kernel,
             "hashed": self.hashed,
         }
-        keys, weights = self.visited_rows()
-        arrays = {"keys": keys, "weights": weights}
+        addresses, weights = self.visited_rows()
+        arrays = {"keys": addresses[:, None], "weights": weights}
         arrays[self._PER_OUTPUT] = getattr(self, self._PER_OUTPUT)
         return {name: header}, {f"{name}.{part}": array for part, array in arrays.items()}
 
@@ -185,11 +168,12 @@ class SparseTable:
         header = saved.header[name]
         coder, hashed = TileCoder.from_dict(header["coder"]), bool(header["hashed"])
         table = cls(coder, header["n_outputs"], kernel=header["kernel"], hashed=hashed)
-        keys = saved.array(f"{name}.keys", np.int64, (None, len(table.spans)))
-        if np.any((keys < 0) | (keys >= table.spans)):
+        words = saved.array(f"{name}.keys", np.int64, (None, None))  # Formats 1 and 2 had several.
+        addresses = words @ np.array([in_word(1, k) for k in range(words.shape[1])], np.int64)
+        if np.any(addresses.view(np.uint64) > table._n_addresses - 1):
             raise ValueError("a tile lies outside the tilings")
-        shape = len(keys), table._store.weights.shape[1]
-        table._hold(keys, saved.array(f"{name}.weights", np.float64, shape))
+        shape = len(addresses), table._store.weights.shape[1]
+        table._hold(addresses, saved.array(f"{name}.weights", np.float64, shape))
         own = saved.array(f"{name}.{cls._PER_OUTPUT}", np.float64, (table.n_outputs,))
         setattr(table, cls._PER_OUTPUT, own.copy())
         table._check_loaded()
@@ -204,30 +188,24 @@ class SparseTable:
 
     @functools.cached_property
     def _visit(self) -> Callable[[Active, Floats, bool, Floats], int]:
-        rest = self._active(1), _NO_SUMS, False, _NO_SUMS
+        rest = self._block(1), _NO_SUMS, False, _NO_SUMS
         return bind(_visit, self.geometry, self._store, rest=rest)
 
-    def _active(self, n_points: int) -> Active:
-        return new_active(n_points, self.coder.n_active, len(self.spans))
-
     def _block(self, n_points: int) -> Active:
-        return self._active(max(min(n_points, _TILES_A_BLOCK // self.coder.n_active), 1))
+        n_active = self.coder.n_active
+        return new_active(max(min(n_points, _TILES_A_BLOCK // n_active), 1), n_active)
 
-    def _hold(self, keys: Ints, weights: Floats, spare: int = 0) -> None:
+    def _hold(self, addresses: Ints, weights: Floats, spare: int = 0) -> None:
         """Replace the store by one with these rows, and room for `spare` more and one point."""
-        capacity = len(keys) + spare + self.coder.n_active
-        store = new_store(self.spans, keys, weights, capacity)
+        capacity = len(addresses) + spare + self.coder.n_active
+        store = new_store(self._n_addresses, addresses, weights, capacity)
         vars(self).pop("_visit", None)
         self._store = store
 
     def _training_points(self, x: ArrayLike, *columns: NDArray[Any]) -> Floats:
         """Check the points before anything is written, and that each column has one entry each."""
         points = self.coder.read_points(x)
-        if (
-            points.ndim != 2
-            or not len(points)
-            or any(len(column) != len(points) for column in columns)
-        ):
+        if points.ndim != 2 or not len(points) or set(map(len, columns)) != {len(points)}:
             raise ValueError("Pass a batch of points (n, d), with one target for each.")
         self.count_clipped(points)
         return points
@@ -244,5 +222,5 @@ class SparseTable:
             yield slice(start, start + done) if order is None else order[start:][:done], active
             start += done
             if done < len(block):
-                possible = self.spans[0] - self.n_visited if len(self.spans) == 1 else np.inf
-                self._hold(*self.visited_rows(), int(min(max(self.n_visited, 1024), possible)))
+                possible = self._n_addresses - self.n_visited
+                self._hold(*self.visited_rows(), min(max(self.n_visited, 1024), possible))

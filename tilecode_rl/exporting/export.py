@@ -128,8 +128,6 @@ def _interface(owner: Any, model: Model, env: gym.Env[Any, Any] | None) -> Inter
     if isinstance(owner, HasEnv):
         title += f" for {owner.env_id}" if owner.env_id and acts else ""
         conversions = owner.conversions
-    if conversions and env is not None:
-        conversions.warn_if_unlike(env)
     conversions = conversions or (Conversions() if env is None else Conversions.of(env))
     if not acts:
         conversions = conversions._replace(action=None)

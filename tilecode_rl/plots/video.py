@@ -59,7 +59,7 @@ def save_video(
         # ffmpeg could read a user's file name as an option or an address, so it never sees one.
         draft = Path(stack.enter_context(tempfile.TemporaryDirectory())) / f"film{suffix}"
         start: dict[str, Any] = {"n_episodes": n_episodes, "seed": seed, "options": options}
-        fps, writers = real.metadata.get("render_fps", 30), []
+        fps, writers = real.metadata.get("render_fps", 30), list[Any]()
         with contextlib.ExitStack() as filming:
 
             def shoot(_: Any) -> None:

@@ -54,7 +54,7 @@ def is_our_graph(data: bytes) -> bool:
 
 def _step(model: Model, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
     """Flat outputs, and the next state if there is one."""
-    graph, updates, first = inputs.graph, [], 0
+    graph, updates, first = inputs.graph, list[Any](), 0
     state = starting = inputs  # No stage without memory reads them.
     if model.state_size:
         state = graph.input("state", np.float32, model.state_size).to(np.float64)
@@ -66,7 +66,7 @@ def _step(model: Model, inputs: Tensor) -> tuple[Tensor, Tensor | None]:
     sums, parts, first = _sums(model, inputs), [], 0
     flags = _optional_mask(graph, model.mask_size) if model.uses_action_masks else None
     for head in model.heads:
-        mask = flags and MaskInput(flags, model.mask_shifts[first:])
+        mask = MaskInput(flags, model.mask_shifts[first:]) if flags else None
         parts.append(head_nodes(head, sums.take(np.r_[head.columns], 1), mask))
         first += head.n_outputs
     outputs = Tensor.beside(*parts)
