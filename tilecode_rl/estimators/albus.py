@@ -169,7 +169,7 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
     def _model_parts(self) -> dict[str, Any]:
         return class_outputs(Nearest if self._scalar else Largest, self.classes_) | {
             "tables": [self._table.as_table(least_found=1)],
-            "fallback": self._targets(self.class_count_.argmax(keepdims=True))[0],
+            "fallback": self._targets(np.array([self.class_count_.argmax()]))[0],
         }
 
     def _own_parts(self, params: dict[str, Any]) -> Parts:
