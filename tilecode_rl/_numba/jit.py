@@ -17,7 +17,12 @@ from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from tilecode_rl._numba.packed import Callee
-from tilecode_rl._numba.pipeline import BlockPipeline, KernelPipeline, LoopPipeline
+from tilecode_rl._numba.pipeline import (
+    BlockPipeline,
+    KernelPipeline,
+    LoopPipeline,
+    RolledLoopPipeline,
+)
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -70,6 +75,11 @@ def kernel(function: F, **options: Any) -> F:
 def loop_kernel(function: F) -> F:
     """A kernel that may run for long, and so get a hot copy: see `hot`."""
     return kernel(function, pipeline_class=LoopPipeline)
+
+
+def rolled_loop_kernel(function: F) -> F:
+    """The same, if its inner loops are all too short to gain from unrolling."""
+    return kernel(function, pipeline_class=RolledLoopPipeline)
 
 
 def derived_kernel(function: Any, signature: Any, key: str | None, from_disk: bool) -> Any:

@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 LANES = 4
 
@@ -63,6 +63,31 @@ def load(typing: Any, array: Any, start: Any) -> Any:
         return builder.load(_pointer(context, builder, signature, arguments), align=8)
 
     return _Lanes(array.dtype)(array, types.int64), generate
+
+
+@intrinsic
+def load_few(typing: Any, array: Any, start: Any, count: Any) -> Any:
+    """`array.flat[start : start + count]` as float64, and then zeros. Nothing further is read."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = _pointer(context, builder, signature, arguments)
+        vector, places = pointer.type.pointee, ir.VectorType(ir.IntType(64), LANES)
+        wanted = builder.icmp_signed(
+            "<", places(list(range(LANES))), _spread(builder, arguments[2])
+        )
+        given = pointer, ir.IntType(32)(1), wanted, vector(None)
+        kind = ir.FunctionType(vector, [each.type for each in given])
+        name = f"llvm.masked.load.v{LANES}f{array.dtype.bitwidth}.p0"
+        found = builder.call(cgutils.get_or_insert_function(builder.module, kind, name), given)
+        return builder.fpext(found, ir.VectorType(ir.DoubleType(), LANES))
+
+    return _Lanes(types.float64)(array, types.int64, types.int64), generate
+
+
+@intrinsic
+def lane(typing: Any, lanes: Any, number: Any) -> Any:
+    """`lanes[number]`."""
+    return lanes.dtype(lanes, types.int64), lambda _, builder, __, x: builder.extract_element(*x)
 
 
 @intrinsic
@@ -123,16 +148,14 @@ def rolled(typing: Any, counter: Any, bound: Any = None) -> Any:
 
 
 def _define(operation: Callable[..., Any], on_floats: str, on_integers: str) -> None:
-    @intrinsic
-    def apply(typing: Any, left: Any, right: Any) -> Any:
-        name = on_floats if left.dtype == types.float64 else on_integers
-        return left(left, left), lambda _, builder, __, pair: getattr(builder, name)(*pair)
+    @type_callable(operation)
+    def result_type(context: Any) -> Any:
+        return lambda left, right: left if isinstance(left, _Lanes) and left == right else None
 
-    @overload(operation, inline="always")
-    def implement(left, right):  # type: ignore[no-untyped-def]  # numba compares annotations.
-        if isinstance(left, _Lanes) and left == right:
-            return lambda left, right: apply(left, right)
-        return None
+    @lower_builtin(operation, _Lanes, _Lanes)
+    def generate(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
+        is_real = signature.return_type.dtype == types.float64
+        return getattr(builder, on_floats if is_real else on_integers)(*pair)
 
 
 _define(operator.add, "fadd", "add")

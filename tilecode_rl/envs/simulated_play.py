@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._numba.jit import Floats, Ints, inline, loop_kernel
+from tilecode_rl._numba.jit import Floats, Ints, inline, rolled_loop_kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, OWN_ENDING_STEPS, TERMINATED, TRUNCATED
 from tilecode_rl.envs.simulators.simulator import Simulator
@@ -175,7 +175,7 @@ def _state_of(bits: Any) -> tuple[Ints, Ints]:
 
 @functools.cache
 def _loop_for(step: Any) -> Any:
-    @loop_kernel
+    @rolled_loop_kernel
     def play(world: WorldView, view: View, job: _Job, stop: int) -> int:
         """Play whole episodes until the count of steps reaches `stop`."""
         world, view, job = on_stack(world), on_stack(view), on_stack(job)
@@ -183,8 +183,8 @@ def _loop_for(step: Any) -> Any:
         while progress.episode < len(log.returns) and progress.steps < stop:
             _prepare(job, world.state)
             reset(world)
-            length, total, total_if_cut, ending = 0, 0.0, 0.0, job.ending
-            _widen(log, world.observation, progress.episode, True)
+            length, total, total_if_cut, ending = np.int64(0), 0.0, 0.0, job.ending
+            _widen(job, world.observation, progress.episode, length)
             while length < progress.limit:
                 status = step(view, world.observation, job.flags, length == 0)
                 if status != DONE:
@@ -195,11 +195,11 @@ def _loop_for(step: Any) -> Any:
                     copy_row(view.output, log.actions, progress.steps + length)
                 for k in range(len(view.output)):
                     world.actions[0, k] = view.output[k]
-                reward, terminated, truncated = act(world, 0)
+                reward, terminated, truncated = act(world, np.int64(0))
                 length, total = length + 1, total + reward
                 if length == ENDLESS_STEPS:
                     total_if_cut = total
-                _widen(log, world.observation, progress.episode, False)
+                _widen(job, world.observation, progress.episode, length)
                 if terminated or truncated:
                     ending = TERMINATED if terminated else TRUNCATED
                     break
@@ -233,10 +233,13 @@ def _prepare(job: _Job, state: Floats) -> None:
 
 
 @inline
-def _widen(log: Played, observation: Floats, episode: int, starting: bool) -> None:
-    if len(log.least):
-        width = len(log.least) // len(log.returns)
+def _widen(job: _Job, observation: Floats, episode: int, length: int) -> None:
+    least, greatest = job.played.least, job.played.greatest
+    if len(least):
+        width = len(least) // len(job.played.returns)
         for j in range(width):
             at, x = np.uint64(episode * width + j), observation[j]
-            log.least[at] = x if starting else min(log.least[at], x)
-            log.greatest[at] = x if starting else max(log.greatest[at], x)
+            if length == 0 or x < least[at]:
+                least[at] = x
+            if length == 0 or x > greatest[at]:
+                greatest[at] = x

@@ -27,7 +27,7 @@ def allows(mask: ActionMask, values: Floats, choice: int, first: int) -> bool:
     allowed = True
     if len(mask.flags):
         for k in range(values.shape[1]):
-            allowed &= mask.flags[int(values[choice, k]) + mask.shifts[first + k]] != 0.0
+            allowed &= mask.flags[np.int64(values[choice, k]) + mask.shifts[first + k]] != 0.0
     return allowed
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._numba.jit import Floats, Ints, inline
-from tilecode_rl._numba.lanes import vector_view
+from tilecode_rl._numba.lanes import LANES, lane, load_few, vector_view
 from tilecode_rl._numba.packed import Constant
 from tilecode_rl.model.part import Array, Part
 from tilecode_rl.model.terms import KERNELS, Finder, find_rows, index_rows, terms_of
@@ -130,15 +130,14 @@ def _read_dense(table: Any, inputs: Floats, sums: Floats) -> int:
     grid, weights, tiles = table
     if find_tiles(grid, inputs, tiles) == REFUSED:
         return REFUSED
-    last = len(sums) - 1
-    for k in range(0, len(sums), 4):  # Four sums at a time, so that no addition waits.
-        p, q, r = np.uint64(k), np.uint64(min(k + 1, last)), np.uint64(min(k + 2, last))
-        s, a, b, c, d = np.uint64(min(k + 3, last)), 0.0, 0.0, 0.0, 0.0
+    width = len(sums)
+    for first in range(0, width, LANES):
+        total = load_few(weights, 0, 0)
         for t in range(len(tiles)):
-            row = np.uint64(tiles[t])
-            a, b = a + weights[row, p], b + weights[row, q]
-            c, d = c + weights[row, r], d + weights[row, s]
-        sums[p], sums[q], sums[r], sums[s] = a, b, c, d
+            total = total + load_few(weights, tiles[t] * width + first, width - first)
+        for k in range(LANES):
+            if first + k < width:
+                sums[np.uint64(first + k)] = lane(total, k)
     return ANSWERED
 
 

@@ -12,7 +12,7 @@ import llvmlite.binding as llvm
 import numpy as np
 
 from tilecode_rl._numba.packed import Callee
-from tilecode_rl._numba.pipeline import library_of
+from tilecode_rl._numba.pipeline import library_of, optimise
 from tilecode_rl.compiler.backend.ir import Module
 from tilecode_rl.compiler.backend.journal import Journal, entry_points
 from tilecode_rl.compiler.errors import LimitError, Location
@@ -94,10 +94,7 @@ def _engine(text: str, level: int) -> Any:
     )
     module = _parsed(text)
     module.triple, module.data_layout = target.triple, str(target.target_data)
-    options = llvm.create_pipeline_tuning_options(speed_level=level)
-    options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
-    builder = llvm.create_pass_builder(target, options)
-    builder.getModulePassManager().run(module, builder)
+    optimise(module, target, level, unrolls=False)
     engine = llvm.create_mcjit_compiler(module, target)
     engine.finalize_object()
     return engine

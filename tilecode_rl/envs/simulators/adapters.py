@@ -79,7 +79,7 @@ def _state_reader(state_type: Any, size: int) -> Any:
 def _action_reader(layout: RowLayout) -> Any:
     if layout.action_size:
         return _copier(layout.action_size, float32=layout.action_float32)
-    return inline(lambda row, room: int(row[0]))
+    return inline(lambda row, room: np.int64(row[0]))
 
 
 def _copier(size: int, *, float32: bool) -> Any:
