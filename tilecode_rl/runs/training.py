@@ -1,9 +1,11 @@
 """A training run: an agent that learns into a folder, with checkpoints, logs and pictures."""
 
 import contextlib
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -64,6 +66,8 @@ class Run:
         `report` takes the share done and a note, and stops the run by returning False.
         """
         began = time.monotonic()
+        if self.agent.backend == "compiled":  # It holds no GIL, so `finish` need not wait for this.
+            threading.Thread(target=import_module, args=["matplotlib.figure"]).start()
 
         def tick(agent: Any) -> bool | None:
             if self.folder.checkpoint_is_due:

@@ -29,6 +29,7 @@ from tilecode_rl.tiling.spaces import FlatSpace
 # From the engine's choice, and the observation that it answers, to the environment's action.
 Behaviour = Callable[[int, Any], Any]
 
+_Array = np.ndarray  # NumPy's module resolves attributes slowly.
 CHUNK_SECONDS = 0.04  # Well under 0.1 s, since the cost of a step can rise within a chunk.
 
 
@@ -178,7 +179,7 @@ class GymnasiumLoop:
         engine, space, observation = self._engine, self._space, self._observation
         env_step, learn, point = self._env.step, engine.step_kernel, engine.point
         behaviour, table, action = self._behaviour, self._table, engine.action
-        masked = engine.learner.mask is not None
+        masked, shape = engine.learner.mask is not None, space.is_vector and point.shape
         for _ in range(steps):
             chosen = table[action[0]] if table else behaviour(action[0], observation)
             try:
@@ -186,12 +187,15 @@ class GymnasiumLoop:
             except (ValueError, gym.error.Error) as error:
                 stepping.check_step_error(error)
                 raise
-            write_point(space, observation, point)
+            if type(observation) is _Array and observation.shape == shape:
+                point[...] = observation
+            else:
+                write_point(space, observation, point)
             if type(reward) is not float:
                 reward = stepping.read_reward(reward)
             if masked and not terminated:
                 self._read_mask(info, observation)
-            if status := learn(reward, bool(terminated), bool(truncated)):
+            if status := learn(reward, terminated, truncated):
                 if status == PAUSED:
                     status = engine.step(reward, bool(terminated), bool(truncated))
                     learn, action = engine.step_kernel, engine.action
