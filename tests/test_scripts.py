@@ -28,6 +28,7 @@ LEARNED = {
 # What an environment's demonstration prints, and the range that its dynamics allow.
 DEMONSTRATED = {
     "access_control": (r"earns (\S+)", 2.0, 2.3),
+    "heater": (r"returns (\S+)", -300, -170),
     "puddle_world": (r"returns (\S+)", -1000, -20),
     "random_walk": (r"ended with [+-](\S+)", 1, 1),
     "servo": (r"returns (\S+)", -9000, -5000),
@@ -110,6 +111,8 @@ def check_learned(name, printed, variables):
 
 
 def is_part_of_another(path):
+    if path.stem == "report" or path.parent.name == "plants":
+        return True
     used = re.compile(rf"^\s*from {path.stem} import|\"{path.name}\"", re.MULTILINE)
     others = [other for other in path.parent.glob("*.py") if other != path]
     has_flag = re.search(r"Report\(|--quick", path.read_text("utf-8"))
@@ -118,7 +121,7 @@ def is_part_of_another(path):
 
 @pytest.mark.parametrize(
     "script",
-    [path for path in SCRIPTS if path.stem != "report" and not is_part_of_another(path)],
+    [path for path in SCRIPTS if not is_part_of_another(path)],
     ids=lambda path: f"{path.parent.name}/{path.name}",
 )
 def test_script_gives_its_results(script, tmp_path, monkeypatch, capsys):
