@@ -5,6 +5,7 @@ from .agents.own_rule.agent import RuleAgent as RuleAgent
 from .agents.own_rule.rule import UpdateRule as UpdateRule
 from .agents.replay.agent import ReplayQLearning as ReplayQLearning
 from .agents.schedule import Schedule as Schedule
+from .agents.search.agent import PolicySearch as PolicySearch
 from .agents.td.control import DifferentialSarsa as DifferentialSarsa
 from .agents.td.control import ExpectedSarsa as ExpectedSarsa
 from .agents.td.control import QLearning as QLearning
@@ -25,6 +26,7 @@ from .estimators.albus import AlbusClassifier as AlbusClassifier
 from .estimators.kata import KATAClassifier as KATAClassifier
 from .estimators.regressor import CMACRegressor as CMACRegressor
 from .exporting.export import export as export
+from .runs.assessing.assess import assess as assess
 from .runs.loading import load as load
 from .runs.solving.solve import solve as solve
 from .runs.sweeps.folder import read_sweep as read_sweep

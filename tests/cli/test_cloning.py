@@ -82,7 +82,7 @@ def test_explain_reads_an_observation_as_people_type_it(typed):
 
 def test_explain_prints_a_row_for_each_tile_and_their_total():
     why = load("clone.npz").explain([-0.5, 0.01])
-    lines = run("explain", "clone.npz", "-0.5,0.01").stdout.splitlines()
+    lines = run("explain", "clone.npz", "-0.5,0.01", "--tiles").stdout.splitlines()
     assert lines[0] == "Action: 2 (push right)"
     assert re.split(r"  +", lines[3].strip()) == [
         *("tile", "position (m)", "velocity (m/step)", "push left", "push right")
@@ -93,15 +93,15 @@ def test_explain_prints_a_row_for_each_tile_and_their_total():
         "probability",
         pytest.approx(why.probabilities, 0.01),
     )
-    assert "came near this state" in run("explain", "clone.npz", "0.6,-0.07").stdout
-    assert "Q-value" in run("explain", "agent.npz", "0,0").stdout.splitlines()[-1]
+    assert "came near this state" in run("explain", "clone.npz", "0.6,-0.07", "--tiles").stdout
+    assert "Q-value" in run("explain", "agent.npz", "0,0", "--tiles").stdout.splitlines()[-1]
 
 
 def test_a_continuous_clone_is_explained():
     record(lambda s: np.float32([s[1]]), "Pendulum-v1", "swing.csv", n_episodes=2)
     flags = ["--trial-episodes", 0, "--episodes", 0, "--out", "swing.npz"]
     assert "R²" in run("clone", "swing.csv", "--env", "Pendulum-v1", *flags).stdout
-    lines = run("explain", "swing.npz", "0,1,0").stdout.splitlines()
+    lines = run("explain", "swing.npz", "0,1,0", "--tiles").stdout.splitlines()
     assert float(lines[-1].split()[-1]) == pytest.approx(float(lines[0].split()[1]), abs=1e-4)
     assert re.search(r"cos\(angle from upright\) .* torque \(N·m\)", "\n".join(lines))
 
@@ -111,7 +111,7 @@ def test_clone_needs_no_environment_and_explain_names_the_logs_columns():
     np.savetxt("log.csv", np.c_[level, (level - 1000) * 1e-5], delimiter=",", header="level,u")
     assert "Nothing was scored" in run("clone", "log.csv", "--out", "pump.npz").stdout
     assert result_of("clone", "log.csv", "--out", "pump.npz")["scored"] is False
-    lines = run("explain", "pump.npz", "1000.5").stdout.splitlines()
+    lines = run("explain", "pump.npz", "1000.5", "--tiles").stdout.splitlines()
     assert lines[3].split()[:2] == ["tile", "level"]
     _, low, _, high, _ = lines[4].split()
     assert float(low) <= 1000.5 <= float(high) < 1002

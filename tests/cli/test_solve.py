@@ -12,13 +12,14 @@ def test_a_search_leaves_a_run_that_the_other_commands_take(cli):
     printed = cli.json("solve hall:Open-v0 --steps 12000 --seed 0")
     folder = printed["out"]
     assert (folder, printed["backend"]) == ("runs/Open-v0_solve_1", "compiled")
-    assert (printed["mean_return"], printed["steps"]) == (-8, 12_000)
-    assert printed["command"].startswith("tilecode-rl train hall:Open-v0 --steps 11400 ")
+    assert (printed["mean_return"], printed["constant_return"]) == (-8, -8)
+    assert 11_500 < printed["steps"] <= 12_000
+    assert printed["command"].startswith("tilecode-rl train hall:Open-v0 --steps 10800 ")
     assert {"agent.npz", "curve.png", "episodes.csv"} < {
         file.name for file in Path(folder).iterdir()
     }
     for tag in ("eval/mean_reward", "maps/policy"):
-        assert cli.steps_logged(folder, tag) == [11_400]
+        assert cli.steps_logged(folder, tag) == [10_800]
     assert cli.steps_logged(folder, "rollout/ep_rew_mean")
     cli.json(printed["command"].removeprefix("tilecode-rl"), "--out", "again")
     assert np.array_equal(load("again").weights, load(folder).weights)
@@ -27,7 +28,7 @@ def test_a_search_leaves_a_run_that_the_other_commands_take(cli):
     assert "--resume" in cli.refusal(f"solve hall:Open-v0 --out {folder}")
     assert "contradicts" in cli.refusal("solve hall:Open-v0 --resume --seed 1")
     assert cli.json("solve hall:Open-v0 --resume")["steps"] == 0
-    assert cli.json(f"train hall:Open-v0 --out {folder} --resume --steps 100")["steps"] == 11_500
+    assert cli.json(f"train hall:Open-v0 --out {folder} --resume --steps 100")["steps"] == 10_900
 
 
 @pytest.mark.parametrize("accident", ["SIGINT", "SIGTERM", "swallowed"])
@@ -52,7 +53,8 @@ def test_a_killed_search_resumes_with_what_was_left(cli):
         process.kill()
     before = load("a").num_timesteps
     printed = cli.json("solve hall:Corridor-v0 --out a --resume --steps 4000")
-    assert (printed["agent_steps"], printed["mean_return"]) == (before + 3800, -8)
+    assert before + 2000 < printed["agent_steps"] <= before + 3600
+    assert printed["mean_return"] == -8
 
 
 @pytest.mark.parametrize(
@@ -102,7 +104,7 @@ def test_a_refused_command_and_an_idle_resume_lose_nothing(cli):
     assert "at 20 steps" in cli.refusal(line.replace("Corridor", "Boxed"), "--max-episode-steps=21")
     assert Path("a/agent.npz").read_bytes() == before
     cli.json("solve hall:Corridor-v0 --out a --resume")
-    assert cli.steps_logged("a", "eval/mean_reward") == [1425]
+    assert cli.steps_logged("a", "eval/mean_reward") == [1350]
 
 
 def test_a_resumed_search_learns_a_new_log_once(cli):

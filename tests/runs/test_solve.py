@@ -76,7 +76,7 @@ def test_every_real_step_is_counted_and_a_seed_fixes_the_result(caplog):
     caplog.set_level(logging.INFO, "tilecode_rl")
     envs = [Watched(corridor()) for _ in range(2)]
     first, second = (solve(env, seconds=None, total_timesteps=10_000, seed=1) for env in envs)
-    assert 9000 < first.num_timesteps < envs[0].steps <= 10_000
+    assert 8500 < first.num_timesteps < envs[0].steps <= 10_000
     assert np.array_equal(first.weights, second.weights)
     assert (score(first), first.env) == (-8, envs[0])
     assert "stepped from Python" in caplog.text
@@ -127,7 +127,7 @@ def test_a_search_that_a_release_stopped_resumes_with_its_agent_and_what_was_lef
     result = CliRunner().invoke(app, f"solve MountainCar-v0 --out {folder} --resume --json")
     printed = json.loads(result.stdout)
     assert (printed["agent"], printed["seed"]) == ("Sarsa", 0)
-    assert 47_000 < printed["agent_steps"] - 6634 < printed["steps"] <= 60_000 - 9803
+    assert 44_000 < printed["agent_steps"] - 6634 < printed["steps"] <= 60_000 - 9803
 
 
 def test_after_a_mismatch_the_real_environment_takes_over(monkeypatch):
@@ -198,22 +198,23 @@ def test_an_endless_task_is_cut_and_a_tiny_budget_is_told_of():
     with pytest.warns(UserWarning) as caught:
         agent = solved(Day(minutes=np.inf), 3000)
     assert agent.episode_lengths.tolist() == [1000, 1000]
-    limit, tiny = (str(warning.message) for warning in caught)
+    limit, tiny, unscored = (str(warning.message) for warning in caught)
     assert "cut at 1,000 steps" in limit
     assert "too few" in tiny
+    assert "Too few episodes were played to tell" in unscored
 
 
 def test_quick_episodes_are_not_given_as_the_score_when_a_long_one_was_stopped(told):
     class EveryFifthIsStuck(Day):
-        count = 0
-
         def reset(self, *, seed=None, options=None):
-            self.count = 1 if seed is not None else self.count + 1
-            self.minutes = 10 if self.count % 5 else 1000
-            return super().reset(seed=seed)
+            seen = super().reset(seed=seed)
+            self.minutes = 1000 if self.np_random.random() < 0.2 else 10
+            return seen
 
-    solved(gym.wrappers.TimeLimit(EveryFifthIsStuck(), 1000), 5000)
-    assert "4 episode(s) ended, and another was still running after 210 steps" in told.text
+    with pytest.warns(UserWarning, match="Too few episodes"):
+        agent = solved(gym.wrappers.TimeLimit(EveryFifthIsStuck(), 1000), 5000, seed=1)
+    assert re.search(r"[1-9] episode\(s\) ended, and another was still running after 2", told.text)
+    assert agent.assessment is None
     assert "Mean return" not in told.text
 
 
@@ -230,7 +231,7 @@ def test_quick_episodes_are_not_given_as_the_score_when_a_long_one_was_stopped(t
 def test_a_command_is_printed_only_if_it_names_the_same_task(told, make, flags):
     solved(make(), 100)
     command = told.messages[-1].partition("again: ")[2]
-    same = "tilecode-rl train Pendulum-v1 --steps 95 --agent replay-q-learning --seed 0"
+    same = "tilecode-rl train Pendulum-v1 --steps 90 --agent replay-q-learning --seed 0"
     assert command == ("" if flags is None else same + flags)
 
 

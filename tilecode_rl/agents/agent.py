@@ -2,8 +2,9 @@
 
 import contextlib
 import copy
+import dataclasses
 import secrets
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
@@ -22,6 +23,8 @@ from tilecode_rl.agents.lock import FairLock
 from tilecode_rl.agents.reports import Curves, ProgressBar, TensorBoardLog
 from tilecode_rl.agents.settings import Kind, Settings
 from tilecode_rl.envs.binding import EnvBinding, HasEnv
+from tilecode_rl.envs.signals import read_names
+from tilecode_rl.envs.simulators.simulator import Simulator
 from tilecode_rl.envs.stepping import single_point
 from tilecode_rl.model.acting import ActsByModel
 from tilecode_rl.model.masks import choices_of
@@ -39,24 +42,29 @@ _COPIED_EPISODES = 2**14
 class Agent(HasEnv):
     """A model, and a way to train it on an environment.
 
-    A subclass lists its options in `agent_class`, and writes `model`, `_train`, `_store` and
-    `_load`. It builds itself after `Agent.__init__`, or else in `_load`, from `_settings`.
+    A subclass lists its options in `agent_class`, and writes `_learned_model`, `_train`, `_store`
+    and `_load`. It builds itself after `Agent.__init__`, or else in `_load`, from `_settings`.
     """
 
     kind: ClassVar[Kind]
+    assessment: Any = None  # What `solve` measured of it. It is not saved.
     _counters: ClassVar[np.dtype[Any]] = COUNTS  # The record of its `History`.
+    _translates: ClassVar[bool] = False  # Whether backend="auto" tries a translation.
+    _named: tuple[Any, Any]  # The learned model, and that with the names.
 
     def __init__(
         self,
         env: str | gym.Env[Any, Any] | EnvBinding,
         *,
         seed: int | None = None,
+        names: Sequence[str] | None = None,
         tensorboard_log: PathLike | None = None,
         backend: str = "auto",
         **options: Any,
     ) -> None:
         given = self.kind.given(options)
         self._binding = env if isinstance(env, EnvBinding) else EnvBinding.of(env)
+        self.names = names
         defaults = {name: row.default for name, row in self.kind.options.items()}
         seed = secrets.randbits(32) if seed is None else seed
         self._open({"seed": seed} | defaults | self._defaults(given) | given, backend)
@@ -133,8 +141,22 @@ class Agent(HasEnv):
 
     @property
     def model(self) -> Model:
-        """What has been learned, as data."""
-        raise NotImplementedError
+        """What acts, as data. It may read the live weights."""
+        learned = self._learned_model()
+        if self._names is None:
+            return learned
+        if self._named[0] is not learned:
+            self._named = learned, dataclasses.replace(learned, names=self._names)
+        return self._named[1]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The flat observations' names, for `explain`, pictures and headers. They can be set."""
+        return self._names or tuple(self._binding.flat.names)
+
+    @names.setter
+    def names(self, names: Sequence[str] | None) -> None:
+        self._names, self._named = read_names(names, self._binding.flat.width), (None, None)
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -186,7 +208,10 @@ class Agent(HasEnv):
         with self._lock:
             return self._restore, (copy.deepcopy(self._capture()), self._binding.attached)
 
-    # What a subclass decides. The first three have no default.
+    # What a subclass decides. The first four have no default.
+
+    def _learned_model(self) -> Model:
+        raise NotImplementedError
 
     def _train(self, steps: int, episodes: int) -> None:
         """Train for a moment, toward these counts, and count it in `_history`."""
@@ -227,6 +252,7 @@ class Agent(HasEnv):
         self._settings: dict[str, Any] = {"seed": seed} | self.kind.checked(settings)
         mask_size = int(choices_of(self.action_space)[1].sum()) if self.uses_action_masks else 0
         self._backend = Backend(self._binding, backend, mask_size)
+        self._backend.translates = self._translates
         self._history, self._lock = History(self._counters), FairLock()
 
     def _seed(self, *stream: int) -> int:
@@ -254,6 +280,7 @@ class Agent(HasEnv):
         backend = {"backend": self._backend.wanted, "backend_reason": self._backend.reason}
         header = {
             "settings": dict(self._settings),
+            "names": self._names,
             "environment": self._binding.to_header() | backend,
             **self._tensorboard.to_header(path),  # A copy in memory must not write over the curve.
         }
@@ -272,6 +299,7 @@ class Agent(HasEnv):
     def _read(self, saved: Saved) -> None:
         environment = saved.header["environment"]
         self._binding, self._tensorboard = EnvBinding.from_header(environment), TensorBoardLog()
+        self.names = saved.header.get("names")
         self._open(saved.header["settings"], environment["backend"])
         self._backend.reason = (reason := environment["backend_reason"]) and str(reason)
         self._tensorboard.restore(saved.header, saved.path)
@@ -303,9 +331,14 @@ class ActingAgent(Agent, ActsByModel):
         return action, state
 
     def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
-        """The greedy action for one observation, and each active tile's part in it."""
-        point = single_point(self._binding.flat, obs)
-        return explain(self.model, point, self._mask(obs, action_masks))
+        """Why it acts as it does on one observation. Print the result."""
+        return self._explain(obs, None, action_masks)
+
+    @property
+    def simulator(self) -> Simulator | None:
+        """The environment's, if it has one."""
+        with self._lock:
+            return self._backend.for_scoring()
 
     def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
         """Greedy returns on the environment's simulator, or None where there is none."""
@@ -315,6 +348,10 @@ class ActingAgent(Agent, ActsByModel):
                 self._settings["max_episode_steps"],
             )
             return self._backend.play(self.model, count, seed, limit)
+
+    def _explain(self, obs: Any, state: Any, mask: Any) -> Explanation:
+        point = single_point(self._binding.flat, obs)
+        return explain(self.model, self.env_id, point, state, self._mask(obs, mask))
 
     def _explored(self, obs: Any, mask: Any, greedy: Any) -> Any:
         """What training might do in place of these greedy actions."""

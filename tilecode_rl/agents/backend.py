@@ -26,14 +26,16 @@ class Backend:
         self.reason: str | None = None  # Why training is not compiled.
         self.warns_of_masks = False
         self._obstacle: str | None = None  # A reason that lies in the agent.
+        self.translates = False  # Whether "auto" tries a translation too.
         self._translation: Any = None
+        self._refused: tuple[Any, str] | None = None  # What could not be translated, and why.
         self._seen: Snapshot | None = None  # The environment, when `_found` was found.
         self._found: Simulator | None = None
 
     def attach(self, env_or_id: Any, *, translate: bool = False) -> None:
         """Use this environment from now on. Acting needs no translation, so that can wait."""
         env = self._binding.fitting(env_or_id)
-        waits = self.wanted == "compiled" and not translate
+        waits = self._may_translate and not translate
         self.reason, self._seen = None if waits else self._why_gymnasium(env), None
         self._binding.attach(env)
 
@@ -92,14 +94,26 @@ class Backend:
     def _why_gymnasium(self, env: gym.Env[Any, Any]) -> str | None:
         if self.wanted == "gymnasium":
             return "backend='gymnasium' was asked for"
-        return self._obstacle or why_not_compiled(self._compilable(env))
+        reason = self._obstacle or why_not_compiled(self._compilable(env))
+        return self._refused[1] if self._refused and self._refused[0] is env else reason
+
+    @property
+    def _may_translate(self) -> bool:
+        return self.wanted == "compiled" or (self.wanted == "auto" and self.translates)
 
     def _compilable(self, env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
-        """Only `backend="compiled"` translates: programs rely on their environment's steps."""
-        if self.wanted != "compiled" or not why_not_compiled(env):
+        """TD learners translate only if asked: programs rely on their environment's steps."""
+        is_refused = self._obstacle or (self._refused and self._refused[0] is env)
+        if is_refused or not (self._may_translate and why_not_compiled(env)):
             return env
         if self._translation is None or not self._translation.follows(env):
             from tilecode_rl.compiler.compile import compile_env  # It is slow to import.
 
-            self._translation = compile_env(env)
+            try:
+                self._translation = compile_env(env)
+            except ValueError as refusal:
+                if self.wanted == "compiled":
+                    raise
+                self._refused = env, str(refusal).rstrip(".")
+                return env
         return self._translation

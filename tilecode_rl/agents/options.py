@@ -114,6 +114,8 @@ ARGUMENTS = {
     "target_policy": "The policy whose values are learned, if it is not the one that acts.",
     "coder": "A TileCoder, in place of coder_options.",
     "seed": "Fixes the result, however learn is split into calls.",
+    "names": "A name for each number of the flat observation.",
+    "n_jobs": "The cores to use. By default, all. The result is the same on any number.",
     "tensorboard_log": "A folder. The run gets a numbered folder inside it, as in SB3.",
     "backend": '"auto", "gymnasium", or "compiled", which translates the environment if need be.',
     "coder_options": "Any of TileCoder's, with low and high.",

@@ -1,6 +1,5 @@
 """tilecode-rl explain"""
 
-import math
 from typing import Annotated, Any
 
 import typer
@@ -11,7 +10,7 @@ from tilecode_rl.cli.output import show
 
 # Any other field of an explanation is printed under its own name.
 _LAID_OUT = {"action", "lower", "upper", "contributions", "indices", "choices", "baseline"}
-_LAID_OUT |= {"level", "tile_width", "visited"}
+_LAID_OUT |= {"level", "tile_width", "visited", "names", "gains", "familiar", "text"}
 _TITLES = {"q_values": "Q-value", "probabilities": "probability", "preferences": "preference"}
 
 
@@ -21,9 +20,13 @@ def explain(
         list[str], typer.Argument(metavar="OBSERVATION", help="Its numbers, such as -0.5,0.01.")
     ],
     mask: Annotated[str | None, flag("FLAGS", "The state's action mask, such as 1,0,1.")] = None,
+    every_tile: Annotated[
+        bool, typer.Option("--tiles", help="List what every active tile adds to each action.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show why a policy acts as it does: what each active tile adds to each action."""
+    """Show why a policy acts as it does: its local gains, and the tiles that matter."""
+    from tilecode_rl.agents.explanation import reasons_in
     from tilecode_rl.data.cells import parse_cell
     from tilecode_rl.runs.loading import load_policy
 
@@ -31,16 +34,22 @@ def explain(
     if mask is None and policy.model.uses_action_masks:
         raise ValueError("This agent obeys action masks. Give the state's, as in --mask 1,0,1.")
     point = _read_observation(" ".join(observation), policy.observation_space)
-    why = policy.explain(point, action_masks=mask and (parse_cell(f"[{mask}]") or mask))
-    fields = why._asdict()
+    flags, model_of_it = mask and (parse_cell(f"[{mask}]") or mask), policy.model
+    fields = policy.explain(point, action_masks=flags)._asdict()
+    if "text" not in fields:
+        flat = model_of_it.flat.flatten(point)
+        fields |= reasons_in(model_of_it, policy.env_id, flat, None, flags)._asdict()
     if "choices" not in fields and (actions := getattr(policy, "actions", None)) is not None:
         fields["actions"] = actions
-    show(fields, "\n".join(describe(fields, policy)), as_json=as_json)
+    lines = describe(fields, policy) if every_tile and len(fields["lower"]) else [fields["text"]]
+    show(fields, "\n".join(lines), as_json=as_json)
 
 
 def describe(fields: dict[str, Any], policy: Any) -> list[str]:
     """An explanation's fields as lines of text, with the names that the pictures use."""
     import numpy as np
+
+    from tilecode_rl.model.explain import span
 
     names = _Names(policy)
     fields = {name: value for name, value in fields.items() if value is not None}
@@ -73,7 +82,7 @@ def describe(fields: dict[str, Any], policy: Any) -> list[str]:
     rows = [header + columns]
     for tile, (lower, upper) in enumerate(zip(fields["lower"], fields["upper"], strict=True)):
         own = [_numbers(values[tile]) for values in by_tile.values()]
-        rows.append([str(tile), *map(_span, lower, upper), *own, *map(_value, parts[tile])])
+        rows.append([str(tile), *map(span, lower, upper), *own, *map(_value, parts[tile])])
     rows += [[title, *[""] * (len(header) - 1), *map(_value, row)] for title, row in totals.items()]
     return [*lines, "Each active tile's range, and what it adds:", *_aligned(rows)]
 
@@ -84,7 +93,7 @@ class _Names:
     def __init__(self, policy: Any) -> None:
         from gymnasium.spaces import Discrete
 
-        from tilecode_rl.plots.names import meaning_of
+        from tilecode_rl.envs.meanings import meaning_of
 
         width, space = policy.model.width, policy.action_space
         meaning = meaning_of(policy.env_id, width)
@@ -153,13 +162,6 @@ def _numbers(values: Any) -> str:
 
 def _value(number: Any) -> str:
     return significant(number, decimals=4) if number.dtype.kind == "f" else str(number)
-
-
-def _span(low: float, high: float) -> str:
-    """A range, with enough digits to tell its ends apart."""
-    ratio = max(abs(low), abs(high)) / (high - low) if low < high < math.inf else 1.0
-    digits = max(3, math.ceil(math.log10(ratio)) + 2) if math.isfinite(ratio) else 3
-    return f"{low:.{digits}g} to {high:.{digits}g}" if low != high else f"{low:.9g}"
 
 
 def _aligned(rows: list[list[str]]) -> list[str]:

@@ -14,8 +14,8 @@ Command = Callable[..., None]
 
 ENV_HELP = "A Gymnasium id, or module:EnvId with the module in this folder."
 AGENT_HELP = (
-    "sarsa (the default), q-learning, expected-sarsa, differential-sarsa, replay-q-learning or "
-    "actor-critic."
+    "sarsa (the default), q-learning, expected-sarsa, differential-sarsa, replay-q-learning, "
+    "actor-critic or policy-search."
 )
 TRY_COMPILING = "--backend compiled translates the environment if it can, and is far faster."
 ModelArgument = Annotated[
@@ -33,6 +33,26 @@ ResetFlag = Annotated[
 ]
 OverwriteFlag = Annotated[
     bool, typer.Option("--overwrite", help="Let the output replace a file of another kind.")
+]
+BaselineFlag = Annotated[
+    str | None,
+    typer.Option(
+        "--baseline", metavar="B", help="The controller to beat: module:name, or a saved model."
+    ),
+]
+LimitFlag = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--limit",
+        metavar="NAME=LOW:HIGH",
+        help="An observation's range, by name or position, such as T=:358. Repeat it for more.",
+    ),
+]
+RiskFlag = Annotated[
+    float, typer.Option("--risk", metavar="X", help="The share of episodes that may pass a limit.")
+]
+NamesFlag = Annotated[
+    str | None, typer.Option("--names", metavar="A,B", help="The observations' names.")
 ]
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print the result as one JSON object.")]
 

@@ -7,11 +7,19 @@ from typing import Annotated, Any
 
 import typer
 
-from tilecode_rl.cli.flags import ENV_HELP, JsonFlag, flag
+from tilecode_rl.cli.flags import (
+    ENV_HELP,
+    BaselineFlag,
+    JsonFlag,
+    LimitFlag,
+    NamesFlag,
+    RiskFlag,
+    flag,
+)
 from tilecode_rl.cli.log_options import LogOptions, with_log_options
-from tilecode_rl.cli.output import asides, score, show
+from tilecode_rl.cli.output import asides, show
 from tilecode_rl.cli.signals import stop_signals
-from tilecode_rl.cli.values import read_count
+from tilecode_rl.cli.values import read_count, read_limits, read_words
 from tilecode_rl.envs.budget import Budget, read_budget
 from tilecode_rl.progress import progress_bar, say
 
@@ -35,6 +43,13 @@ def solve(
         ),
     ] = None,
     log: LogOptions,
+    memory: Annotated[
+        bool, typer.Option("--memory", help="The controller may keep state between steps.")
+    ] = False,
+    baseline: BaselineFlag = None,
+    limit: LimitFlag = None,
+    risk: RiskFlag = 0.01,
+    names: NamesFlag = None,
     seed: Annotated[str | None, flag("S", "With --steps alone, fixes the result.")] = None,
     out: Annotated[Path | None, flag("DIR", "By default, a new folder under runs/.")] = None,
     resume: Annotated[
@@ -57,8 +72,8 @@ def solve(
     if env is None and source is None:
         raise ValueError("Name an environment, or logged steps with --from.")
     n_steps, first = read_count("--steps", steps, 0), read_count("--seed", seed, 0)
-    limit = read_count("--max-episode-steps", max_episode_steps)
-    if limit and env is None:
+    cut = read_count("--max-episode-steps", max_episode_steps)
+    if cut and env is None:
         raise ValueError("--max-episode-steps limits an environment. Name one, or leave it out.")
     unstated = seconds is None and n_steps is None
     budget = read_budget(_SECONDS if unstated else seconds, n_steps, source is not None)
@@ -68,18 +83,22 @@ def solve(
         from tilecode_rl.runs.loading import PLAN_FILE
         from tilecode_rl.runs.pool import read_n_jobs
         from tilecode_rl.runs.solving.folder import SearchFolder
+        from tilecode_rl.runs.solving.goal import read_goal
         from tilecode_rl.runs.solving.search import Search
         from tilecode_rl.runs.solving.solve import new_state, run_search
         from tilecode_rl.runs.solving.task import Task
 
-        task, n_jobs = Task(env, _read(source, log)), read_n_jobs(jobs)
+        task, n_jobs = Task(env, _read(source, log), baseline), read_n_jobs(jobs)
+        goal = read_goal(memory, read_limits(limit), risk, read_words(names))
+        if not resume:  # A refusal leaves no folder.
+            task.read_signals(goal.names, goal.limits)
         name = env or "log", "solve"
         run = RunFolder(out or (latest_folder(*name, PLAN_FILE) if resume else new_folder(*name)))
-        folder, state = SearchFolder(run, env), new_state(first, limit)
+        folder, state = SearchFolder(run, env), new_state(first, cut, goal)
         if run.path.exists() or not resume:
             stack.enter_context(held(run.path))
         if resume:
-            state, *left = folder.resume(first, limit)
+            state, *left = folder.resume(first, cut, goal)
             if unstated:
                 budget.limit(*left)
         elif not overwrite:
@@ -92,7 +111,8 @@ def solve(
     agent = solution.agent
     result = {
         "mean_return": None,
-        **(score(solution.score.returns) if solution.score else {}),
+        **(agent.assessment.to_dict() if agent.assessment else {}),
+        "memory": bool(agent.model.state_size),
         "env": agent.env_id,
         "agent": type(agent).__name__,
         "backend": "gymnasium" if task.why_slow else "compiled",

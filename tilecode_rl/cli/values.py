@@ -37,6 +37,28 @@ def read_map(flag: str, text: str | None) -> dict[str, Any] | None:
     raise ValueError(f"{flag} must be one map, such as {{low:-0.1,high:0}}, not {text!r:.80}.")
 
 
+def read_words(text: str | None) -> list[str] | None:
+    """Read names set apart by commas. `None` passes through."""
+    return None if text is None else [word.strip() for word in text.split(",")]
+
+
+def read_limits(texts: list[str] | None) -> list[list[Any]] | None:
+    """Read each `T=:358` as [name or position, low, high]."""
+    rows = []
+    for text in texts or ():
+        key, _, span = (part.strip() for part in text.rpartition("="))
+        try:
+            low, high = (float(end) if end.strip() else None for end in span.split(":"))
+        except ValueError:
+            key = ""
+        if not key:
+            raise ValueError(
+                f"Cannot read --limit {text!r:.80}. Write NAME=LOW:HIGH, or NAME=:HIGH."
+            )
+        rows.append([int(key) if key.isdecimal() else key, low, high])
+    return rows or None
+
+
 @overload
 def read_count(flag: str, text: str, low: int = 1, high: int = ...) -> int: ...
 @overload

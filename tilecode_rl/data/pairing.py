@@ -8,6 +8,7 @@ import numpy as np
 from tilecode_rl.data.episodes import Array, Mask
 from tilecode_rl.data.log import Log, Note, finite_rows
 from tilecode_rl.data.names import ENDINGS, Role, listed
+from tilecode_rl.envs.episodes import TERMINATED, Episodes
 
 _FROM_THE_EPISODES: Any = None
 
@@ -206,3 +207,18 @@ def _tidy_actions(values: Array) -> Array:
     if max(values.max(), -values.min()) < 2**53 and (values == np.round(values)).all():
         values = values.astype(np.int64)
     return values[:, 0] if values.shape[1] == 1 else values
+
+
+def demonstrations_of(played: Episodes) -> Demonstrations:
+    """The steps that `play` kept."""
+    assert played.steps
+    seen, done, rewards, following = played.steps
+    numbers, ends = np.arange(len(seen)), played.lengths.cumsum()
+    return Demonstrations(
+        seen,
+        done[:, 0] if done.shape[1] == 1 else done,
+        np.isin(numbers, [0, *ends]),
+        rewards=rewards,
+        next_observations=following,
+        terminated=np.isin(numbers + 1, ends[played.endings == TERMINATED]),
+    )

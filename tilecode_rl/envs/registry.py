@@ -28,7 +28,7 @@ def make_env(env_or_id: Any, **make_kwargs: Any) -> gym.Env[Any, Any]:
         )
     module, _, env_id = env_or_id.strip().rpartition(":")
     if module:
-        _import_from_here(module)
+        import_from_here(module)
     try:
         env = _make(_find_spec(env_id, module), make_kwargs)
     except TypeError as error:
@@ -136,8 +136,8 @@ def _find_spec(env_id: str, module: str) -> EnvSpec:
     raise ValueError(f"There is no environment {env_id!r}. {cure}")
 
 
-def _import_from_here(module: str) -> None:
-    """Import a module that registers environments, looking in the working directory too."""
+def import_from_here(module: str) -> Any:
+    """Import a module of the user's, looking in the working directory too."""
     if module.endswith(".py") or not all(part.isidentifier() for part in module.split(".")):
         raise ValueError(
             f"{module!r} is not a module name. In the file's folder, write its name without .py, "
@@ -147,7 +147,7 @@ def _import_from_here(module: str) -> None:
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)
     try:
-        import_module(module)
+        return import_module(module)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise

@@ -2,12 +2,14 @@
 
 import functools
 import math
+import threading
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilecode_rl._checks import whole_number
+from tilecode_rl._numba.hot import Loop
 from tilecode_rl._numba.jit import Floats, Ints, inline, rolled_loop_kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, OWN_ENDING_STEPS, TERMINATED, TRUNCATED
@@ -55,10 +57,10 @@ class _Job(NamedTuple):
 class SimulatedPlay:
     """Plays one model on one simulator of its spaces. Each thread needs one of its own.
 
-    The model obeys the simulator's masks, if it has any, and keeps its memory through an episode.
+    The model keeps its memory through an episode, and by default obeys any masks.
     """
 
-    def __init__(self, model: Model, simulator: Simulator) -> None:
+    def __init__(self, model: Model, simulator: Simulator, *, obeys_masks: bool = True) -> None:
         if simulator.mask_size not in (0, model.mask_size):
             raise ValueError("The environment's action masks do not fit the model's actions.")
         if model.uses_action_masks and not simulator.mask_size:
@@ -66,13 +68,15 @@ class SimulatedPlay:
         self.model, self.simulator = model, simulator
         row, action = np.zeros(model.width + simulator.mask_size), np.zeros((1, model.n_outputs))
         self._world = World(simulator, row, action, 0)
+        self._flags = row[model.width :] if obeys_masks else row[:0]
         n_tilings = sum(table.n_active for table in model.tables)
         self._chunk = _WORK // max(n_tilings, 8)
+        self._last: Any = None
 
     def play(
         self,
         n_episodes: int,
-        seeds: int | Sequence[int],
+        seeds: int | Sequence[int] | Ints,
         *,
         parameters: Floats | None = None,
         max_steps: int | None = None,
@@ -96,28 +100,14 @@ class SimulatedPlay:
         seeded = np.array([_seeded(int(seed)) for seed in np.ravel(np.array(seeds, object))])
         if len(seeded) not in (1, n_episodes):
             raise ValueError(f"Give one seed, or one for each of the {n_episodes} episodes.")
-        reader, own, candidates = self._models(parameters)
-        count, model, view = n_episodes * len(candidates), self.model, reader.view
-        log = Played(
-            np.zeros(count),
-            *np.zeros((2, count), np.int64),
-            *np.zeros((2, count, model.width * ranges)),
-            *(np.zeros((keep_steps, len(x))) for x in (view.observation, view.inputs, view.output)),
-        )
-        job = _Job(
-            np.zeros(1, _PROGRESS),
-            n_episodes,
-            *self._limit(max_steps),
-            self._world.observation[model.width :],
-            candidates.ravel(),
-            own,
-            seeded,
-            self.simulator.episode_start(),
-            *_state_of(self._world.rng.bit_generator),
-            Played._make(array.ravel() for array in log),
-        )
-        progress = job.progress[0]
-        loop = self._world.loop(_loop_for(reader.step), reader.packed, Packed(job), n_numbers=1)
+        model, candidates = self.model, self._checked(parameters)
+        form = candidates.shape, n_episodes, len(seeded), self._limit(max_steps), ranges, keep_steps
+        if self._last is None or self._last[0] != form:  # A search's batches are mostly alike.
+            self._last = form, *self._new_job(*form)
+        _, reader, job, log, loop = self._last
+        job.candidates[:], job.seeded[:] = candidates.ravel(), seeded
+        job.progress[0], job.start[:] = 0, self.simulator.episode_start()
+        progress, count = job.progress[0], len(log.returns)
         total_steps = total_steps if parameters is None else math.inf
         while progress["episode"] < count and progress["steps"] < total_steps:
             before = int(progress["steps"])
@@ -126,11 +116,15 @@ class SimulatedPlay:
             loop.count(int(progress["steps"]) - before)
         shape = (int(progress["episode"]),) if parameters is None else (len(candidates), n_episodes)
         episodes = (x[: progress["episode"]].reshape(shape + x.shape[1:]) for x in log[:5])
-        return Played._make((*episodes, *(x[: progress["steps"]] for x in log[5:])))
+        return Played._make(map(np.copy, (*episodes, *(x[: progress["steps"]] for x in log[5:]))))
 
     def check(self) -> None:
         """Raise MismatchError if a translation has parted from the real environment."""
         self._world.check()
+
+    def write_back(self) -> None:
+        """Leave in the environment whatever the episodes so far have changed for good."""
+        self.simulator.write_back(self._world.state)
 
     def _limit(self, max_steps: int | None) -> tuple[int, int, bool]:
         """The longest episode, how it ends, and whether the environment may never end one."""
@@ -139,14 +133,46 @@ class SimulatedPlay:
             return int(max_steps), CUT, False
         return (own, TRUNCATED, False) if own else (OWN_ENDING_STEPS, CUT, True)
 
-    def _models(self, parameters: Any) -> tuple[Reader, Floats, Floats]:
-        """A reader, the vector that it reads, and what to write there for each model."""
+    def _checked(self, parameters: Any) -> Floats:
+        """What to write into the model's parameters, for each model."""
         if parameters is None:
-            return self._reader, np.zeros(0), np.zeros((1, 0))
-        (reader, own), candidates = self._tunable, np.array(parameters, np.float64, order="C")
+            return np.zeros((1, 0))
+        own, candidates = self._tunable[1], np.asarray(parameters, np.float64)
         if candidates.shape[1:] != own.shape or not np.isfinite(candidates).all():
             raise ValueError(f"parameters needs a row of {len(own)} finite numbers for each model.")
-        return reader, own, candidates
+        return candidates
+
+    def _new_job(
+        self,
+        models: tuple[int, ...],
+        n_episodes: int,
+        n_seeds: int,
+        limit: tuple[int, int, bool],
+        ranges: bool,
+        keep_steps: int,
+    ) -> tuple[Reader, _Job, Played, Loop]:
+        reader, own = self._tunable if models[1] else (self._reader, np.zeros(0))
+        count, view = n_episodes * models[0], reader.view
+        log = Played(
+            np.zeros(count),
+            *np.zeros((2, count), np.int64),
+            *np.zeros((2, count, self.model.width * ranges)),
+            *(np.zeros((keep_steps, len(x))) for x in (view.observation, view.inputs, view.output)),
+        )
+        job = _Job(
+            np.zeros(1, _PROGRESS),
+            n_episodes,
+            *limit,
+            self._flags,
+            np.zeros(math.prod(models)),
+            own,
+            np.zeros((n_seeds, 4), np.int64),
+            self.simulator.episode_start().copy(),
+            *_state_of(self._world.rng.bit_generator),
+            Played._make(array.ravel() for array in log),
+        )
+        loop = self._world.loop(_loop_for(reader.step), reader.packed, Packed(job), n_numbers=1)
+        return reader, job, log, loop
 
     @functools.cached_property
     def _reader(self) -> Reader:
@@ -161,7 +187,9 @@ class SimulatedPlay:
 @functools.lru_cache(4096)
 def _seeded(seed: int) -> Ints:
     bits = np.random.PCG64(seed)
-    return _state_of(bits)[0].copy()
+    with _SEEDING:
+        _SCRATCH.state = bits.state
+        return _SCRATCH_WORDS.copy()
 
 
 def _state_of(bits: Any) -> tuple[Ints, Ints]:
@@ -171,6 +199,11 @@ def _state_of(bits: Any) -> tuple[Ints, Ints]:
     """
     outer = words_at(bits.ctypes.state_address, 2)
     return words_at(int(outer[0]), 4), outer[1:]
+
+
+# Finding a generator's memory takes longer than seeding it, so each state passes through this one.
+_SCRATCH, _SEEDING = np.random.PCG64(0), threading.Lock()
+_SCRATCH_WORDS = _state_of(_SCRATCH)[0]
 
 
 @functools.cache

@@ -177,7 +177,7 @@ class Model(Part):
         if point.ndim != 1:
             raise ValueError("This is a batch of observations. Pass one at a time.")
         output, reader = self.in_space(self.outputs(point, state, mask)), self._reader
-        inputs, level = reader.view.inputs.copy(), int(reader.level[0])
+        inputs, level = self.latest_inputs(), int(reader.level[0])
         weights = self.linear.weights if self.linear else np.zeros(self.n_columns)
         rows, tiles = np.zeros(0, np.int64), np.zeros((0, self.n_columns))
         if self.tables:
@@ -186,6 +186,10 @@ class Model(Part):
             tiles = strengths[:, None] * table.weights[rows] * table.scale
         sums = reader.view.sums.copy()
         return Breakdown(output, sums, inputs, inputs[:, None] * weights, level, rows, tiles)
+
+    def latest_inputs(self) -> Floats:
+        """The last stage's outputs, for the last point that this thread gave it."""
+        return self._reader.view.inputs.copy()
 
     def is_familiar(self, points: Floats) -> Array:
         """Whether each point lies within the ranges that training met. True if none are known."""

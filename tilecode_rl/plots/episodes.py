@@ -10,11 +10,11 @@ from gymnasium.spaces import Dict
 from matplotlib.figure import Figure
 
 from tilecode_rl._checks import significant, whole_number
+from tilecode_rl.envs.meanings import Meaning, meaning_of
 from tilecode_rl.envs.play import play
 from tilecode_rl.envs.registry import make_env
 from tilecode_rl.plots import style
 from tilecode_rl.plots.maps import model_of
-from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.slices import read_names
 from tilecode_rl.tiling.spaces import FlatSpace
 

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.meanings import Meaning, meaning_of
 from tilecode_rl.envs.policies import Policy
 from tilecode_rl.model.coverage import VisitedShare, familiar_range
 from tilecode_rl.model.model import Model
 from tilecode_rl.plots import grids, style
-from tilecode_rl.plots.names import Meaning, meaning_of
 from tilecode_rl.plots.regions import as_fitted, feature_region, label_plane, paint, show
 from tilecode_rl.plots.slices import Region, Slice, cut, read_names
 from tilecode_rl.tiling.fit import value_range, widened

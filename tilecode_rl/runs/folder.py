@@ -18,7 +18,6 @@ from typing import Any, NamedTuple
 from filelock import FileLock, Timeout
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.runs.loading import MODEL_FILE, PLAN_FILE
 from tilecode_rl.storage import atomic_write, naming, new_run_folder
 
@@ -114,7 +113,7 @@ class RunFolder:
                 size += file.write("".join(lines).encode())
         self._written = agent, len(returns), size
 
-    def finish(self, agent: Any, log: Any, score: Episodes | None, maps: Any = None) -> None:
+    def finish(self, agent: Any, log: Any, score: Any, maps: Any = None) -> None:
         """Draw the learning curve and, given the agent's log, add the score and the last maps."""
         from tilecode_rl.plots.board import TensorBoardMaps
         from tilecode_rl.plots.curves import learning_curves

@@ -10,11 +10,12 @@ from tilecode_rl.agents.options import OPTIONS
 from tilecode_rl.agents.schedule import Schedule
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.registry import make_limited
+from tilecode_rl.envs.signals import list_limits
 from tilecode_rl.runs.folder import require_same
 from tilecode_rl.runs.loading import load
 from tilecode_rl.runs.ranges import completed
 from tilecode_rl.runs.trial import CONTROL, named
-from tilecode_rl.tiling.coder import CODER_OPTIONS, TileCoder
+from tilecode_rl.tiling.coder import TileCoder
 
 
 def reopen(folder: Path, env_id: str, limit: int | None) -> Any:
@@ -37,7 +38,7 @@ def apply_options(folder: Path, agent: Any, given: Mapping[str, Any]) -> None:
     free = {name for name, row in agent.kind.options.items() if row.changeable}
     changes = {name: value for name, value in given.items() if name in free and value is not None}
     saved = (
-        agent.coder.to_dict()
+        (agent.coder.to_dict() if hasattr(agent, "coder") else {})
         | agent.settings
         | {
             "agent": named(type(agent)),
@@ -56,7 +57,7 @@ def apply_options(folder: Path, agent: Any, given: Mapping[str, Any]) -> None:
 
 def _agrees(agent: Any, saved: Mapping[str, Any], name: str, value: Any) -> bool:
     try:
-        if name in CODER_OPTIONS and name not in agent.kind.options:  # A tiling has many spellings.
+        if name in agent.kind.coder_options:  # A tiling has many spellings.
             value = completed(value, saved[name]) if name in ("low", "high") else value
             options = agent.coder.to_dict() | {name: value}
             return TileCoder.from_space(agent.observation_space, **options) == agent.coder
@@ -64,6 +65,8 @@ def _agrees(agent: Any, saved: Mapping[str, Any], name: str, value: Any) -> bool
             return action_set(agent.action_space, value).tolist() == agent.actions.tolist()
     except ValueError:
         return False
+    if name == "limits":
+        value = list_limits(name, value)
     if value == "auto" and name in ("preset", "backend"):
         return saved[name] is not None
     plain = dataclasses.asdict(value) if isinstance(value, Schedule) else value

@@ -7,10 +7,17 @@ from typing import Any
 
 from tilecode_rl._checks import significant
 
+_WITHOUT_FLAGS = "memory", "limits", "risk"
+
 
 def as_flags(options: Mapping[str, Any]) -> list[str]:
     """The arguments that give `train` exactly these options."""
-    pairs = (("--" + name.replace("_", "-"), spell(value)) for name, value in options.items())
+    pairs = (
+        ("--set", f"{name}={spell(value)}")
+        if name in _WITHOUT_FLAGS
+        else ("--" + name.replace("_", "-"), spell(value))
+        for name, value in options.items()
+    )
     return [word for pair in pairs for word in pair]
 
 

@@ -14,6 +14,7 @@ CONTROL = {
     "differential-sarsa": "DifferentialSarsa",
     "replay-q-learning": "ReplayQLearning",
     "actor-critic": "ActorCritic",
+    "policy-search": "PolicySearch",
 }
 AGENTS = CONTROL | {
     "td-prediction": "TDPrediction",

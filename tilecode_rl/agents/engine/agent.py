@@ -87,11 +87,6 @@ class TDAgent(Agent):
             self._engine.read_options()
 
     @property
-    def model(self) -> Model:
-        """What acts, as data. It reads the live weights, until they are refitted or outscored."""
-        return self._tables.model
-
-    @property
     def settings(self) -> dict[str, Any]:
         """What was resolved, in JSON's values. `coder.to_dict()` has the whole tiling."""
         return Settings(super().settings | self._tiling_settings())
@@ -151,6 +146,9 @@ class TDAgent(Agent):
         return tiling
 
     # What all share.
+
+    def _learned_model(self) -> Model:
+        return self._tables.model
 
     def _assemble(self, coder: TileCoder, mixing: Floats | None) -> None:
         rule, policy, actions, heads, n_outputs = self._algorithm()

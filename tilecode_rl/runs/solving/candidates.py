@@ -10,6 +10,7 @@ from tilecode_rl.runs.solving.measuring import Measures
 from tilecode_rl.tiling.spaces import FlatSpace
 
 SARSA, REPLAY, ACTOR_CRITIC = "sarsa", "replay-q-learning", "actor-critic"
+POLICY_SEARCH = "policy-search"
 
 # Sarsa(λ) on one grid of tiles. The first value of each is the first guess. Exploration dies away,
 # so Q-learning would end at the same policy, after a wait to compile its own loop.

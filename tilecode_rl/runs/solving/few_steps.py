@@ -1,4 +1,6 @@
-"""The search where steps are dear or few: one replay learner takes them all.
+"""The search where steps are dear or few: a replay learner takes most of them, or all.
+
+Policy search gets a share only where that comes to many episodes.
 
 If only seconds are counted, and the environment is one of Gymnasium's own simulators, the other
 cores train other candidates meanwhile, and fresh episodes choose among them. Any other environment
@@ -21,35 +23,76 @@ from tilecode_rl.envs.registry import describe_stock, rebuild_stock
 from tilecode_rl.runs.loading import load
 from tilecode_rl.runs.pool import worker_processes
 from tilecode_rl.runs.solving.candidates import ACTOR_CRITIC, REPLAY, VARIED, Candidate
-from tilecode_rl.runs.solving.search import ScoredAgent, Search
+from tilecode_rl.runs.solving.judging import select
+from tilecode_rl.runs.solving.laws import leading_law, search_laws
+from tilecode_rl.runs.solving.search import ScoredAgent, Search, kind_of
 from tilecode_rl.runs.trial import Trial
 
 PARALLEL_SECONDS = 20  # Another process needs a few to start.
 _ACTOR_STEPS = 1_500_000  # Of the bare environment. With fewer, an actor-critic cannot win.
 _JUDGING_SHARE = 0.08
-_JUDGING_EPISODES = 50
+_LAW_SHARE, _TRYING_SHARE, _LEARNING_SHARE = 0.35, 0.1, 0.3
+_MOST_SPEED_UP = 10  # Of a bare environment, over a replay learner on it.
+_LEAST_LAW_STEPS, _LEAST_LAW_EPISODES = 100_000, 800
 _LATE_SECONDS = 2.0
-_PROBE, _TRAINING, _JUDGING = range(10, 13)  # Uses of the seed.
+_PROBE, _TRAINING = 10, 11  # Uses of the seed.
 
 
 def learn_from_few_steps(search: Search, budget: Budget) -> None:
     """Train the best agent so far, or else a new replay learner."""
     earlier = search.best
-    main = search.best = search.replay or search.best or search.replay_agent()
+    is_law = earlier in search.laws.values()
+    if earlier and is_law and earlier.agent.num_timesteps >= _LEAST_LAW_STEPS / 2:
+        search_laws(search, budget.share(1 - 2 * _JUDGING_SHARE))
+        _select(search, [earlier], budget)
+        return
+    main = search.best = search.replay or search.learner or _new_learner(search)
     trials = _other_trials(search, budget)
-    others = [earlier] if earlier and earlier is not main else []
-    training = budget.share(1 - _JUDGING_SHARE * bool(trials or others))
+    if not (trials or search.laws) and _LAW_SHARE * budget.steps >= _LEAST_LAW_STEPS:
+        search.train(main, first := budget.share(_LEARNING_SHARE), lambda _: True)
+        search.checkpoint(main)
+        if _MOST_SPEED_UP * first.steps_spent >= _LEAST_LAW_STEPS and _try_laws(search, budget):
+            _select(search, [main, earlier], budget.share(_JUDGING_SHARE))
+            learn_from_few_steps(search, budget)  # The rest goes to whichever is ahead.
+            return
+    if search.task.shown and search.task.playable:  # An imitation is a candidate with no step.
+        leading_law(search)
+    has_choice = bool(trials or search.laws or earlier not in (None, main))
+    training = budget.share(1 - _JUDGING_SHARE * has_choice)
     with _training_elsewhere(search, trials, training) as collect:
         search.train(main, training, lambda _: True)
         search.checkpoint(main)
-        others += () if budget.interrupted else collect()
-    if others:
-        _select(search, [each for each in (main, *others) if not each.diverged], budget)
+        others = [] if budget.interrupted else list(collect())
+    if has_choice and not budget.interrupted:
+        _select(search, [main, earlier, *others], budget)
+
+
+def _new_learner(search: Search) -> ScoredAgent:
+    replay = search.replay_agent()
+    if search.task.shown:  # They are the baseline's episodes, since a log would have begun it.
+        replay.agent.learn_from(search.task.shown)
+        replay.trial = None
+    return replay
+
+
+def _try_laws(search: Search, budget: Budget) -> bool:
+    """Search, if a short trial shows that it would get enough steps and episodes."""
+    if not (budget.lasts() and (law := leading_law(search))):
+        return False
+    law.train(budget.part(steps=1))  # So compiling is no part of its speed.
+    share = budget.share(_LAW_SHARE / (1 - _LEARNING_SHARE))
+    law.train(trial := share.share(_TRYING_SHARE))
+    enough = _TRYING_SHARE * _LEAST_LAW_STEPS, _TRYING_SHARE * _LEAST_LAW_EPISODES
+    if trial.steps_spent < enough[0] / 2 or len(law.agent.episode_returns) < enough[1]:
+        search.laws.clear()
+        return False
+    search_laws(search, share)
+    return not budget.interrupted
 
 
 def _other_trials(search: Search, budget: Budget) -> list[Trial]:
     task = search.task
-    free = math.isinf(budget.steps) and not search.state.from_demonstrations and task.fast is None
+    free = math.isinf(budget.steps) and not search.is_guided and task.fast is None
     has_room = search.n_jobs > 1 and budget.seconds_left >= PARALLEL_SECONDS
     if not (free and has_room and describe_stock(task.real)):
         return []
@@ -104,16 +147,11 @@ def _train_until(end: float, stock: Any, trial: Trial, path: Path) -> None:
     scored.agent.save(path)
 
 
-def _select(search: Search, agents: list[ScoredAgent], budget: Budget) -> None:
-    """Compare on the episodes, from the same starts, that all had the time to finish."""
-    played, same = [], {"n_episodes": _JUDGING_EPISODES, "seed_each": True}
-    for done, each in enumerate(agents):
-        part = budget.share(1 / (len(agents) - done))
-        played.append(search.task.play(each.agent, part, search.seed(_JUDGING), **same).returns)
-    if count := min(map(len, played), default=0):
-        for each, returns in zip(agents, played, strict=True):
-            each.score = float(returns[:count].mean())
-        search.best = max(agents, key=lambda each: each.score)
-        search.checkpoint(search.best)
-        scores = ", ".join(f"{type(x.agent).__name__} {significant(x.score)}" for x in agents)
-        search.say(f"Over {count} fresh episode(s): {scores}.")
+def _select(search: Search, agents: list[ScoredAgent | None], budget: Budget) -> None:
+    select(search, agents, budget)
+    judged = [x for x in dict.fromkeys([*search.laws.values(), *agents]) if x and x.judged]
+    if search.best and search.best.judged:
+        scores = ", ".join(f"{kind_of(x.agent)} {significant(x.score)}" for x in judged)
+        search.say(f"Over {len(search.best.judged.returns)} fresh episode(s): {scores}.")
+    else:
+        search.say("The candidates could not be compared: their episodes were not done in time.")

@@ -12,12 +12,13 @@ from typing import Any
 
 from tilecode_rl._checks import one_of, real_number, whole_number
 from tilecode_rl.envs.budget import Budget
-from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.event_log import EventLog
+from tilecode_rl.runs.assessing.performance import Performance
 from tilecode_rl.runs.board import log_curve
 from tilecode_rl.runs.folder import CURVE_FILE, RunFolder, RunPlan, require_same
 from tilecode_rl.runs.loading import PLAN_FILE
 from tilecode_rl.runs.solving.candidates import Candidate, known_candidate
+from tilecode_rl.runs.solving.goal import Goal, read_goal
 from tilecode_rl.runs.trial import CONTROL, Trial
 
 _SEARCH_LOG = "search"
@@ -29,6 +30,7 @@ class State:
 
     seed: int
     cut: int | None = None  # The time limit that was added.
+    goal: Goal = field(default_factory=Goal)
     steps: int = 0  # Those spent before this process began.
     round: int = 0  # The race's next.
     ranking: list[Candidate] = field(default_factory=list)
@@ -48,7 +50,9 @@ class SearchFolder:
         self._logged: Any = None  # The training of a winner that is already in the event files.
         self._log: EventLog | None = None
 
-    def resume(self, seed: int | None, cut: int | None) -> tuple[State, float | None, int | None]:
+    def resume(
+        self, seed: int | None, cut: int | None, goal: Goal
+    ) -> tuple[State, float | None, int | None]:
         """A stopped search's state, and the seconds and steps that it had left.
 
         Its flags may be repeated, but not changed.
@@ -65,7 +69,11 @@ class SearchFolder:
                 "damaged or another command's. Give the folder of a solve as --out, or leave out "
                 "--resume."
             ) from None
-        flags = {"--seed": (state.seed, seed), "--max-episode-steps": (state.cut, cut)}
+        flags: dict[str, Any] = {"--seed": (state.seed, seed)}
+        flags |= {"--max-episode-steps": (state.cut, cut)}
+        spelt = "--memory", "--limit", "--risk", "--names"
+        for name, old, new, default in zip(spelt, state.goal, goal, Goal(), strict=True):
+            flags[name] = old, None if new == default else new
         for name, (saved, given) in (flags | {"ENV": (env or self._env, self._env)}).items():
             if given is not None:
                 require_same(self.run.path, "search", name, saved, given)
@@ -91,7 +99,7 @@ class SearchFolder:
         plan = RunPlan(self._agent_steps, None, state.cut)
         self.run.write_plan(plan, env=self._env, search=search)
 
-    def log_winner(self, agent: Any, score: Episodes | None, state: State) -> None:
+    def log_winner(self, agent: Any, score: Performance | None, state: State) -> None:
         """Log its curves and maps in place of an earlier winner's, and draw its picture."""
         if score is None and self._logged == (agent.num_timesteps, len(state.logs)):
             return
@@ -101,11 +109,12 @@ class SearchFolder:
 
 
 def _read_state(data: Any) -> State:
-    """None of it is trusted. In format 2 it has no `logs` and no `trial`."""
+    """None of it is trusted. In format 2 it has no `goal`, `logs` or `trial`."""
     trial = data.get("trial") and Trial(*data["trial"])
     return State(
         seed=whole_number("seed", data["seed"], 0),
         cut=data["cut"] and whole_number("cut", data["cut"]),
+        goal=read_goal(*data.get("goal", Goal())),
         steps=whole_number("steps", data["steps"], 0),
         round=whole_number("round", data["round"], 0, 3),
         ranking=[known_candidate(agent, choices) for agent, choices in data["ranking"]],

@@ -4,12 +4,12 @@ import warnings
 
 import joblib
 
-from tilecode_rl.data.pairing import Demonstrations
+from tilecode_rl.data.pairing import Demonstrations, demonstrations_of
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import ENDLESS_STEPS, OWN_ENDING_STEPS, TRUNCATED
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.runs.loading import load
-from tilecode_rl.runs.solving.candidates import REPLAY
+from tilecode_rl.runs.solving.candidates import POLICY_SEARCH, REPLAY
 from tilecode_rl.runs.solving.search import ScoredAgent, Search
 from tilecode_rl.runs.trial import named
 
@@ -17,7 +17,8 @@ _TRANSLATING_SECONDS, _TRANSLATING_STEPS = 5, 10_000  # The least that pay for a
 _PROBING_SHARE = 0.05
 _FIRST_EPISODE_SHARE = 0.2  # A search could learn little from episodes longer than this.
 _SHORTEST_CUT = 1000
-_PROBE = 20  # A use of the seed.
+_WATCHING_SHARE, _WATCHED_STEPS = 0.08, 6000
+_PROBE, _WATCHING = 20, 22  # Uses of the seed.
 
 
 def prepare(search: Search) -> None:
@@ -27,10 +28,12 @@ def prepare(search: Search) -> None:
     will_step = task.playable and budget.steps > 0
     if will_step:
         task.look_for_masks(search.seed(_PROBE))
+    if task.baseline:
+        task.baseline.check(task.real, search.seed(_PROBE))
     if state.cut and task.playable:
         task.limit_episodes(state.cut)
     if will_step and not (is_resumed or time_limit(task.real)) and task.demonstrations is None:
-        _limit_by_random_play(search)
+        _limit_by_play(search)
     if is_resumed:
         _reopen(search)
     if task.playable and budget.lasts():
@@ -39,6 +42,8 @@ def prepare(search: Search) -> None:
         search.say(task.compile(budget, translate=has_time and budget.steps >= _TRANSLATING_STEPS))
     if task.demonstrations is not None:
         learn_demonstrations(search)
+    if task.baseline and not task.shown and budget.lasts():
+        _watch_baseline(search)
 
 
 def learn_demonstrations(search: Search) -> None:
@@ -84,6 +89,10 @@ def _reopen(search: Search) -> None:
         agent = load(run.path, task.real)
         search.best = ScoredAgent(agent, search.state.trial)
         search.replay = search.best if named(type(agent)) == REPLAY else None
+        if named(type(agent)) == POLICY_SEARCH:
+            search.laws[agent.settings["memory"]] = search.best
+        else:
+            search.learner = search.best
         if task.demonstrations is not None and not search.replay:
             raise ValueError(
                 f"{run.path} holds a {type(agent).__name__}, which cannot learn from "
@@ -96,10 +105,19 @@ def _reopen(search: Search) -> None:
         )
 
 
-def _limit_by_random_play(search: Search) -> None:
+def _watch_baseline(search: Search) -> None:
+    """Its episodes are where the learners start."""
+    task, budget = search.task, search.budget.share(_WATCHING_SHARE).part(steps=_WATCHED_STEPS)
+    played = task.play(task.baseline, budget, search.seed(_WATCHING), keep_steps=True)
+    if played.steps and len(played.steps.rewards):
+        task.shown = demonstrations_of(played)
+
+
+def _limit_by_play(search: Search) -> None:
     """Wait for a first ending, then see a few more. An environment that truncates needs none."""
     task, budget, seed = search.task, search.budget, search.seed(_PROBE)
-    policy, brief = task.random_policy(seed), budget.share(_PROBING_SHARE).part(steps=ENDLESS_STEPS)
+    policy = task.baseline or task.random_policy(seed)
+    brief = budget.share(_PROBING_SHARE).part(steps=ENDLESS_STEPS)
     patient = _waiting_budget(search)
     first = task.play(policy, patient, seed, n_episodes=1)
     more = task.play(policy, brief.part(steps=brief.steps - patient.steps_spent), seed + 1)

@@ -1,5 +1,7 @@
 """The search where steps are cheap: successive halving on the compiled loop, in threads.
 
+Policy search goes first. It takes the rest of the budget once it is far ahead of the TD learners.
+
 Round 0 trains the replay learner beside the first guesses, and their play shows the ranges to
 tile. Round 1 tries many candidates briefly, and round 2 the best third with several seeds. The
 last round, which has most of the budget, trains the best afresh, one on each core.
@@ -27,8 +29,10 @@ from tilecode_rl.runs.solving.candidates import (
     options_of,
     scoring_episodes,
 )
+from tilecode_rl.runs.solving.judging import select, simulate
+from tilecode_rl.runs.solving.laws import search_laws
 from tilecode_rl.runs.solving.measuring import Measures, measure
-from tilecode_rl.runs.solving.search import ScoredAgent, Search
+from tilecode_rl.runs.solving.search import ScoredAgent, Search, kind_of
 from tilecode_rl.runs.trial import Trial
 
 MANY_STEPS = 3_000_000  # With fewer, replay learns more than any online learner.
@@ -46,13 +50,24 @@ _PLANNED = 0.75  # Of the steps expected, since a schedule must reach its end.
 _TIMING_SHARE = 0.03
 _GUESSED_SPEED = 1e6
 _MEASURING_STEPS = 3000
+_FIRST_LAW_SHARE, _LATER_LAW_SHARE = 0.18, 0.45
+_LAW_STEPS = 6_000_000  # Policy search needs about this many to find out what memory is worth.
+_FAR = 0.5  # Standard deviations of the returns.
 _MEASURING, _DRAWS, _TRAINING, _SCORING = range(4)  # Uses of the seed.
 
 
 def race(search: Search, budget: Budget) -> None:
     """Run the rounds that remain."""
     state, measures = search.state, None
+    if state.round == 0:
+        share = min(max(_LAW_STEPS / budget.steps_left, _FIRST_LAW_SHARE), _LATER_LAW_SHARE)
+        _search_laws(search, budget, share)
     while budget.lasts():
+        if state.round == _FINAL and _law_leads(search) and not _law_leads(search, _FAR):
+            _search_laws(search, budget, _LATER_LAW_SHARE)
+        if state.round >= 2 and _law_leads(search, _FAR):
+            _search_laws(search, budget, 1.0)
+            return
         if measures is None or state.round != 2:  # Better policies show better ranges.
             measures = _measure(search, budget.share(0.03)) or measures
         if measures is None:
@@ -63,12 +78,35 @@ def race(search: Search, budget: Budget) -> None:
         state.round = state.round + 1 if budget.seconds >= _HALVING_SECONDS else _FINAL
 
 
+def _search_laws(search: Search, budget: Budget, share: float) -> None:
+    search_laws(search, budget.share(share))
+    if search.laws and not budget.interrupted:
+        select(search, [search.learner, search.replay], budget)
+        search.say(f"Searched for a linear law. {_standing(search)}")
+
+
+def _law_leads(search: Search, spreads: float = -math.inf) -> bool:
+    """Whether it is ahead of every TD learner, by so many standard deviations of its returns."""
+    best, learner = search.best, search.learner
+    if best is None or best not in search.laws.values():
+        return False
+    if not (learner and best.judged) or learner.shortfall > best.shortfall:
+        return True
+    return best.score - learner.score > spreads * (best.judged.returns.std() or 1e-300)
+
+
+def _standing(search: Search) -> str:
+    assert search.best
+    kind, score = kind_of(search.best.agent), significant(search.best.score)
+    return f"The best so far is {kind}, which scores {score} on the compiled loop."
+
+
 def _measure(search: Search, budget: Budget) -> Measures | None:
     task, seed = search.task, search.seed(_MEASURING, search.state.round)
-    trained = [each.agent for each in dict.fromkeys((search.best, search.replay)) if each]
+    trained = [each.agent for each in dict.fromkeys((search.learner, search.replay)) if each]
     imitates, plays = search.state.from_demonstrations, []
     policies = trained * (search.state.round > 0 or imitates)
-    policies += [] if imitates else [task.random_policy(seed)]
+    policies += [] if imitates and trained else [task.random_policy(seed)]
     for done, policy in enumerate(policies):
         part = budget.share(1 / (len(policies) - done)).part(steps=_MEASURING_STEPS)
         plays.append(task.play(policy, part, seed, keep_steps=True))
@@ -113,7 +151,7 @@ class _Round:
         self._measures = measures
         self._search, self._budget, self._number = search, budget.part(), search.state.round
         self._lock = threading.Lock()
-        self._leader: tuple[float, int, ScoredAgent] | None = None
+        self._leader: tuple[tuple[float, ...], ScoredAgent] | None = None
         self._checked: dict[ScoredAgent, float] = {}  # When each unfinished run is next scored.
         self._saved = -math.inf  # The best of those scores.
 
@@ -124,8 +162,9 @@ class _Round:
         self._steps = budget.steps_left * share / len(candidates)
         steps = min(self._steps, _GUESSED_SPEED * self._seconds)
         self._episodes = scoring_episodes(self._measures, steps / 25)
-        if search.best and not (search.best is search.replay and _REPLAY in candidates):
-            self._judge(search.best, len(candidates))
+        earlier = search.learner or search.replay
+        if earlier and not (earlier is search.replay and _REPLAY in candidates):
+            self._judge(earlier, len(candidates))
         runs = in_threads(
             self._one, enumerate(candidates), search.n_jobs, lambda: budget.limit(0, 0)
         )
@@ -133,7 +172,8 @@ class _Round:
             scores = dict(runs)
         finally:
             if self._leader:
-                search.best = self._leader[2]
+                search.learner = self._leader[1]
+                select(search, [search.learner], budget)
         if not budget.interrupted:
             self._rank(candidates, [scores[place] for place in range(len(candidates))])
 
@@ -188,14 +228,17 @@ class _Round:
         if scored.diverged:
             return -math.inf
         seed = self._search.seed(_SCORING, self._number)
-        return float(scored.agent.simulated_returns(self._episodes, seed).mean())
+        judged = simulate(self._search, scored.agent, self._episodes, seed)
+        scored.judge(judged, self._search.goal.risk)
+        return scored.score
 
     def _judge(self, scored: ScoredAgent, place: int) -> float:
-        scored.score = self._score(scored)
+        score = self._score(scored)
+        rank = -math.inf if scored.diverged else -scored.shortfall, score, -place
         with self._lock:
-            if self._leader is None or (scored.score, -place) > self._leader[:2]:
-                self._leader = scored.score, -place, scored
-        return scored.score
+            if self._leader is None or rank > self._leader[0]:
+                self._leader = rank, scored
+        return score
 
     def _leads(self, scored: ScoredAgent) -> bool:
         """Whether a kill should leave this run, unfinished as it is, on disk."""
@@ -206,7 +249,8 @@ class _Round:
             return False
         self._checked[scored] = time.monotonic() + max(5.0, self._budget.seconds_spent / 10)
         score = self._score(scored)
-        leads, self._saved = score > max(best.score, self._saved), max(score, self._saved)
+        leads = score > max(best.score, self._saved) and scored.shortfall <= best.shortfall
+        self._saved = max(score, self._saved)
         return leads
 
     def _rank(self, candidates: list[Candidate], scores: list[float]) -> None:
@@ -217,10 +261,9 @@ class _Round:
         order = sorted(distinct, key=lambda name: -statistics.fmean(by_name[name]))
         if self._number < _FINAL:
             search.state.ranking = [distinct[name] for name in order]
-        if (best := search.best) is not None:
-            search.checkpoint(best)
+        if search.best:
+            search.checkpoint(search.best)
             search.say(
                 f"Round {self._number + 1} of {_FINAL + 1}: {len(candidates)} run(s) of "
-                f"{len(distinct)} setting(s). The best so far is {type(best.agent).__name__}, "
-                f"which scores {significant(best.score)} on the compiled loop."
+                f"{len(distinct)} setting(s). {_standing(search)}"
             )

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilecode_rl._checks import significant
 from tilecode_rl.agents.errors import DivergenceError
+from tilecode_rl.agents.search.objective import Score
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.progress import ADVICE
 from tilecode_rl.runs.solving.candidates import REPLAY
@@ -21,6 +22,10 @@ _TICK_SECONDS = 0.1
 _ENDLESS = 2**60
 
 
+def kind_of(agent: Any) -> str:
+    return type(agent).__name__ + " with memory" * bool(agent.model.state_size)
+
+
 @dataclass(eq=False)
 class ScoredAgent:
     """One agent of a search. It has a `trial` for as long as training that would repeat it."""
@@ -29,6 +34,12 @@ class ScoredAgent:
     trial: Trial | None
     score: float = -math.inf
     diverged: bool = False
+    judged: Score | None = None  # The episodes behind `score`.
+    shortfall: float = math.inf  # How far it is from keeping the limits.
+
+    def judge(self, judged: Score, risk: float) -> None:
+        self.judged, self.shortfall = judged, judged.shortfall(risk)
+        self.score = float(judged.returns.mean())
 
     def train(
         self, budget: Budget, watch: Callable[[], None] | None = None, episodes: int | None = None
@@ -83,7 +94,16 @@ class Search:
         self.folder, self.say, self.update = folder, say, update
         self.best: ScoredAgent | None = None
         self.replay: ScoredAgent | None = None  # It goes on from round to round.
-        self._lock = threading.Lock()
+        self.learner: ScoredAgent | None = None  # The best TD learner of a race.
+        self.laws: dict[bool, ScoredAgent] = {}  # Policy searches, by whether they have memory.
+        self.selections = 0
+        self.goal, self._lock = state.goal, threading.Lock()
+        self.names, self.limits = task.read_signals(self.goal.names, self.goal.limits)
+
+    @property
+    def is_guided(self) -> bool:
+        """If so, no random or constant action is tried on a real environment."""
+        return self.state.from_demonstrations or self.task.baseline is not None
 
     def seed(self, *purpose: int) -> int:
         """A seed for each use, so that no episode both trains and judges."""
@@ -92,7 +112,8 @@ class Search:
 
     def new_agent(self, trial: Trial) -> ScoredAgent:
         trial = trial.with_options(**self.task.options)
-        return ScoredAgent(trial.build(self.task.training_env()), trial)
+        agent = trial.with_options(names=self.names).build(self.task.training_env())
+        return ScoredAgent(agent, trial)
 
     def replay_agent(self) -> ScoredAgent:
         """The replay learner with its defaults."""

@@ -1,22 +1,17 @@
-"""What a search found: the winner's score on the real environment, and the words for it."""
+"""What a search found: the winner, and the words for it."""
 
 import shlex
 from typing import Any, NamedTuple
 
 from tilecode_rl.envs.budget import Budget
-from tilecode_rl.envs.episodes import Episodes
-from tilecode_rl.runs.solving.search import Search
-from tilecode_rl.runs.spelling import as_flags, score_text
-
-SCORED_EPISODES = 100
-_SCORE = 21  # A use of the seed.
+from tilecode_rl.runs.solving.search import Search, kind_of
+from tilecode_rl.runs.spelling import as_flags
 
 
 class Solution(NamedTuple):
-    """`score` is from fresh episodes of the real environment, if enough fitted in the budget."""
+    """The agent has an `assessment` if enough fresh episodes fitted in the budget."""
 
     agent: Any
-    score: Episodes | None
     command: str | None
 
     def summary(self, budget: Budget) -> str:
@@ -27,30 +22,12 @@ class Solution(NamedTuple):
             training = f"trained for {own:,} steps. This run took {taken:,} steps"
         elif not taken:
             training = "with no step in the environment,"
-        lines = [f"Chose {type(self.agent).__name__}, {training} in {budget.seconds_spent:.1f} s."]
-        if self.score:
-            lines.append(score_text(self.score.returns))
+        lines = [f"Chose {kind_of(self.agent)}, {training} in {budget.seconds_spent:.1f} s."]
+        if self.agent.assessment:
+            lines.append(self.agent.assessment.summary())
         else:
             lines.append("Nothing was scored on the real environment.")
         return "\n".join(lines + [f"To train it again: {self.command}"] * bool(self.command))
-
-
-def final_score(search: Search, seconds: float) -> Episodes | None:
-    """Fresh episodes of the winner, in this much time, however much the search has left."""
-    assert search.best
-    budget = Budget(seconds, search.budget.steps_left)
-    score = search.task.play(
-        search.best.agent, budget, search.seed(_SCORE), n_episodes=SCORED_EPISODES
-    )
-    search.budget.spend(budget.steps_spent)
-    # The episode that was stopped may show that those which ended are only the quick ones.
-    if score.unfinished > 2 * score.lengths.max(initial=0):
-        search.say(
-            f"The budget is too small for a fair score: {len(score.returns):,} episode(s) ended, "
-            f"and another was still running after {score.unfinished:,} steps. Use evaluate."
-        )
-        return None
-    return score if len(score.returns) else None
 
 
 def train_command(search: Search) -> str | None:
@@ -59,5 +36,8 @@ def train_command(search: Search) -> str | None:
     if not (best and best.trial and best.agent.num_timesteps and env):
         return None
     name, options, seed = best.trial
+    if options.get("limits"):  # The command knows the observations by position alone.
+        ends = (row[1:] for row in options["limits"])
+        options = options | {"limits": dict(zip(search.limits.positions, ends, strict=True))}
     flags = as_flags({"steps": best.agent.num_timesteps, "agent": name, "seed": seed} | options)
     return shlex.join(["tilecode-rl", "train", env[0], *flags, *env[1:]])

@@ -5,7 +5,7 @@ import logging
 import math
 import secrets
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,14 @@ from numba.core import event
 from tilecode_rl import progress
 from tilecode_rl._checks import whole_number
 from tilecode_rl.envs.budget import Budget, read_budget
-from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.simulators.simulator import MismatchError
+from tilecode_rl.runs.assessing.assess import EPISODES, RISK
 from tilecode_rl.runs.folder import RunFolder, held
 from tilecode_rl.runs.pool import read_n_jobs
 from tilecode_rl.runs.solving.few_steps import learn_from_few_steps
 from tilecode_rl.runs.solving.folder import SearchFolder, State
+from tilecode_rl.runs.solving.goal import Goal, read_goal
 from tilecode_rl.runs.solving.preparing import (
     learn_demonstrations,
     limit_by_first_episode,
@@ -30,15 +31,21 @@ from tilecode_rl.runs.solving.preparing import (
 )
 from tilecode_rl.runs.solving.racing import MANY_STEPS, race
 from tilecode_rl.runs.solving.search import Search
-from tilecode_rl.runs.solving.solution import SCORED_EPISODES, Solution, final_score, train_command
+from tilecode_rl.runs.solving.solution import Solution, train_command
 from tilecode_rl.runs.solving.task import Task
+from tilecode_rl.runs.solving.verdict import assess_winner, memory_advice
 from tilecode_rl.storage import PathLike, new_run_folder
 
 _LOGGER = logging.getLogger("tilecode_rl")
 _SCORING_SHARE, _MOST_SCORING_SECONDS, _DRAWING_SECONDS = 0.05, 30.0, 2.0
 _RACING_SECONDS = 2
 _LEAST_SHARE = 1 / 3  # Of the seconds, for other work than compiling.
+_ADVICE_SHARE = 0.3
 _TOO_FEW_STEPS = 3000
+_UNSCORED = (
+    "Too few episodes were played to tell how good the agent is. Allow more seconds or steps, or "
+    "use assess."
+)
 
 
 def solve(
@@ -47,6 +54,11 @@ def solve(
     seconds: float | None = 60,
     total_timesteps: int | None = None,
     demonstrations: Any = None,
+    memory: bool = False,
+    baseline: Any = None,
+    limits: Mapping[Any, Any] | None = None,
+    risk: float = RISK,
+    names: Sequence[str] | None = None,
     seed: int | None = None,
     n_jobs: int | None = None,
     tensorboard_log: PathLike | None = None,
@@ -56,12 +68,19 @@ def solve(
 
     It compiles the environment if it can, picks learners by how dear a step is, and judges them
     on fresh episodes. It stops at whichever budget ends first. Ctrl-C returns the best so far.
+    `print(agent.assessment)` gives the verdict, and whatever is amiss in it is also a warning.
 
     Args:
         env: An environment, or its id. `None` learns from `demonstrations` alone.
         seconds: The time to take, compiling included, or `None` for no limit.
         total_timesteps: The most steps to take, whatever they are for.
         demonstrations: What `ReplayQLearning.learn_from` takes, or a file of logged steps.
+        memory: The agent may keep state between steps. `agent.controller()` carries it.
+        baseline: The controller to beat: a function of the observation, or anything with
+            `predict`. If it has `reset()`, that is called as each episode starts.
+        limits: Ranges for observations, by position or name: `{1: (None, 358)}`.
+        risk: The share of episodes that may leave them.
+        names: The observations' names. A Dict's keys and a log's columns give them too.
         seed: With `seconds=None`, fixes the result.
         n_jobs: The cores to use. By default, all.
         tensorboard_log: A folder. The search leaves a run's folder, `solve_<n>`, inside it.
@@ -69,7 +88,12 @@ def solve(
             gets those lines.
     """
     budget = read_budget(seconds, total_timesteps, demonstrations is not None)
-    state, n_jobs, task = new_state(seed), read_n_jobs(n_jobs), Task(env, demonstrations)
+    state, n_jobs = (
+        new_state(seed, None, read_goal(memory, limits, risk, names)),
+        read_n_jobs(n_jobs),
+    )
+    task = Task(env, demonstrations, baseline)
+    task.read_signals(state.goal.names, state.goal.limits)  # A refusal leaves no folder.
     say = progress.say if progress_bar else _LOGGER.info
     with contextlib.ExitStack() as stack:
         folder, update = None, lambda *_: None
@@ -85,15 +109,15 @@ def solve(
     return solution.agent
 
 
-def new_state(seed: int | None, cut: int | None = None) -> State:
+def new_state(seed: int | None, cut: int | None, goal: Goal) -> State:
     """The state of a search that begins."""
-    return State(secrets.randbits(31) if seed is None else whole_number("seed", seed, 0), cut)
+    return State(secrets.randbits(31) if seed is None else whole_number("seed", seed, 0), cut, goal)
 
 
 def run_search(search: Search) -> Solution:
     """Search until the budget ends. Ctrl-C ends it early, and sets `search.budget.interrupted`."""
     task, budget, folder = search.task, search.budget, search.folder
-    adds_limit, is_begun, score = not search.state.cut, False, None
+    adds_limit, is_begun = not search.state.cut, False
     search.update(0, "a first run compiles its learners")
     try:
         with event.install_listener("numba:compiler_lock", event.TimingListener()) as compiling:
@@ -111,8 +135,7 @@ def run_search(search: Search) -> Solution:
             warn_if_cut(search)
         _warn_if_too_small(search)
         if search.best and task.playable and not budget.interrupted:
-            seconds = budget.seconds_left - _drawing_seconds(search)
-            score = final_score(search, max(seconds, _scoring_seconds(search)))
+            _give_verdict(search)
     except KeyboardInterrupt:
         budget.interrupt()
         if not (is_begun and search.best):
@@ -125,7 +148,7 @@ def run_search(search: Search) -> Solution:
             where = f"is in {folder.run.path}" if folder else "is this error's best_agent"
             error.add_note(f"The best agent so far {where}.")
         raise
-    return _finish(search, score)
+    return _finish(search)
 
 
 def _train(search: Search) -> None:
@@ -142,7 +165,7 @@ def _learn(search: Search, budget: Budget, method: Callable[[Search, Budget], No
     except MismatchError as mismatch:
         task.fast, task.why_slow = None, "its translation differed from it in training"
         warnings.warn(f"{mismatch} The search goes on with the real environment.", stacklevel=2)
-        search.replay = None  # It learned from the translation, so a new one begins.
+        search.replay, search.laws = None, {}  # They learned from the translation.
         if task.demonstrations is not None:
             learn_demonstrations(search)
         search.replay_agent()
@@ -157,7 +180,7 @@ def _make_up_for(compiling: event.TimingListener, search: Search) -> None:
     least = _LEAST_SHARE * whole.seconds
     for _ in range(3 * compiling.done):  # Training further may meet more code to compile.
         owed = least - (whole.seconds_spent - compiling.duration)
-        is_spent = whole.steps_spent >= (1 - 2 * _SCORING_SHARE) * whole.steps
+        is_spent = whole.steps_spent >= 0.75 * whole.steps
         if owed < least / 10 or is_spent or whole.interrupted:
             return
         search.say(f"Compiling took {compiling.duration:.0f} s, so this run goes past its time.")
@@ -165,27 +188,47 @@ def _make_up_for(compiling: event.TimingListener, search: Search) -> None:
         _learn(search, whole.part(steps=_training_budget(search).steps), learn_from_few_steps)
 
 
-def _finish(search: Search, score: Episodes | None) -> Solution:
+def _give_verdict(search: Search) -> None:
+    """It has its own time, however much the search has left."""
+    assert search.best
+    whole, agent = search.budget, search.best.agent
+    seconds = max(whole.seconds_left - _drawing_seconds(search), _scoring_seconds(search))
+    budget = Budget(seconds, whole.steps_left)
+    try:
+        advice = memory_advice(search, budget.share(_ADVICE_SHARE))
+        agent.assessment = result = assess_winner(search, budget)
+    finally:
+        whole.spend(budget.steps_spent)
+    doubts = result.warnings if result else [_UNSCORED]
+    if result and advice:
+        result.notes.append(advice)
+    for text in [*doubts, advice] if advice else doubts:
+        warnings.warn(text, stacklevel=4)
+
+
+def _finish(search: Search) -> Solution:
     """Hand the winner the real environment, and complete the folder."""
     best, budget, folder = search.best or search.replay_agent(), search.budget, search.folder
     search.task.attach_real(best.agent)
     search.checkpoint(best)
     if folder and not budget.interrupted:
         folder.save_state(search.state, budget, finished=True)
-        folder.log_winner(best.agent, score, search.state)
-    return Solution(best.agent, score, train_command(search))
+        result = best.agent.assessment
+        folder.log_winner(best.agent, result and result.record, search.state)
+    return Solution(best.agent, train_command(search))
 
 
 def _training_budget(search: Search) -> Budget:
-    """What is left, less the reported score's share and the time to draw."""
-    whole, episodes = search.budget, SCORED_EPISODES * (time_limit(search.task.real) or math.inf)
-    steps = whole.steps_left - min(whole.steps_left // int(1 / _SCORING_SHARE), episodes)
+    """What is left, less the verdict's share and the time to draw."""
+    whole, most = search.budget, 2 * EPISODES * (time_limit(search.task.real) or math.inf)
+    steps = whole.steps_left - min(whole.steps_left // (5 if search.task.baseline else 10), most)
     seconds = whole.seconds_left - _drawing_seconds(search) - _scoring_seconds(search)
     return whole.part(seconds, math.inf if math.isinf(whole.steps) else steps)
 
 
 def _scoring_seconds(search: Search) -> float:
-    return min(_SCORING_SHARE * search.budget.seconds, _MOST_SCORING_SECONDS)
+    share = _SCORING_SHARE * (2 if search.task.baseline else 1)
+    return min(share * search.budget.seconds, _MOST_SCORING_SECONDS)
 
 
 def _drawing_seconds(search: Search) -> float:
@@ -194,9 +237,7 @@ def _drawing_seconds(search: Search) -> float:
 
 def _warn_if_too_small(search: Search) -> None:
     steps = search.best.agent.num_timesteps if search.best else 0
-    if steps < _TOO_FEW_STEPS and not (
-        search.state.from_demonstrations or search.budget.interrupted
-    ):
+    if steps < _TOO_FEW_STEPS and not (search.is_guided or search.budget.interrupted):
         warnings.warn(
             f"The budget left only {steps:,} steps of training, which is too few to learn most "
             "tasks. Allow more seconds or steps.",

@@ -2,19 +2,25 @@
 
 import copy
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
 
 from tilecode_rl.agents.actions import check_action_space
+from tilecode_rl.agents.agent import Agent
+from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.play import play
 from tilecode_rl.envs.policies import RandomPolicy
 from tilecode_rl.envs.recognition import why_not_compiled
 from tilecode_rl.envs.registry import describe_stock, make_env, make_limited
+from tilecode_rl.envs.signals import Limits, read_names
 from tilecode_rl.envs.simulators.simulator import MismatchError, SimulatedEnv
 from tilecode_rl.envs.stepping import find_mask, reset_env
+from tilecode_rl.runs.assessing.baseline import Baseline
+from tilecode_rl.runs.assessing.performance import Performance, record_episodes
 from tilecode_rl.runs.loading import holds_model, load_policy
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -28,17 +34,21 @@ class Task:
     With no environment, there are only the demonstrations, and nothing is played.
     """
 
-    def __init__(self, env: Any, demonstrations: Any) -> None:
+    def __init__(self, env: Any, demonstrations: Any, baseline: Any = None) -> None:
         self.name = env if isinstance(env, str) else None
         self.playable, self.demonstrations = env is not None, _read_demonstrations(demonstrations)
-        self.real: Any = make_env(env) if self.playable else None
-        if (
-            self.real is not None
-        ):  # A refusal comes before any step, and before any file is touched.
+        self.real: Any = None
+        if self.playable:  # A refusal comes before any step, and before any file is touched.
+            self.real = make_env(env)
             FlatSpace(self.real.observation_space)
             check_action_space(self.real.action_space)
         elif demonstrations is None:
             raise ValueError("There is nothing to learn from. Give env, or demonstrations.")
+        if baseline is not None and not self.playable:
+            raise ValueError("A baseline can only be compared by playing it. Give env too.")
+        self.baseline = None if baseline is None else Baseline(baseline, self.real.action_space)
+        is_log = isinstance(self.demonstrations, Demonstrations)
+        self.shown: Demonstrations | None = self.demonstrations if is_log else None  # To imitate.
         self.fast: gym.Env[Any, Any] | None = None
         self.why_slow: str | None = "no step was taken"
         self._has_masks = False
@@ -53,6 +63,18 @@ class Task:
         """What every agent needs for this task."""
         masks = {"action_masks": True} if self._has_masks else {}
         return masks | ({"backend": "compiled"} if self.is_translated else {})
+
+    def read_signals(self, names: Any, limits: Any) -> tuple[Sequence[str] | None, Limits]:
+        """The names, by default a log's columns, and the limits on the observations so named."""
+        columns = self.shown.observation_names if self.shown else ()
+        if not self.playable:
+            if limits:
+                raise ValueError("Limits can only be checked by playing. Give env too.")
+            return names or columns or None, Limits.of(None, ())
+        flat = FlatSpace(self.real.observation_space)
+        is_keyed = isinstance(flat.space, gym.spaces.Dict)  # Its order need not be the log's.
+        names = names or (columns if len(set(columns)) == flat.width and not is_keyed else None)
+        return read_names(names, flat.width), Limits.of(limits, names or flat.names)
 
     def look_for_masks(self, seed: int) -> None:
         observation, info = reset_env(self.real, seed)
@@ -110,11 +132,16 @@ class Task:
         return RandomPolicy(self.real.action_space, seed, _REPEAT)
 
     def play(self, policy: Any, budget: Budget, seed: int, **options: Any) -> Episodes:
-        """Play the real environment, and never past the budget."""
-        if not isinstance(policy, RandomPolicy):
-            self._hand_over(policy)
+        """Play the real environment, and never past the budget. A translation takes random play."""
+        self._hand_over(policy)
+        env = self.training_env() if isinstance(policy, RandomPolicy) else self.real
         bounds: dict[str, Any] = {"budget": budget, "min_episodes": 0, "cut_endless": False}
-        return play(policy, self.real, seed=seed, **bounds, **options)
+        return play(policy, env, seed=seed, **bounds, **options)
+
+    def record(self, policy: Any, budget: Budget, seed: int, n_episodes: int) -> Performance:
+        """Play real episodes that another policy can be given too."""
+        self._hand_over(policy)
+        return record_episodes(policy, self.real, n_episodes, seed, budget)
 
     def train_arguments(self, cut: int | None) -> list[str] | None:
         """What names this very environment to the command `train`, if anything can."""
@@ -134,7 +161,8 @@ class Task:
 
     def _hand_over(self, agent: Any) -> None:
         """Give the real environment what training left in the agent's, such as its statistics."""
-        if self._translation and isinstance(own := agent.env.unwrapped, SimulatedEnv):
+        own = agent.env.unwrapped if isinstance(agent, Agent) else None
+        if self._translation and isinstance(own, SimulatedEnv):
             self._translation.write_back(own.new_state())
 
 

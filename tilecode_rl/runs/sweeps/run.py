@@ -45,7 +45,7 @@ class Job(NamedTuple):
 
 def resolved(agent: Any) -> dict[str, Any]:
     """What an agent's options and preset came to, whatever its seed."""
-    return agent.settings | {"seed": 0, "coder": plain(agent.coder)}
+    return agent.settings | {"seed": 0, "coder": plain(getattr(agent, "coder", None))}
 
 
 def fingerprint(agent: Any) -> str:

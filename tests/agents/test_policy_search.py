@@ -1,0 +1,382 @@
+import copy
+import math
+from collections import deque
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from tilecode_rl import PolicySearch, evaluate, load
+from tilecode_rl.agents.search.directions import Directions
+from tilecode_rl.agents.search.imitation import imitations
+from tilecode_rl.agents.search.law import (
+    constant_law,
+    softened,
+    tile_strengths,
+    with_memory,
+    with_tiles,
+)
+from tilecode_rl.envs.play import play
+from tilecode_rl.model.acting import ModelPolicy
+from tilecode_rl.storage import read_model, write_model
+
+
+def free(width):
+    return spaces.Box(-np.inf, np.inf, (width,), np.float64)
+
+
+class Loop(gym.Env):
+    """A lag behind a delay, in large units, with a load that only integral action removes."""
+
+    observation_space, action_space = free(2), spaces.Box(0.0, 10.0, (1,), np.float32)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.target, self.load = self.np_random.uniform(4, 6), self.np_random.uniform(-2, 2)
+        self.level, self.pipe, self.n = 5.0, deque([5.0] * 2, maxlen=2), 0
+        return np.array([1000 + self.target, 1000 + self.level]), {}
+
+    def step(self, action):
+        self.level += 0.4 * (self.pipe[0] + self.load - self.level)
+        self.pipe.append(float(action[0]))
+        self.n += 1
+        seen = np.array([1000 + self.target, 1000 + self.level])
+        return seen, -abs(self.level - self.target), False, self.n >= 40, {}
+
+
+class PI:
+    def reset(self):
+        self.sum = 5.0
+
+    def __call__(self, obs):
+        self.sum += 0.05 * (obs[0] - obs[1])
+        return np.float32([self.sum + 0.2 * (obs[0] - obs[1])])
+
+
+class Match(gym.Env):
+    """Pays for the action that `wanted` gives for a random point."""
+
+    observation_space = free(3)
+
+    def __init__(self, action_space, wanted):
+        self.action_space, self.wanted = action_space, wanted
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.n = self.np_random.uniform(-1, 1, 3), 0
+        return self.x, {}
+
+    def step(self, action):
+        reward = -float(np.minimum(np.abs(action - self.wanted(self.x)), 1.0).mean())
+        self.x, self.n = self.np_random.uniform(-1, 1, 3), self.n + 1
+        return self.x, reward, self.n >= 10, False, {}
+
+
+def score(policy, env, episodes=30):
+    return evaluate(policy, env, n_episodes=episodes).mean()
+
+
+@pytest.fixture(scope="module")
+def trained():
+    return PolicySearch(Loop(), memory=True, seed=0, names=["target", "level"]).learn(1_500_000)
+
+
+def test_memory_removes_an_offset_that_no_law_without_it_can(trained):
+    plain = PolicySearch(Loop(), seed=0).learn(1_000_000)
+    assert trained.backend == "compiled"
+    assert score(trained, Loop()) > 0.5 * max(score(plain, Loop()), score(PI(), Loop()))
+    steps = play(trained, Loop(), n_episodes=5, keep_steps=True).steps.next_observations[39::40]
+    assert np.abs(steps[:, 0] - steps[:, 1]).max() < 0.03
+
+
+def test_an_agent_with_memory_never_restarts_in_silence(trained):
+    for agent in trained, PolicySearch(Loop(), memory=True, backend="gymnasium"):
+        with pytest.raises(ValueError, match=r"agent\.controller\(\)"):
+            agent.predict([1005.0, 1004.0])
+        with pytest.raises(ValueError, match="state has shape"):
+            agent.predict([1005.0, 1004.0], state=np.zeros(1))
+        act, state = agent.controller(), None
+        for t, obs in enumerate([[1005.0, 1004.0], [1005.0, 1004.5], [1005.0, 1005.2]]):
+            action, state = agent.predict(obs, state=state, episode_start=np.array([t == 0]))
+            assert action == act(obs)
+
+
+def test_explain_gives_named_gains_and_says_when_a_state_is_unfamiliar(trained):
+    obs, state = np.array([1005.0, 1005.0]), None
+    for t in range(30):
+        _, state = trained.predict(obs, state=state, episode_start=np.array([t == 0]))
+    why, nudge = trained.explain(obs, state=state), np.array([0, 0.002])
+    moved = np.subtract(*(trained.predict(obs + s * nudge, state=state)[0] for s in (1, -1)))
+    assert why.gains[1] == pytest.approx(moved / 0.004, rel=0.02)
+    assert f"1 more of level gives {-why.gains[1, 0]:.3g} less" in str(why)
+    far = trained.explain([1005.0, 1050.0])
+    assert (why.familiar, far.familiar) == (True, False)
+    assert "unfamiliar: level is 1050" in str(far)
+    assert "at its limit" in str(far)
+
+
+@pytest.mark.parametrize("backend", ["compiled", "gymnasium"])
+def test_calls_callbacks_saves_and_cores_change_nothing(backend, tmp_path):
+    total = 400_000 if backend == "compiled" else 21_000
+    options = {"memory": True, "limits": {1: (None, 1006.5)}, "seed": 3}
+    whole = PolicySearch(Loop(), **options, n_jobs=1).learn(total)
+    pieces = PolicySearch(Loop(), **options, backend=backend, n_jobs=3)
+    for steps in np.diff([0, 7, 333, total // 3 + 1, total // 2 + 13, total]):
+        pieces.learn(steps, callback=lambda agent: None, callback_steps=total // 11)
+        pieces.save(tmp_path / "agent.npz")
+        pieces = load(tmp_path / "agent.npz", pieces.env)
+        pieces.n_jobs = 3
+    assert (whole.num_timesteps, pieces.num_timesteps, pieces.backend) == (total, total, backend)
+    assert whole.weights.any()
+    np.testing.assert_array_equal(pieces.weights, whole.weights)
+    np.testing.assert_array_equal(pieces.episode_returns, whole.episode_returns)
+
+
+def test_a_real_environment_takes_just_the_steps_asked_for():
+    class Counted(gym.Wrapper):
+        steps = 0
+
+        def step(self, action):
+            self.steps += 1
+            return self.env.step(action)
+
+    agent = PolicySearch(env := Counted(Loop()), backend="gymnasium", seed=0).learn(1010)
+    assert (env.steps, len(agent.episode_returns)) == (1010, 25)
+    assert len(agent.learn(episodes=3).episode_returns) == 28
+
+
+@pytest.mark.parametrize(
+    ("space", "wanted"),
+    [
+        (spaces.Discrete(3, start=4), lambda x: 4 + np.argmax(x)),
+        (spaces.Discrete(9), lambda x: np.rint(4 + 3 * x[0] - x[1])),
+        (spaces.MultiBinary(2), lambda x: 1.0 * (x[:2] > x[2])),
+        (spaces.MultiDiscrete([2, 5]), lambda x: np.rint(np.array([0.5, 2]) * (1 + x[:2]))),
+        (spaces.Box(-np.inf, np.inf, (2,)), lambda x: 0.3 + x[:2] - x[2]),
+        (spaces.Box(-3, 3, (1,), np.int64), lambda x: np.rint(3 * x[:1])),
+    ],
+    ids=["unordered", "ordered", "binary", "several", "unbounded", "whole"],
+)
+def test_every_action_space_is_learned(space, wanted):
+    env = Match(space, wanted)
+    agent = PolicySearch(env, seed=1).learn(400_000)
+    assert agent.predict(np.zeros(3))[0] in space
+    assert score(agent, env) > -1.2  # No constant earns more than -4.
+
+
+def test_tiles_learn_what_is_not_linear_and_fade_to_the_linear_law_far_away():
+    env = Match(spaces.Box(-9.0, 9.0, (1,)), lambda x: x[1:2] + abs(x[0]))
+    agent = PolicySearch(env, seed=0).learn(600_000)
+    assert score(agent, env) > -0.5  # A line gets -2.5.
+    why = agent.explain([3.0, 6.0, -4.0])
+    assert not why.contributions.any()
+    assert why.gains[1] == pytest.approx(1, abs=0.3)
+
+
+@pytest.mark.parametrize("backend", ["compiled", "gymnasium"])
+def test_no_masked_action_is_taken(backend):
+    class Guarded(Match):
+        def action_masks(self):
+            return np.array([True, self.x[0] > 0, True])
+
+        def step(self, action):
+            _, reward, ended, _, _ = (
+                super().step(action) if self.action_masks()[action] else self.no()
+            )
+            return self.x, reward, ended, False, {}
+
+        def no(self):
+            return self.x, -1e6, True, False, {}
+
+    env = Guarded(spaces.Discrete(3), lambda x: 1)
+    agent = PolicySearch(env, action_masks=True, backend=backend, seed=0).learn(5000)
+    assert agent.episode_returns.min() >= -10
+    with pytest.warns(UserWarning, match="action masks"):
+        assert PolicySearch(env, backend=backend, seed=0).learn(500).episode_returns.min() < -1e5
+
+
+def test_limits_are_kept_at_the_risk_asked_for_and_no_more_is_given_up():
+    class Push(gym.Env):
+        """The action is the reward, and a standard normal beyond it is observed."""
+
+        observation_space, action_space = free(1), spaces.Box(-10.0, 10.0, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            return np.zeros(1), {}
+
+        def step(self, action):
+            return (
+                np.array([action[0] + self.np_random.normal()]),
+                float(action[0]),
+                True,
+                False,
+                {},
+            )
+
+    for risk, quantile in (0.01, 2.33), (0.2, 0.84):
+        options = {"limits": {"heat": (None, 5)}, "risk": risk, "names": ["heat"]}
+        action = PolicySearch(Push(), **options, seed=0).learn(60_000).predict([0.0])[0][0]
+        assert 5 - quantile - 0.9 < action < 5 - quantile + 0.05
+
+
+def test_failing_at_once_is_not_where_the_search_stays():
+    class Ledge(gym.Env):
+        """Unstable. Until a law holds it, each step that it lasts only adds to the cost."""
+
+        observation_space, action_space = free(1), spaces.Box(-4.0, 4.0, (1,))
+
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=seed)
+            self.x, self.n = self.np_random.uniform(-0.5, 0.5), 0
+            return np.array([self.x]), {}
+
+        def step(self, action):
+            self.x, self.n = 2.5 * self.x + 1.0 + float(action[0]), self.n + 1
+            fell = abs(self.x) > 1
+            return np.array([self.x]), -100.0 if fell else -1.0, fell, self.n >= 50, {}
+
+    assert score(PolicySearch(Ledge(), seed=0).learn(200_000), Ledge()) == -50
+
+
+@pytest.mark.parametrize("backend", ["compiled", "gymnasium"])
+def test_a_law_that_overflows_the_plant_loses_only_its_episode(backend):
+    class Fragile(Match):
+        def step(self, action):
+            self.heat = math.exp(1000 * float(action[0]))
+            return super().step(action)
+
+    env = Fragile(spaces.Box(-1.0, 1.0, (1,)), lambda x: -0.5)
+    agent = PolicySearch(env, backend=backend, seed=0).learn(12_000)
+    assert agent.episode_returns.min() == -1e100
+    assert score(agent, env) > -2
+
+
+def test_a_wrappers_statistics_reach_the_users_environment():
+    env = gym.wrappers.NormalizeObservation(Loop())
+    agent = PolicySearch(env, seed=0).learn(200_000)
+    assert env.obs_rms.mean == pytest.approx([1005, 1005], abs=0.5)
+    assert score(agent, env) > -30  # Half power gets -45.
+
+
+def test_a_pi_is_imitated_exactly_and_then_beaten():
+    agent = PolicySearch(Loop(), memory=True, seed=0).learn_from(PI())
+    assert score(agent, Loop()) == pytest.approx(score(PI(), Loop()), rel=0.02)
+    assert score(agent.learn(300_000), Loop()) > 0.6 * score(PI(), Loop())
+
+
+def test_on_a_real_plant_a_search_from_a_controller_stays_near_it():
+    agent = PolicySearch(Loop(), memory=True, backend="gymnasium", seed=0).learn_from(PI())
+    assert np.median(agent.learn(6000).episode_returns) > 1.5 * score(PI(), Loop())
+
+
+def test_unordered_choices_are_imitated_by_a_score_for_each():
+    points = np.random.default_rng(0).normal(size=(2000, 4))
+    like, starts = constant_law(free(4), spaces.Discrete(4), False, True), np.arange(2000) == 0
+    best = imitations(like, False, points, 1.0 * points.argmax(axis=1)[:, None], starts)[0].law
+    assert np.mean(best.outputs(points)[:, 0] == points.argmax(axis=1)) > 0.95
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_adding_memory_and_tiles_in_any_order_changes_no_action(seed):
+    rng = np.random.default_rng(seed)
+    points, law = rng.normal(size=(300, 3)), constant_law(free(3), free(2), False, True)
+
+    def run(law):
+        act = ModelPolicy(law).controller()
+        return map(np.array, zip(*((act(x), law.latest_inputs()) for x in points), strict=True))
+
+    for addition in [[1, 0, 2, 3], [0, 2, 3], [3, 0]][seed]:
+        law = law.with_parameters(0.02 * rng.normal(size=len(law.parameters)))
+        before, inputs = run(law)
+        size = len(law.parameters)
+        law = (
+            with_memory(law, addition, rng.normal(size=3), rng.normal(size=2))
+            if addition
+            else with_tiles(law, inputs)[0]
+        )
+        assert len(law.parameters) > size
+        np.testing.assert_allclose(next(run(law)), before, atol=1e-12)
+
+
+def test_a_unit_step_in_any_direction_moves_the_sums_by_at_most_one_and_most_by_about_one():
+    rng = np.random.default_rng(0)
+    points = 1e4 + rng.normal(size=(3000, 3)) @ [[100, 1, 0], [0, 0.5, 0], [0, 0, 1e-3]]
+    law = constant_law(free(3), free(1), False, True)
+    law, inputs = with_tiles(law.with_parameters(np.array([0.01, -1, 0, 0])), points)
+    directions = Directions(law, inputs)
+    moved = directions.parameters(np.eye(directions.size))
+    changes = np.array([law.with_parameters(x).sums(points) - law.sums(points) for x in moved])[
+        ..., 0
+    ]
+    products = changes @ changes.T / len(points)
+    assert np.abs(products - np.diag(np.diag(products))).max() < 0.05
+    assert np.diag(products).max() < 1.001
+    assert np.median(np.diag(products)) > 0.6
+    weights = rng.normal(size=(len(law.tables[0].weights), 1))
+    tiled = law.with_parameters(np.concatenate([law.parameters[: -len(weights)], weights[:, 0]]))
+    expected = tile_strengths(law, inputs) @ weights
+    np.testing.assert_allclose(tiled.sums(points) - law.sums(points), expected, atol=1e-6)
+
+
+def test_a_saturated_law_is_softened_about_its_switching_line():
+    points = np.random.default_rng(0).normal(size=(500, 1))
+    law = constant_law(free(1), spaces.Box(0.0, 8.0, (1,)), False, True)
+    hard = law.with_parameters(np.array([900.0, 300.0]))
+    soft = softened(hard, points, 1.0)
+    assert np.median(np.abs(soft.sums(points))) == pytest.approx(1)
+    assert soft.outputs(np.array([-1 / 3])) == pytest.approx(4)
+    assert softened(soft, points, 3.0) is soft
+
+
+def test_a_variant_keeps_the_law_if_it_can_run_it(trained):
+    without, again = trained.variant(memory=False), copy.copy(trained).variant(memory=True)
+    assert (without.model.state_size, without.weights.any()) == (0, False)
+    np.testing.assert_array_equal(again.weights, trained.weights)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"limits": {"T": (0, 1)}}, "'T', which is not an observation"),
+        ({"limits": {2: (0, 1)}}, "position from 0 to 1"),
+        ({"limits": {0: (2, 1)}}, "Swap"),
+        ({"limits": {0: 5}}, r"\(low, high\)"),
+        ({"limits": {0: (None, math.nan)}}, "finite"),
+        ({"risk": 2}, "risk"),
+        ({"names": ["a"]}, r"1 name\(s\) for 2"),
+        ({"names": ["a", "a"]}, "Two observations"),
+        ({"memory": "yes"}, "True or False"),
+        ({"n_jobs": 0}, "n_jobs"),
+        ({"gamma": 0.9}, "gamma"),
+    ],
+)
+def test_a_mistake_is_refused_by_name(options, cause):
+    with pytest.raises(ValueError, match=cause):
+        PolicySearch(Loop(), backend="gymnasium", **options)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda saved: saved.header["search"]["lineages"][0].update(episodes=10**9),
+        lambda saved: saved.header["search"].update(shapes=[[10**12]]),
+        lambda saved: saved.header["search"].update(lineages=[None, None]),
+        lambda saved: saved.header["best"].update(stages=[]),
+        lambda saved: saved.header["settings"].update(limits=[[7, None, 1]]),
+    ],
+)
+def test_a_damaged_search_is_refused(trained, tmp_path, damage):
+    trained.save(path := tmp_path / "agent.npz")
+    damage(saved := read_model(path))
+    write_model(path, saved)
+    with pytest.raises(ValueError, match="not a valid PolicySearch"):
+        load(path)
+
+
+def test_a_stage_that_another_release_began_starts_again(trained, tmp_path):
+    trained.save(path := tmp_path / "agent.npz")
+    (saved := read_model(path)).header["search"]["shapes"][0].reverse()
+    write_model(path, saved)
+    assert score(load(path, Loop()).learn(50_000), Loop()) >= 1.05 * score(trained, Loop())

@@ -1,0 +1,1 @@
+"""`PolicySearch`: a linear law with tiles on top, searched on the return itself."""

@@ -1,0 +1,124 @@
+"""A search in its course: the stage in hand, and how far the count of steps has reached in it.
+
+Episodes are played whole, and ahead of the count. They take effect once the count passes them, so
+neither callbacks, nor the ends of calls, nor saving, change the result.
+"""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tilecode_rl._numba.jit import Ints
+from tilecode_rl.agents.history import History
+from tilecode_rl.agents.search.lineage import Rules
+from tilecode_rl.agents.search.objective import Batch, Outcome
+from tilecode_rl.agents.search.restarts import Progress
+from tilecode_rl.agents.search.rollouts import (
+    RealRollouts,
+    SimulatedRollouts,
+    finite,
+    joined,
+    outcome_of,
+)
+from tilecode_rl.envs.budget import Budget
+from tilecode_rl.envs.simulated_play import Played
+from tilecode_rl.model.model import Model
+
+_BATCH_COST = 3000  # A batch takes about as long to set up as this many steps.
+
+
+@dataclass
+class Course:
+    """The stage is a generator of batches, which is sent their outcomes.
+
+    Attributes:
+        seed: Gives each stage's, from its number.
+        show: Is given each law that should act from now on.
+        progress: As it was when the stage began.
+        outcomes: Those of the stage so far. Fed to it again, they bring it back to where it was.
+        played: The episodes of the batch in hand.
+        counted: The steps of that batch that have been counted.
+    """
+
+    rules: Rules
+    seed: Callable[[int], int]
+    show: Callable[[Model], None]
+    progress: Progress
+    outcomes: list[Outcome] = field(default_factory=list)
+    played: Played | None = None
+    counted: int = 0
+    _stage: tuple[Generator[Batch, Outcome, Progress], Batch] | None = None
+
+    def advance(
+        self,
+        rollouts: SimulatedRollouts | RealRollouts,
+        history: History,
+        due: tuple[int, int],
+        last_step: int,
+    ) -> None:
+        """Count up to these steps and episodes. No real step is taken past `last_step`."""
+        batch = self._batch(rollouts)
+        size, lengths = len(batch.parameters) * len(batch.seeds), self._lengths()
+        if self.counted >= lengths.sum() and len(lengths) < size:
+            if isinstance(rollouts, SimulatedRollouts):
+                self.played = rollouts.play(batch, batch.keeps_ranges or bool(self.rules.limits))
+            else:  # An episode that the last call cut short is played again from its seed.
+                room, again = last_step - history.steps, self.counted - int(lengths.sum())
+                episode = rollouts.play(batch, len(lengths), Budget(steps=again + room))
+                if episode is None:
+                    self.counted += room
+                    history.counters["steps"] = last_step
+                    return
+                self.played = joined([self.played, episode] if self.played else [episode])
+        assert self.played
+        if self._count(history, *due) and len(self._lengths()) >= size:
+            self._send(outcome_of(self.played, batch, self.rules.limits))
+
+    def _lengths(self) -> Ints:
+        return self.played.lengths.ravel() if self.played else np.zeros(0, np.int64)
+
+    def _count(self, history: History, steps: int, episodes: int) -> bool:
+        """Return whether all that was played has been counted."""
+        assert self.played
+        lengths, start = self._lengths(), history.steps
+        ends = lengths.cumsum()
+        first = int(ends.searchsorted(self.counted, "right"))
+        last = min(first + episodes - history.episodes, len(ends))
+        reached = max(min(self.counted + steps - start, int(ends[last - 1])), self.counted)
+        ended = slice(first, int(ends.searchsorted(reached, "right")))
+        history.add(finite(self.played.returns.ravel()[ended]), lengths[ended])
+        history.counters["steps"], self.counted = start + reached - self.counted, reached
+        return bool(reached >= ends[-1])
+
+    def _batch(self, rollouts: SimulatedRollouts | RealRollouts) -> Batch:
+        if self._stage is None:
+            progress, is_simulated = self.progress, isinstance(rollouts, SimulatedRollouts)
+            rng = np.random.default_rng(self.seed(progress.stages))
+            if isinstance(rollouts, SimulatedRollouts) and not (self.outcomes or self.counted):
+                rollouts.settle(progress.best, self.seed(progress.stages))
+            from_scratch = is_simulated or not progress.imitates
+            stage = progress.advanced(self.rules, from_scratch, rng, self.show)
+            batch = next(stage)
+            for outcome in self.outcomes:
+                if not outcome.fits(batch, self.rules.limits):  # Another release began this stage.
+                    self.outcomes, self.played, self.counted = [], None, 0
+                    return self._batch(rollouts)
+                batch = stage.send(outcome)
+            self._stage = stage, batch
+        return self._stage[1]
+
+    def _send(self, outcome: Outcome) -> None:
+        assert self._stage
+        # Should Ctrl-C arrive in the generator, it is made again from the outcomes.
+        (stage, _), self._stage = self._stage, None
+        try:
+            batch = stage.send(outcome)
+        except StopIteration as end:
+            steps = sum(int(each.lengths.sum()) + _BATCH_COST for each in (*self.outcomes, outcome))
+            after = end.value.charged(steps)
+            self.progress, self.outcomes, self.played, self.counted = after, [], None, 0
+            self.show(after.best)
+        else:
+            self.outcomes, self.played, self.counted = [*self.outcomes, outcome], None, 0
+            self._stage = stage, batch

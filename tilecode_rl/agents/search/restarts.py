@@ -1,0 +1,112 @@
+"""The whole search: a leading lineage, and restarts that challenge it."""
+
+from collections.abc import Callable, Generator
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tilecode_rl.agents.search.law import can_be_unordered, constant_law, price
+from tilecode_rl.agents.search.lineage import MOST_EPISODES, Lineage, Rules
+from tilecode_rl.agents.search.objective import Batch, Outcome
+from tilecode_rl.model.model import Model
+
+_JITTERS = 0.03, 0.3
+_BONUS = 10  # Times the cost of a step.
+_RESTARTS_SHARE = 0.35  # Of the leader's steps. It grows once the leader has nothing left to try.
+_RESTART_EPISODES = 8  # Enough to find a better kind of law. Only the leader polishes.
+
+
+@dataclass(frozen=True)
+class Progress:
+    """A search between two stages.
+
+    Attributes:
+        best: The law that acts.
+        waiting: Starts that go before any from scratch, such as a baseline's imitation.
+        efforts: The steps of the leaders' stages, and of the challengers'.
+    """
+
+    best: Model
+    leader: Lineage
+    challenger: Lineage | None = None
+    waiting: list[Lineage] = field(default_factory=list)
+    efforts: tuple[int, int] = (0, 0)
+    stages: int = 0
+    restarts: int = 1
+    step_cost: float = 0.0  # Of the best law, if its returns are below 0.
+    imitates: bool = False  # Whether it began from a controller that was given.
+    by_leader: bool = True  # Whose the last stage was.
+
+    def advanced(
+        self,
+        rules: Rules,
+        from_scratch: bool,
+        rng: np.random.Generator,
+        watch: Callable[[Model], None],
+    ) -> Generator[Batch, Outcome, "Progress"]:
+        """Improve one lineage for a stage, and let its law contest the best."""
+        now = self._with_challenger(from_scratch)
+        challenger = now.challenger if now._is_challengers_turn(rules) else None
+        lineage, best = challenger or now.leader, now.best
+        most = _RESTART_EPISODES if challenger else MOST_EPISODES
+        is_blank = lineage.jitter and not now.stages  # Anything is better, so it is shown at once.
+        result = yield from lineage.improve(rules, most, rng, watch if is_blank else None)
+        law, theirs = result.lineage.law, result.before
+        if not np.array_equal(best.parameters, lineage.law.parameters):
+            outcome = yield Batch(best, best.parameters[None], result.seeds)
+            (theirs,) = outcome.scores(rules.scales(lineage.law))
+
+        # A newcomer must keep the limits with room to spare, and pay clearly for being larger.
+        risks = rules.risk / 2, rules.risk
+        if result.score is theirs or result.score.beats(theirs, risks, price(law, best)):
+            best = law
+        leader, other = result.lineage, now.challenger
+        if challenger and result.score.beats(theirs, risks, price(law, best) or 0.0):
+            leader, other = replace(leader, bonus=0.0), now.leader
+        elif challenger:
+            has_hope = leader.stalls <= len(leader.additions(rules.has_memory))
+            leader, other = now.leader, leader if has_hope else None
+        return replace(
+            now,
+            best=best,
+            leader=leader,
+            challenger=other,
+            stages=now.stages + 1,
+            step_cost=max(-float(np.median(theirs.returns / theirs.lengths)), 0.0),
+            by_leader=not challenger,
+        )
+
+    def for_memory(self, has_memory: bool) -> "Progress | None":
+        """A search that goes on from the best law with memory, or without, if that law allows."""
+        if self.best.state_size and not has_memory:
+            return None
+        leader = Lineage(self.best, episodes=4, stages=self.leader.stages, stalls=int(has_memory))
+        return replace(self, leader=leader, challenger=None, waiting=[], efforts=(0, 0))
+
+    def charged(self, steps: int) -> "Progress":
+        """With the steps of the stage that led here."""
+        led, challenged = self.efforts
+        efforts = (led + steps, challenged) if self.by_leader else (led, challenged + steps)
+        return replace(self, efforts=efforts)
+
+    def _with_challenger(self, from_scratch: bool) -> "Progress":
+        if self.challenger or not self.stages:
+            return self
+        if self.waiting:
+            return replace(self, challenger=self.waiting[0], waiting=self.waiting[1:])
+        is_other_kind = can_be_unordered(self.best.output_space) and self.restarts < 2
+        if from_scratch and (is_other_kind or self.leader.stalls):
+            start = from_nothing(self.best, self.restarts, self.step_cost)
+            return replace(self, challenger=start, restarts=self.restarts + 1)
+        return self
+
+    def _is_challengers_turn(self, rules: Rules) -> bool:
+        in_vain = self.leader.stalls // (1 + len(self.leader.additions(rules.has_memory)))
+        return self.efforts[1] < _RESTARTS_SHARE * (1 + in_vain) * self.efforts[0]
+
+
+def from_nothing(like: Model, number: int, step_cost: float = 0.0) -> Lineage:
+    """The start with this number: each kind of head in turn, each jitter, and a bonus or none."""
+    variant, kind = divmod(number, 1 + can_be_unordered(like.output_space))
+    law = constant_law(like.observation_space, like.output_space, like.uses_action_masks, not kind)
+    return Lineage(law, jitter=_JITTERS[variant // 2 % 2], bonus=variant % 2 * _BONUS * step_cost)

@@ -1,0 +1,181 @@
+"""Why any model acts as it does at one point, in the names of its signals."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.model.coverage import VisitedShare, familiar_range
+from tilecode_rl.model.heads.head import Choice, Head
+from tilecode_rl.model.model import Breakdown, Model
+
+_LISTED = 5
+_SCAN = 81
+_FLAT_TILE_STEP, _SMOOTH_STEP = 0.05, 1e-3  # Shares of a signal's range.
+_RARELY_VISITED = 0.5
+
+
+class Reasons(NamedTuple):
+    gains: Floats | None  # (observation, action), for a Box: the action's change for 1 more
+    familiar: bool
+    text: str
+
+
+def reasons(
+    model: Model,
+    point: Floats,
+    state: Floats | None = None,
+    mask: Any = None,
+    name_action: Callable[[Any], str | None] = lambda _: None,
+) -> Reasons:
+    """With memory, `state` is held as it is, so gains are what a change does at once."""
+    parts, ranges = model.breakdown(point, state, mask), familiar_range(model)
+
+    def action(output: Any) -> str:
+        numbers, name = ",".join(map(_number, np.ravel(output))), name_action(output)
+        return f"{numbers} ({name})" if name else numbers
+
+    lines = [f"Action: {action(parts.output)}"]
+    if model.state_size and state is None:
+        state = parts.inputs[model.width : model.width + model.state_size]
+        lines.append("Its memory is taken to be as it is when an episode starts.")
+    doubts = _doubts(model, point, ranges)
+    lines += doubts or ["The state is familiar: training met others like it."]
+
+    def outputs(points: Floats) -> Floats:
+        states = None if state is None else np.tile(np.ravel(state), (*points.shape[:-1], 1))
+        return model.outputs(points, states, mask)
+
+    wide = np.maximum(np.abs(point), 1.0)  # For a signal of which no range is known.
+    low, high = np.where(np.isfinite(ranges), ranges, [point - wide, point + wide])
+    near = np.array([np.minimum(low, point), np.maximum(high, point)])
+    gains = None
+    if isinstance(model.output_space, Box):
+        gains = _gains(model, outputs, point, near)
+        lines += _gain_lines(model, gains, near, np.ravel(parts.output))
+    else:
+        lines += _switch_lines(model, outputs, point, near, action)
+    return Reasons(gains, not doubts, "\n".join(lines + _tile_lines(model, parts)))
+
+
+def _doubts(model: Model, point: Floats, ranges: Floats) -> list[str]:
+    names, (low, high) = model.signal_names[0], ranges
+    outside = np.flatnonzero((point < low) | (point > high))[:_LISTED]
+    doubts = [
+        f"The state is unfamiliar: {names[j]} is {_number(point[j])}, and training met only "
+        f"{span(low[j], high[j])}."
+        for j in outside
+    ]
+    if not doubts and (share := float(VisitedShare(model)(point))) < _RARELY_VISITED:
+        return [f"The state is unfamiliar: training met only {share:.0%} of its tiles."]
+    return doubts
+
+
+def _along_axes(model: Model, point: Floats, values: Floats) -> Floats:
+    """(observation, value, width): the point, with one observation set to each of its values."""
+    values[model.flat.discrete] = values[model.flat.discrete].round()
+    points, each = np.tile(point, (*values.shape, 1)), np.arange(model.width)
+    points[each, :, each] = values
+    return points
+
+
+def _gains(model: Model, outputs: Callable[..., Floats], point: Floats, near: Floats) -> Floats:
+    """Flat tiles have a slope only over several of them."""
+    is_smooth = all(table.kernel == "hat" for table in model.tables)
+    steps = (_SMOOTH_STEP if is_smooth else _FLAT_TILE_STEP) * (near[1] - near[0])
+    steps[model.flat.discrete] = 1.0
+    values = np.clip([point - steps, point + steps], *near).T
+    below, above = np.moveaxis(outputs(_along_axes(model, point, values)), 1, 0)
+    moved = np.ptp(values, axis=1)[:, None]
+    return np.divide(above - below, moved, out=np.zeros_like(above), where=moved > 0)
+
+
+def _gain_lines(model: Model, gains: Floats, near: Floats, output: Floats) -> list[str]:
+    lines, names, space = [], model.signal_names[0], model.output_space
+    for k, own in enumerate(gains.T[: 2 * _LISTED]):
+        which = "the action" if len(output) == 1 else f"action {k}"
+        largest = [j for j in np.argsort(-np.abs(own) * np.ptp(near, axis=0))[:_LISTED] if own[j]]
+        if not largest:
+            is_stopped = output[k] in (space.low.flat[k], space.high.flat[k])
+            lines.append(f"No small change moves {which}{': it is at its limit' * is_stopped}.")
+            continue
+        lines.append(f"What moves {which} here:")
+        lines += [
+            f"  1 more of {names[j]} gives {abs(own[j]):.3g} {'more' if own[j] > 0 else 'less'}"
+            for j in largest
+        ]
+    return lines
+
+
+def _switch_lines(
+    model: Model,
+    outputs: Callable[..., Floats],
+    point: Floats,
+    near: Floats,
+    action: Callable[[Any], str],
+) -> list[str]:
+    """For each observation, the nearest value that changes the choice."""
+    values = np.linspace(near[0], near[1], _SCAN, axis=1)
+    chosen = outputs(_along_axes(model, point, values))
+    distances = np.abs(values - point[:, None]) / np.maximum(np.ptp(near, axis=0), 1e-300)[:, None]
+    distances[(chosen == outputs(point)).all(axis=-1)] = np.inf
+    nearest, least = distances.argmin(axis=1), distances.min(axis=1)
+    lines = [
+        f"  {model.signal_names[0][j]} {'up' if values[j, nearest[j]] > point[j] else 'down'} to "
+        f"{_number(values[j, nearest[j]])} gives {action(model.in_space(chosen[j, nearest[j]]))}"
+        for j in np.argsort(least)[:_LISTED]
+        if least[j] < np.inf
+    ]
+    return ["What would change it:", *lines] if lines else ["No one signal would change it."]
+
+
+def _tile_lines(model: Model, parts: Breakdown) -> list[str]:
+    if not model.tables:
+        return []
+    table, names = model.tables[parts.level], model.signal_names[-1]
+    effects = np.array([_effects(head, parts) for head in model.heads])  # (head, tile)
+    lower, upper = table.coder.tile_bounds(parts.inputs[table.sources])
+    lines = []
+    for tile in np.argsort(-np.abs(effects).max(axis=0), kind="stable")[:_LISTED]:
+        axes = (table.coder.layout.axes[axis] for axis in table.coder.layout.members[tile])
+        where = [
+            f"{'the angle of ' * (len(axis.positions) > 1)}{names[table.sources[j]]} "
+            f"{span(lower[tile, j], upper[tile, j])}"
+            for axis in axes
+            for j in axis.positions[:1]
+        ]
+        k = int(np.abs(effects[:, tile]).argmax())
+        aim = f"action {k}" if len(model.heads) > 1 else "the action"
+        aim += "'s lead over the next best" * _has_columns(model.heads[k])
+        if effects[k, tile]:
+            place = ", ".join(where[:_LISTED] + ["…"] * (len(where) > _LISTED))
+            does = "raises" if effects[k, tile] > 0 else "lowers"
+            lines.append(f"  {place}: {does} {aim} by {abs(effects[k, tile]):.3g}")
+    return [f"The tiles that matter most, of {len(parts.rows)}:", *lines] if lines else []
+
+
+def _has_columns(head: Head) -> bool:
+    return isinstance(head, Choice) and len(head.values) > 1 and head.n_columns > 1
+
+
+def _effects(head: Head, parts: Breakdown) -> Floats:
+    """What each tile adds to a head's number, or to the gap between its two best choices."""
+    if isinstance(head, Choice) and _has_columns(head):
+        best, second = np.argsort(-head.scores(parts.sums), kind="stable")[:2]
+        scores = head.scores(parts.tiles)
+        return scores[:, best] - scores[:, second]
+    return parts.tiles[:, head.column] * getattr(head, "scale", 1.0)
+
+
+def span(low: float, high: float) -> str:
+    """A range, with enough digits to tell its ends apart."""
+    ratio = max(abs(low), abs(high)) / (high - low) if low < high < math.inf else 1.0
+    digits = max(3, math.ceil(math.log10(ratio)) + 2) if math.isfinite(ratio) else 3
+    return f"{low:.{digits}g} to {high:.{digits}g}" if low != high else f"{low:.9g}"
+
+
+def _number(value: Any) -> str:
+    return f"{value:.6g}"

@@ -1,0 +1,191 @@
+"""`Assessment`: what fresh episodes showed, and the verdict in words."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from tilecode_rl._checks import significant
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.envs.episodes import TERMINATED
+from tilecode_rl.envs.signals import Limits
+from tilecode_rl.runs.assessing.performance import Performance
+from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES, interval, is_better, share_bounds
+
+BASELINE, CONSTANT, RANDOM = "the baseline", "the best constant action", "random play"
+_MANY_EPISODES = 30  # With so many, a difference that does not show is a small one.
+
+
+@dataclass(repr=False)
+class Assessment:
+    """A policy's episodes, beside others' from the same starts. Print it for the verdict.
+
+    Attributes:
+        others: The returns of whatever else was played, by what it was.
+        longest: The time limit, or else the longest that any episode was seen to last.
+        simulated_violations: Of further, simulated episodes: how many passed a limit, of how many.
+        notes: Further findings, which are no cause for a warning.
+    """
+
+    policy: Any
+    record: Performance
+    baseline: Performance | None
+    names: tuple[str, ...]
+    limits: Limits
+    risk: float
+    longest: int
+    others: dict[str, Floats] = field(default_factory=dict)
+    simulated_violations: tuple[int, int] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def returns(self) -> Floats:
+        return self.record.returns
+
+    @property
+    def baseline_returns(self) -> Floats | None:
+        return self.baseline.returns if self.baseline else None
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """A 95% interval for the mean return."""
+        return interval(self.returns)
+
+    @property
+    def beats_baseline(self) -> bool | None:
+        """None if the episodes cannot tell, or there is no baseline."""
+        return is_better(self.returns, self.baseline.returns) if self.baseline else None
+
+    @property
+    def violations(self) -> Any:
+        """(episode, limit): whether it was passed."""
+        return self.limits.excess(self.record.least, self.record.greatest) > 0
+
+    @property
+    def violation_share(self) -> float:
+        """The share of episodes that passed any limit."""
+        return float(self.violations.any(axis=1).mean())
+
+    @property
+    def violation_bounds(self) -> tuple[float, float]:
+        """The true share is above the first, and below the second, each with 95% confidence."""
+        return share_bounds(int(self.violations.any(axis=1).sum()), len(self.returns))
+
+    @property
+    def keeps_limits(self) -> bool:
+        """The many simulated episodes decide, unless the few real ones clearly deny them."""
+        if not self.simulated_violations:
+            return self.violation_share <= self.risk
+        passed, count = self.simulated_violations
+        return passed <= self.risk * count and self.violation_bounds[0] <= self.risk
+
+    @property
+    def rivals(self) -> dict[str, Floats]:
+        """The returns of all that it was compared with."""
+        return ({BASELINE: self.baseline.returns} if self.baseline else {}) | self.others
+
+    @property
+    def verdict(self) -> str:
+        """One sentence."""
+        own = f"returns {significant(self.returns.mean())}"
+        if not self.baseline:
+            sentence = f"The policy {own}"
+        else:
+            outcome = {True: "beats", False: "is worse than", None: "cannot be told from"}
+            sentence = (
+                f"The policy {outcome[self.beats_baseline]} the baseline: it {own} against "
+                f"{significant(self.baseline.returns.mean())}"
+            )
+        return sentence + ", but it does not keep the limits" * (not self.keeps_limits) + "."
+
+    @property
+    def warnings(self) -> list[str]:
+        """What stands against switching it on."""
+        found = [self._doubt(name, returns) for name, returns in self.rivals.items()]
+        if len(self.returns) < FEWEST_EPISODES:
+            found = [
+                f"Only {len(self.returns)} episode(s) were played: too few to tell how good the "
+                "policy is. Allow more, or use assess."
+            ]
+        if not self.keeps_limits:
+            found.append(
+                f"The policy passes a limit in {self._shares()}, and the risk allowed is "
+                f"{100 * self.risk:g}%."
+            )
+        if self._fails_early():
+            found.append(
+                f"Its episodes end early, after about {np.median(self.record.lengths):.0f} steps, "
+                "while every step still costs. If that ending is a failure, then failing early "
+                "pays: charge for it in the reward, more than the remaining steps could cost."
+            )
+        return [each for each in found if each]
+
+    def to_dict(self) -> dict[str, Any]:
+        """The figures, for JSON."""
+        means = {name: returns.mean() for name, returns in self.rivals.items()}
+        return {
+            "mean_return": self.returns.mean(),
+            "std_return": self.returns.std(),
+            "n_episodes": len(self.returns),
+            "interval": self.interval,
+            "baseline_return": means.get(BASELINE),
+            "constant_return": means.get(CONSTANT),
+            "random_return": means.get(RANDOM),
+            "beats_baseline": self.beats_baseline,
+            "violation_share": self.violation_share,
+            "verdict": self.verdict,
+            "warnings": self.warnings,
+            "notes": self.notes,
+        }
+
+    def summary(self) -> str:
+        """All that `print` shows but the warnings."""
+        lines = [self.verdict] * bool(self.baseline) + [f"Mean return {_mean(self.returns)}."]
+        lines += [f"  {name.capitalize()}: {_mean(each)}." for name, each in self.rivals.items()]
+        if self.limits:
+            limits = ", ".join(self.limits.describe(self.names))
+            lines.append(
+                f"A limit ({limits}) is passed in {self._shares()}. The real ones put the risk "
+                f"below {self.violation_bounds[1]:.1%}, with 95% confidence."
+            )
+        return "\n".join(lines + self.notes)
+
+    def __str__(self) -> str:
+        return "\n".join([self.summary(), *(f"Warning: {each}" for each in self.warnings)])
+
+    def __repr__(self) -> str:
+        return f"<Assessment: {self.verdict}>"
+
+    def _shares(self) -> str:
+        passed, count = self.simulated_violations or (0, 0)
+        simulated = f" and {passed / count:.1%} of {count:,} simulated ones" if count else ""
+        return f"{self.violation_share:.1%} of {len(self.returns):,} episodes{simulated}"
+
+    def _doubt(self, name: str, theirs: Floats) -> str | None:
+        count, outcome = min(len(theirs), len(self.returns)), is_better(self.returns, theirs)
+        if outcome:
+            return None
+        means = " against ".join(significant(x[:count].mean()) for x in (self.returns, theirs))
+        if outcome is False:
+            return f"The policy does not beat {name}, and is worse: it returns {means}."
+        if count >= _MANY_EPISODES or np.array_equal(self.returns[:count], theirs[:count]):
+            return f"The policy does not beat {name} clearly: it returns {means}."
+        if name != BASELINE and self.returns[:count].min() > theirs[:count].max():
+            return None
+        return (
+            f"{count} episode(s) are too few to tell whether the policy beats {name}: it returns "
+            f"{means}. Allow more, or use assess."
+        )
+
+    def _fails_early(self) -> bool:
+        """A goal also ends costly episodes, but its last step is cheap, or like all the others."""
+        record, (usual, last) = self.record, self.record.rewards.T
+        is_early = (record.endings == TERMINATED) & (2 * record.lengths <= self.longest)
+        is_costly = (last <= usual / 2) & ((last != usual) | (record.lengths <= 2))
+        return bool(np.mean(is_early & is_costly & (usual < 0)) >= 0.5)
+
+
+def _mean(returns: Floats) -> str:
+    count, (low, high) = len(returns), map(significant, interval(returns))
+    spread = f" (95% interval {low} to {high})" * (count > 1)
+    return f"{significant(returns.mean())}{spread} over {count:,} episode{'s' * (count != 1)}"

@@ -1,0 +1,119 @@
+"""The winner on fresh episodes of the real environment, beside what it should beat."""
+
+import numpy as np
+from gymnasium.spaces import Box
+
+from tilecode_rl._checks import significant
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.agents.search.law import constant_law, reaches
+from tilecode_rl.agents.search.objective import Batch
+from tilecode_rl.agents.search.rollouts import SimulatedRollouts, finite
+from tilecode_rl.envs.budget import Budget
+from tilecode_rl.envs.episodes import episode_seed
+from tilecode_rl.envs.limits import time_limit
+from tilecode_rl.envs.policies import RandomPolicy
+from tilecode_rl.model.acting import ModelPolicy
+from tilecode_rl.model.model import Model
+from tilecode_rl.runs.assessing.assess import EPISODES
+from tilecode_rl.runs.assessing.assessment import CONSTANT, RANDOM, Assessment
+from tilecode_rl.runs.assessing.performance import record_episodes
+from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
+from tilecode_rl.runs.solving.judging import scores_of
+from tilecode_rl.runs.solving.search import Search
+
+_RANDOM_EPISODES, _CONSTANT_EPISODES = 30, 20
+_SIMULATED_CONSTANTS, _REAL_CONSTANTS = 65, 3
+_MEMORY_GAIN = 0.05  # The share of the return for which memory is worth a warning.
+_SCORE, _CONSTANTS, _CHECKING = 21, 32, 33  # Uses of the seed.
+
+
+def assess_winner(search: Search, budget: Budget) -> Assessment | None:
+    """None if the budget is too small for a fair score."""
+    assert search.best
+    task, agent, seed = search.task, search.best.agent, search.seed(_SCORE)
+    share = 0.55 if task.baseline else 0.9 if task.fast or search.is_guided else 0.6
+    record = task.record(agent, budget.share(share), seed, EPISODES)
+    if not record.is_fair:
+        search.say(
+            f"The budget is too small for a fair score: {len(record.returns):,} episode(s) ended, "
+            f"and another was still running after {record.unfinished:,} steps."
+        )
+        return None
+    theirs = None
+    if task.baseline:
+        theirs = task.record(task.baseline, budget, seed, len(record.returns))
+        if not theirs.is_fair:
+            return None
+        record = record.first(len(theirs.returns))
+    longest = time_limit(task.real) or max(
+        record.lengths.max(), agent.episode_lengths.max(initial=0)
+    )
+    result = Assessment(
+        agent, record, theirs, agent.names, search.limits, search.goal.risk, longest
+    )
+    if task.fast and search.limits:
+        (score,) = scores_of(search, [agent], budget, search.seed(_CHECKING))
+        result.simulated_violations = int((score.peaks > 0).sum()), len(score.peaks)
+    if task.fast or not search.is_guided:  # A real plant that has a controller is spared these.
+        count = len(record.returns)
+        constant = _best_constant(search, budget.share(0.7), seed, count)
+        env = task.training_env() if task.fast else task.real
+        random = RandomPolicy(env.action_space, seed)
+        played = record_episodes(random, env, min(count, _RANDOM_EPISODES), seed, budget)
+        found = {CONSTANT: constant, RANDOM: played.returns[: len(played.returns) * played.is_fair]}
+        result.others = {name: returns for name, returns in found.items() if len(returns)}
+    return result
+
+
+def memory_advice(search: Search, budget: Budget) -> str | None:
+    """Say so if the user allowed no memory, and the short search with it did clearly better."""
+    probe, risk = search.laws.get(True), search.goal.risk
+    if search.goal.memory or not (probe and probe.agent.uses_memory and search.best):
+        return None
+    scores = scores_of(search, [probe.agent, search.best.agent], budget, search.seed(_CHECKING))
+    if not scores or len(scores[0].returns) < FEWEST_EPISODES:
+        return None
+    if not scores[0].beats(scores[1], (risk, risk), _MEMORY_GAIN):
+        return None
+    means = " against ".join(significant(score.returns.mean()) for score in scores)
+    return (
+        f"Memory would pay here: a short search with it returns {means}. Pass memory=True "
+        "(--memory), if the controller may keep state between steps."
+    )
+
+
+def _best_constant(search: Search, budget: Budget, seed: int, count: int) -> Floats:
+    """Chosen on other episodes, and played on the verdict's. Under a mask, the nearest allowed."""
+    assert search.best
+    task, agent, choosing = search.task, search.best.agent, search.seed(_CONSTANTS)
+    law = constant_law(agent.observation_space, agent.action_space, agent.uses_action_masks, True)
+    if task.fast:
+        rollouts = SimulatedRollouts(agent.simulator, None, 1, True)
+
+        def returns(rows: Floats, seed: int, count: int) -> Floats:
+            seeds = np.array([episode_seed(seed, number) for number in range(count)])
+            return finite(rollouts.play(Batch(law, rows, seeds), False).returns)
+
+        rows = _constants(law, _SIMULATED_CONSTANTS, choosing)
+        best = returns(rows, choosing, _CONSTANT_EPISODES).mean(axis=1).argmax()
+        return returns(rows[best, None], seed, count)[0]
+    policies = [ModelPolicy(law.with_parameters(x)) for x in _constants(law, _REAL_CONSTANTS, 0)]
+    trying = budget.share(0.6)
+    tried = [task.record(policy, trying, choosing, 1).returns for policy in policies]
+    if not all(map(len, tried)):
+        return np.zeros(0)
+    played = task.record(policies[int(np.argmax(tried))], budget, seed, count)
+    return played.returns if played.is_fair else np.zeros(0)
+
+
+def _constants(law: Model, count: int, seed: int) -> Floats:
+    """Parameters for constant actions: evenly spaced along the diagonal, and as many others."""
+    assert law.linear
+    diagonal = np.linspace(-1, 1, count)[:, None] * np.ones(law.n_columns)
+    others = np.random.default_rng(seed).uniform(-1, 1, diagonal.shape)
+    is_wide = law.n_columns > 1 and count > _REAL_CONSTANTS
+    biases = law.linear.bias + reaches(law) * (
+        np.vstack([diagonal, others]) if is_wide else diagonal
+    )
+    biases = biases if isinstance(law.output_space, Box) else np.unique(biases.round(), axis=0)
+    return np.pad(biases, ((0, 0), (law.linear.weights.size, 0)))
