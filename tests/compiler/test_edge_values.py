@@ -165,7 +165,7 @@ def test_a_function_is_equal_to_its_librarys_or_stops(name, tmp_path):
     machine = trace_program(env, set(), set()).assemble()
     state, action, seen, outcome = map(np.zeros, (machine.journal.size, 9, 32, 3))
     rng = np.random.default_rng(0)
-    rows = [row.ctypes.data for row in (state, state, action, seen, outcome)]
+    rows = [row.ctypes.data for row in (outcome, state, state, action, seen)]
     wrong, compared = {}, set()
     for values, (k, case) in itertools.product(inputs(rng), enumerate(cases)):
         action[:] = k, *values

@@ -107,6 +107,7 @@ def main() -> None:
     """Run the command."""
     # Collecting numba's and matplotlib's objects at exit would only delay it.
     atexit.register(gc.freeze)
+    gc.set_threshold(50_000)  # Nor should importing them be scanned again and again.
     # A console whose encoding lacks a Greek letter still gets the rest of the text.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     app(prog_name="tilecode-rl")

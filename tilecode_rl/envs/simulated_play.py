@@ -14,7 +14,7 @@ from tilecode_rl._numba.jit import Floats, Ints, inline, rolled_loop_kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, OWN_ENDING_STEPS, TERMINATED, TRUNCATED
 from tilecode_rl.envs.simulators.simulator import Simulator
-from tilecode_rl.envs.world import World, WorldView, act, reset, words_at
+from tilecode_rl.envs.world import World, WorldView, act, memory_of, reset
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array
 from tilecode_rl.model.reader import DONE, Reader, View, copy_row
@@ -168,7 +168,7 @@ class SimulatedPlay:
             own,
             np.zeros((n_seeds, 4), np.int64),
             self.simulator.episode_start().copy(),
-            *_state_of(self._world.rng.bit_generator),
+            *memory_of(self._world.rng.bit_generator),
             Played._make(array.ravel() for array in log),
         )
         loop = self._world.loop(_loop_for(reader.step), reader.packed, Packed(job), n_numbers=1)
@@ -192,18 +192,9 @@ def _seeded(seed: int) -> Ints:
         return _SCRATCH_WORDS.copy()
 
 
-def _state_of(bits: Any) -> tuple[Ints, Ints]:
-    """A PCG64's own memory: four words behind a pointer, and beside that a word of unused bits.
-
-    They are only ever copied whole, so the form of its 128-bit integers does not matter.
-    """
-    outer = words_at(bits.ctypes.state_address, 2)
-    return words_at(int(outer[0]), 4), outer[1:]
-
-
 # Finding a generator's memory takes longer than seeding it, so each state passes through this one.
 _SCRATCH, _SEEDING = np.random.PCG64(0), threading.Lock()
-_SCRATCH_WORDS = _state_of(_SCRATCH)[0]
+_SCRATCH_WORDS = memory_of(_SCRATCH)[0]
 
 
 @functools.cache

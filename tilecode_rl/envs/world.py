@@ -47,7 +47,7 @@ class World:
         self.simulator, self.observation, self.actions = simulator, observation, actions
         self.state = simulator.new_state() if state is None else state
         self.rng, self._failure = np.random.default_rng(seed), np.zeros(1, np.int64)
-        generator = words_at(self.rng.bit_generator.ctypes.bit_generator.value or 0, 5)
+        generator = _words_at(self.rng.bit_generator.ctypes.bit_generator.value or 0, 5)
         rows = self.state, observation, actions, generator, self._failure
         self.packed = Packed(WorldView(*rows, simulator.reset, simulator.act))
 
@@ -88,7 +88,7 @@ class _Stopped(Exception):
     """Compiled code can raise only a constant, so the cause waits in `failure`."""
 
 
-def words_at(address: int, count: int) -> Ints:
+def _words_at(address: int, count: int) -> Ints:
     """A view of someone else's memory."""
     return np.ctypeslib.as_array((ctypes.c_int64 * count).from_address(address))
 
@@ -140,3 +140,12 @@ def _enter(
         return outcome
 
     return ENTRY.return_type(entry, state, action, observation, rng, failure), call
+
+
+def memory_of(bits: Any) -> tuple[Ints, Ints]:
+    """A PCG64's own memory: four words behind a pointer, and beside that a word of unused bits.
+
+    They are only ever copied whole, so the form of its 128-bit integers does not matter.
+    """
+    outer = _words_at(bits.ctypes.state_address, 2)
+    return _words_at(int(outer[0]), 4), outer[1:]

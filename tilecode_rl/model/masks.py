@@ -41,9 +41,13 @@ def choices_of(space: Any) -> tuple[Ints, Ints]:
     return np.ravel(space.start).astype(np.int64), np.ravel(counts).astype(np.int64)
 
 
+def mask_size_of(space: Any) -> int:
+    return int(choices_of(space)[1].sum())
+
+
 def masks_for(space: Any, mask: Any, batch: tuple[int, ...]) -> NDArray[np.bool_]:
     """A checked mask for each of a batch of observations, (*batch, size)."""
-    size = int(choices_of(space)[1].sum())
+    size = mask_size_of(space)
     flags = read_mask(mask, size)
     if flags.size != size and flags.shape[:-1] != batch:
         raise ValueError("There must be one action mask, or one for each observation.")

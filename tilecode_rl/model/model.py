@@ -13,7 +13,7 @@ from gymnasium import spaces
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.model.heads.head import Choice, Head
 from tilecode_rl.model.linear import LinearTerm
-from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, masks_for
+from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, mask_size_of, masks_for
 from tilecode_rl.model.part import Array, Part
 from tilecode_rl.model.reader import NO_ACTION, NOT_FINITE, Reader
 from tilecode_rl.model.stages.stage import Stage
@@ -103,8 +103,7 @@ class Model(Part):
     @cached_property
     def mask_size(self) -> int:
         """The length of a mask, or 0 if it can take none."""
-        is_box = isinstance(self.output_space, spaces.Box)
-        return 0 if is_box else int(choices_of(self.output_space)[1].sum())
+        return 0 if isinstance(self.output_space, spaces.Box) else mask_size_of(self.output_space)
 
     @cached_property
     def mask_shifts(self) -> Ints:

@@ -8,7 +8,7 @@ import numpy as np
 
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._numba.jit import Floats, Ints, inline
-from tilecode_rl._numba.lanes import LANES, lane, load_few, vector_view
+from tilecode_rl._numba.lanes import LANES, lane, load_few, vector_view, zeros
 from tilecode_rl._numba.packed import Constant
 from tilecode_rl.model.part import Array, Part
 from tilecode_rl.model.terms import KERNELS, Finder, find_rows, index_rows, terms_of
@@ -132,7 +132,7 @@ def _read_dense(table: Any, inputs: Floats, sums: Floats) -> int:
         return REFUSED
     width = len(sums)
     for first in range(0, width, LANES):
-        total = load_few(weights, 0, 0)
+        total = zeros(sums)
         for t in range(len(tiles)):
             total = total + load_few(weights, tiles[t] * width + first, width - first)
         for k in range(LANES):

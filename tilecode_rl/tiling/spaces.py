@@ -12,7 +12,7 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, Axis, read_numbers, read_positions
 
 MAX_JOINT_DIMENSIONS = 64
-_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
+LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 # A features extractor sees a space and no environment, so a stock one is known by its bounds.
 _CART_POLE = np.array([4.8, np.inf, 24 * math.pi / 180, np.inf], np.float32)
@@ -24,13 +24,13 @@ class FlatSpace:
 
     def __init__(self, space: spaces.Space[Any]) -> None:
         self.space = space
-        self.leaves = list(_leaves(space, ()))
+        self.leaves = list(leaves_of(space))
         self.width = sum(math.prod(leaf.shape) for _, leaf in self.leaves)
         if not self.width:
             raise ValueError(f"The observation space {space} is empty. Give it a part to tile.")
         if self.width > MAX_DIMENSIONS:
             raise _too_wide(self.width, MAX_DIMENSIONS)
-        self.is_vector = isinstance(space, _LEAVES) and space.shape == (self.width,)
+        self.is_vector = isinstance(space, LEAVES) and space.shape == (self.width,)
 
     @property
     def discrete(self) -> list[int]:
@@ -59,7 +59,7 @@ class FlatSpace:
 
     def flatten(self, observation: Any) -> Floats:
         """One observation as (width,), or a batch of them as (..., width)."""
-        if isinstance(self.space, _LEAVES):
+        if isinstance(self.space, LEAVES):
             return _flatten_leaf(self.space, observation)
         if isinstance(observation, np.ndarray) and observation.shape[-1:] == (self.width,):
             return read_numbers("The observation", observation)
@@ -128,7 +128,7 @@ def space_to_dict(space: Any) -> dict[str, Any]:
         return {"type": "Tuple", "parts": [space_to_dict(part) for part in space]}
     if isinstance(space, spaces.MultiBinary):
         return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
-    kind = next(leaf.__name__ for leaf in _LEAVES if isinstance(space, leaf))
+    kind = next(leaf.__name__ for leaf in LEAVES if isinstance(space, leaf))
     fields = {"Box": ("low", "high"), "Discrete": ("n", "start")}.get(kind, ("nvec", "start"))
     values = {name: np.asarray(getattr(space, name)).tolist() for name in fields}
     return {"type": kind, "dtype": space.dtype.name, **values}
@@ -156,12 +156,13 @@ def space_from_dict(data: Mapping[str, Any]) -> spaces.Space[Any]:
     raise ValueError(f"{data['type']!r} is not a kind of space")
 
 
-def _leaves(space: Any, path: tuple[Any, ...]) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    if isinstance(space, _LEAVES):
+def leaves_of(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The parts of a space, each with its keys, in the order that they are flattened."""
+    if isinstance(space, LEAVES):
         yield path, space
     elif isinstance(space, spaces.Dict | spaces.Tuple):
         for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _leaves(part, (*path, key))
+            yield from leaves_of(part, (*path, key))
     else:
         raise ValueError(
             f"An observation space of type {type(space).__name__} cannot be tiled. Use Box, "

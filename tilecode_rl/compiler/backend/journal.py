@@ -7,7 +7,6 @@ the segment, and it is kept until it has been checked.
 """
 
 import ctypes
-import functools
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -26,27 +25,11 @@ from tilecode_rl.compiler.backend.ir import (
     Module,
     Operand,
 )
+from tilecode_rl.envs.world import memory_of
 
 # A PCG64's state is 32 bytes behind one pointer and 8 beside it, kept as ten 32-bit numbers.
 _GENERATOR_SIZE = 10
 _PCG64_NEXT = ctypes.cast(np.random.PCG64(0).ctypes.next_uint64, ctypes.c_void_p).value or 0
-
-
-@functools.cache
-def _word_order() -> list[int]:
-    """The rank of each word of a PCG64's state and increment, as they lie in memory.
-
-    It depends on whether the C compiler had a 128-bit integer, so a known state is looked at.
-    """
-    probe = np.random.PCG64(0)
-    probe.state = probe.state | {"state": _pcg64_numbers(list(range(8)))}
-    address = ctypes.c_void_p.from_address(probe.ctypes.state_address).value or 0
-    return list((ctypes.c_uint32 * 8).from_address(address))
-
-
-def _pcg64_numbers(words: list[int]) -> Any:
-    number = sum(word << 32 * k for k, word in enumerate(words))
-    return {"state": number % 2**128, "inc": number >> 128}
 
 
 class Journal(NamedTuple):
@@ -112,11 +95,11 @@ class Segment(NamedTuple):
 
     def rewind(self, rng: np.random.Generator) -> None:
         """Put a PCG64 as the training loop's was."""
-        words = self.generator.astype(np.uint32)
-        numbers = _pcg64_numbers(words[np.argsort(_word_order())].tolist())
-        numbers["inc"] |= 1  # It is odd, even in a damaged file. With 0, draws might not end.
-        spare = {"has_uint32": int(words[8] != 0), "uinteger": int(words[9])}
-        rng.bit_generator.state = {"bit_generator": "PCG64", "state": numbers, **spare}
+        halves, (numbers, spare) = self.generator.astype(np.uint32), memory_of(rng.bit_generator)
+        numbers[:], spare[:] = np.split(halves.view(np.int64), [len(numbers)])
+        state: Any = rng.bit_generator.state
+        state["state"]["inc"] |= 1  # In a damaged file it may be 0, and draws might not end.
+        rng.bit_generator.state = state
 
 
 def entry_points(module: Module, journal: Journal, fingerprint: float) -> list[str]:

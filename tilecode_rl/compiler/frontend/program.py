@@ -42,9 +42,10 @@ from tilecode_rl.compiler.values.symbolic import (
 )
 from tilecode_rl.compiler.values.tracer import Analysis, Offsets, Refusal, Tracer, Unreachable
 from tilecode_rl.envs.limits import layers_of
+from tilecode_rl.model.masks import mask_size_of
+from tilecode_rl.tiling.spaces import LEAVES, leaves_of
 
 _MOST_PASSES = 40
-_LEAVES = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
 
 
 @dataclass(eq=False)
@@ -60,11 +61,11 @@ class Program:
 
     @property
     def mask_size(self) -> int:
-        return 0 if self.mask_source is None else int(choices(self.env.action_space)[1].sum())
+        return 0 if self.mask_source is None else mask_size_of(self.env.action_space)
 
     @property
     def observation_size(self) -> int:
-        return sum(math.prod(leaf.shape) for _, leaf in leaves(self.env.observation_space))
+        return sum(math.prod(leaf.shape) for _, leaf in leaves_of(self.env.observation_space))
 
     def assemble(self) -> MachineCode:
         found, action_size = self.analysis, math.prod(self.env.action_space.shape)
@@ -99,25 +100,7 @@ def trace_program(env: Any, private: set[int], hints: set[Any]) -> Program:
         work = program.analysis.work
 
 
-def leaves(space: Any, path: tuple[Any, ...] = ()) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """The parts of a space, in the order that agents flatten them."""
-    if isinstance(space, _LEAVES):
-        yield path, space
-    elif isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from leaves(part, (*path, key))
-    else:
-        raise ValueError(f"Cannot compile an environment with a {type(space).__name__} space.")
-
-
-def choices(space: Any) -> tuple[Any, Any]:
-    """Each dimension's first action and number of actions, for a space that is not a Box."""
-    if isinstance(space, spaces.MultiBinary):
-        return np.zeros(space.shape, int).ravel(), np.full(space.shape, 2).ravel()
-    return np.ravel(space.start), np.ravel(space.nvec if space.shape else space.n)
-
-
-def read_mask(source: Any, observation: Any, info: Any) -> Any:
+def flat_mask(source: Any, observation: Any, info: Any) -> Any:
     """The flat action mask. This is both translated and really called."""
     if isinstance(source, str):
         mask = (info if source == "info" else observation)["action_mask"]
@@ -197,7 +180,7 @@ def _action(t: Tracer, space: Any) -> Value:
     row = t.code.arguments["action"]
     if isinstance(space, spaces.Discrete):
         return Number(to_i64(t, t.code.load(F64, row)), (int,))
-    if not isinstance(space, _LEAVES):
+    if not isinstance(space, LEAVES):
         raise t.refusal(f"an action space of type {type(space).__name__} is not modelled")
     shape = space.shape or ()
     buffer = ArrayBuffer(np.float64, IN_MEMORY, t.code.block, size=math.prod(shape), address=row)
@@ -213,7 +196,7 @@ def _write_result(t: Tracer, program: Program, method: str, result: Value) -> No
     if len(parts) != wanted.count(",") + 1:
         raise throw(t, ValueError(f"{method} must return {wanted}"))
     at = 0
-    for path, leaf in leaves(program.env.observation_space):
+    for path, leaf in leaves_of(program.env.observation_space):
         part = parts[0]
         for key in path:
             part = get_item(t, part, key)
@@ -246,7 +229,7 @@ def _write_mask(t: Tracer, program: Program, observation: Value, info: Value, at
     if t.code.name == "first":
         program.mask_source = _mask_source(t, program.env, info)
     if program.mask_source is not None:
-        mask = t.call(read_mask, lift(t, program.mask_source), observation, info)
+        mask = t.call(flat_mask, lift(t, program.mask_source), observation, info)
         _write_numbers(t, mask, (program.mask_size,), at, "the action mask")
 
 

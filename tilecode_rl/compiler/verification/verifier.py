@@ -19,13 +19,15 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.compiler.backend.journal import Segment
 from tilecode_rl.compiler.backend.machine_code import MachineCode
 from tilecode_rl.compiler.errors import LimitError
-from tilecode_rl.compiler.frontend.program import Program, choices, leaves, read_mask
+from tilecode_rl.compiler.frontend.program import Program, flat_mask
 from tilecode_rl.compiler.objects import has_plain_fields
 from tilecode_rl.compiler.values.symbolic import MISSING
 from tilecode_rl.compiler.values.tracer import UNREAD
 from tilecode_rl.compiler.verification.restoring import ANYTHING, StateReader, fields_of, put
 from tilecode_rl.compiler.verification.sandbox import LOCK, SharedStream, sandbox
 from tilecode_rl.envs.simulators.simulator import MismatchError
+from tilecode_rl.model.masks import choices_of
+from tilecode_rl.tiling.spaces import leaves_of
 
 SHARE_OF_TIME = 0.02  # For checks of ordinary transitions. One through a new branch is always made.
 _TRIAL_STEPS, _COMPARED_AT_FIRST, _THEN_EVERY = 2000, 40, 50
@@ -125,7 +127,7 @@ class Verifier:
         """Take this action next, or under a mask, one that is allowed."""
         self._action[:] = action
         if self.program.mask_size:
-            firsts, counts = choices(self.program.env.action_space)
+            firsts, counts = choices_of(self.program.env.action_space)
             masks = np.split(self._seen[self.program.observation_size :], np.cumsum(counts)[:-1])
             for k, allowed in enumerate(map(np.flatnonzero, masks)):
                 if allowed.size:
@@ -204,13 +206,13 @@ class Verifier:
         with sandbox(self._streams, program.analysis.random_names.values()):
             observation, *outcome, info = env.reset() if is_reset else env.step(self._real_action())
             parts = []
-            for path, _ in leaves(env.observation_space):
+            for path, _ in leaves_of(env.observation_space):
                 part = observation
                 for key in path:
                     part = part[key]
                 parts.append(np.array(part, np.float64))
             if program.mask_source is not None:
-                parts.append(read_mask(program.mask_source, observation, info))
+                parts.append(flat_mask(program.mask_source, observation, info))
         if outcome:
             outcome = [float(np.ravel(outcome[0])[0]), *map(bool, outcome[1:])]
         if not math.isfinite(sum(outcome)):
@@ -299,5 +301,5 @@ def _random_actions(space: Any, rng: np.random.Generator) -> Floats:
     if isinstance(space, spaces.Box):
         low, high = (np.clip(bound, -1e3, 1e3).ravel() for bound in (space.low, space.high))
         return rng.uniform(low, high, (_TRIAL_STEPS, len(low))).astype(space.dtype)
-    firsts, counts = choices(space)
+    firsts, counts = choices_of(space)
     return firsts + rng.integers(0, counts, (_TRIAL_STEPS, len(counts)))
