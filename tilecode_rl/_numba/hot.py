@@ -123,8 +123,9 @@ class Loop:
         told = _Rewriter(context, body, self._facts, blocks)
         for k, pack in enumerate(self._packs, 2):
             given[k] = told.copy_of(pack, given[k])
-        _link(context, general.library, general.fndesc.mangled_name)
-        body.ret(body.call(context.declare_function(builder.module, general.fndesc), given))
+        context.active_code_library.add_linking_library(general.library)
+        function = context.declare_function(builder.module, general.fndesc)
+        body.ret(body.call(function, given, attrs=["alwaysinline"]))
 
         values = cgutils.unpack_tuple(builder, arguments[0])
         finder = _Rewriter(context, builder, self._facts, None)
@@ -198,15 +199,10 @@ class _Rewriter:
         return array._getvalue()
 
     def _address(self, callee: Callee, value: Any) -> Any:
-        _link(self._context, callee.library(), callee.name)
+        self._context.active_code_library.add_linking_library(callee.library())
         kind = ir.FunctionType(ir.VoidType(), [])  # Each call says what it takes.
         function = cgutils.get_or_insert_function(self._builder.module, kind, callee.name)
         return self._builder.ptrtoint(function, value.type)
-
-
-def _link(context: Any, library: Any, name: str) -> None:
-    library._get_module_for_linking().get_function(name).add_function_attribute("alwaysinline")
-    context.active_code_library.add_linking_library(library)
 
 
 def _leaves(value: Any) -> Iterator[Any]:

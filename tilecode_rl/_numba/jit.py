@@ -26,6 +26,7 @@ from tilecode_rl._numba.pipeline import (
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
+as_int: Any = np.int64  # For kernels: it compiles sooner than `int`, and makes no literal type.
 F = TypeVar("F", bound=Callable[..., Any])
 
 if numba.config.DISABLE_JIT:

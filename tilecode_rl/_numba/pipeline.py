@@ -33,6 +33,8 @@ class _NoEngine:
 
 
 class _BlockLibrary(JITCodeLibrary):
+    _shared_module: Any
+
     @property
     def codegen(self) -> Any:
         return _NoEngine(self._codegen)

@@ -129,7 +129,7 @@ def _enter(
         kind = convention.get_function_type(ENTRY.return_type, ENTRY.args)
         function = builder.inttoptr(arguments[0], kind.as_pointer())
         status, outcome = convention.call_function(
-            builder, function, ENTRY.return_type, ENTRY.args, rows
+            builder, function, ENTRY.return_type, ENTRY.args, rows, attrs=["alwaysinline"]
         )
         with cgutils.if_unlikely(builder, status.is_error):
             has_no_exception = cgutils.is_null(builder, status.excinfoptr)

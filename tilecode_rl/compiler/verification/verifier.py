@@ -297,7 +297,7 @@ def _lacks_items(error: Exception) -> bool:
     return isinstance(error, LookupError | ZeroDivisionError)
 
 
-def _random_actions(space: Any, rng: np.random.Generator) -> Floats:
+def _random_actions(space: Any, rng: np.random.Generator) -> Any:
     if isinstance(space, spaces.Box):
         low, high = (np.clip(bound, -1e3, 1e3).ravel() for bound in (space.low, space.high))
         return rng.uniform(low, high, (_TRIAL_STEPS, len(low))).astype(space.dtype)
