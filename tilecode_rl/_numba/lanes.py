@@ -15,7 +15,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 4  # Of 64 bits. A vector of float32 has twice as many.
+LANES = 4
 
 
 def padded(count: int) -> int:
@@ -38,7 +38,7 @@ class _Lanes(types.Type):
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: _Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES * 64 // lanes.dtype.bitwidth))
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
 
 
 def _pointer(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -60,7 +60,7 @@ def load(typing: Any, array: Any, start: Any) -> Any:
     """`array.flat[start : start + LANES]`, of a C-ordered array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_pointer(context, builder, signature, arguments), align=4)
+        return builder.load(_pointer(context, builder, signature, arguments), align=8)
 
     return _Lanes(array.dtype)(array, types.int64), generate
 
@@ -70,11 +70,8 @@ def load_few(typing: Any, array: Any, start: Any, count: Any) -> Any:
     """`array.flat[start : start + count]` as float64, and then zeros. Nothing further is read."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(context.get_value_type(array.dtype), LANES)
-        pointer = builder.bitcast(
-            _pointer(context, builder, signature, arguments), vector.as_pointer()
-        )
-        places = ir.VectorType(ir.IntType(64), LANES)
+        pointer = _pointer(context, builder, signature, arguments)
+        vector, places = pointer.type.pointee, ir.VectorType(ir.IntType(64), LANES)
         wanted = builder.icmp_signed(
             "<", places(list(range(LANES))), _spread(builder, arguments[2])
         )
@@ -105,7 +102,7 @@ def store(typing: Any, array: Any, start: Any, lanes: Any) -> Any:
     """`array.flat[start : start + LANES] = lanes`, of a C-ordered array."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=4)
+        builder.store(arguments[2], _pointer(context, builder, signature, arguments), align=8)
 
     return types.void(array, types.int64, _Lanes(array.dtype)), generate
 
@@ -164,7 +161,7 @@ def _define(operation: Callable[..., Any], on_floats: str, on_integers: str) -> 
 
     @lower_builtin(operation, _Lanes, _Lanes)
     def generate(context: Any, builder: Any, signature: Any, pair: Any) -> Any:
-        is_real = isinstance(signature.return_type.dtype, types.Float)
+        is_real = signature.return_type.dtype == types.float64
         return getattr(builder, on_floats if is_real else on_integers)(*pair)
 
 

@@ -14,12 +14,13 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from tilecode_rl._numba.jit import inline
-from tilecode_rl._numba.lanes import load, store, zeros
 
 Rows = NDArray[np.float32]
 Tiles = NDArray[Any]  # Where each active tile's row starts in the flat table.
 
 LANES = 8
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_CHAINS = 4  # Sums kept apart, so that no addition waits for the one before it.
 
 
 def row_width(n_columns: int) -> int:
@@ -29,25 +30,69 @@ def row_width(n_columns: int) -> int:
 
 @inline
 def sum_rows(table: Rows, tiles: Tiles, total: Rows) -> None:
-    """`total[:] = table[rows].sum(axis=0)`, in four sums, so that no addition waits."""
-    even = len(tiles) & -4
+    """`total[:] = table[rows].sum(axis=0)`."""
     for column in range(0, len(total), LANES):
-        a = b = c = d = zeros(table)
-        for t in range(0, even, 4):
-            a, b = a + load(table, tiles[t] + column), b + load(table, tiles[t + 1] + column)
-            c, d = c + load(table, tiles[t + 2] + column), d + load(table, tiles[t + 3] + column)
-        for t in range(even, len(tiles)):
-            a = a + load(table, tiles[np.uint64(t)] + column)
-        store(total, column, (a + b) + (c + d))
+        _sum_vectors(table, tiles, total, column)
 
 
 @inline
 def add_to_rows(table: Rows, tiles: Tiles, change: Rows) -> None:
     """`table[rows] += change`."""
     for column in range(0, len(change), LANES):
-        vector = load(change, column)
-        for t in range(len(tiles)):
-            store(table, tiles[t] + column, load(table, tiles[t] + column) + vector)
+        _add_to_vectors(table, tiles, change, column)
+
+
+class _Operands:
+    """The pointers that both intrinsics work with."""
+
+    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        table, self._tiles, row = (
+            context.make_array(kind)(context, builder, value)
+            for kind, value in zip(signature.args[:3], arguments[:3], strict=True)
+        )
+        self._builder, self._table = builder, builder.gep(table.data, [arguments[3]])
+        self.count = self._tiles.nitems
+        self.row = builder.bitcast(builder.gep(row.data, [arguments[3]]), _VECTOR.as_pointer())
+
+    def active(self, tiling: Any) -> Any:
+        builder = self._builder
+        start = builder.zext(builder.load(builder.gep(self._tiles.data, [tiling])), tiling.type)
+        return builder.bitcast(builder.gep(self._table, [start]), _VECTOR.as_pointer())
+
+
+@intrinsic
+def _sum_vectors(typing: Any, table: Any, tiles: Any, total: Any, column: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _Operands(context, builder, signature, arguments)
+        whole = operands.count.type
+        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(_CHAINS)]
+
+        def add(chain: Any, tiling: Any) -> None:
+            vector = builder.load(operands.active(tiling), align=4)
+            builder.store(builder.fadd(builder.load(chain), vector), chain)
+
+        even = builder.and_(operands.count, whole(-_CHAINS))
+        with cgutils.for_range_slice(builder, whole(0), even, whole(_CHAINS)) as (tiling, _):
+            for k, chain in enumerate(sums):
+                add(chain, builder.add(tiling, whole(k)))
+        with cgutils.for_range_slice(builder, even, operands.count, whole(1)) as (tiling, _):
+            add(sums[0], tiling)
+        a, b, c, d = map(builder.load, sums)
+        builder.store(builder.fadd(builder.fadd(a, b), builder.fadd(c, d)), operands.row, align=4)
+
+    return types.void(table, tiles, total, types.int64), generate
+
+
+@intrinsic
+def _add_to_vectors(typing: Any, table: Any, tiles: Any, change: Any, column: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        operands = _Operands(context, builder, signature, arguments)
+        vector = builder.load(operands.row, align=4)
+        with cgutils.for_range(builder, operands.count) as loop:
+            row = operands.active(loop.index)
+            builder.store(builder.fadd(builder.load(row, align=4), vector), row, align=4)
+
+    return types.void(table, tiles, change, types.int64), generate
 
 
 @intrinsic

@@ -155,7 +155,8 @@ class _Entry(FunctionBuilder):
         scratch = self.shifted(self.state, self.journal.scratch)
         given = self.arguments | {"scratch": scratch, "outcome": self.outcome}
         listed = ", ".join("double* {}" for _ in ARGUMENTS)
-        status = self.compute("i32", f"call i32 @{name}({listed})", *given.values(), pure=False)
+        call = f"call i32 @{name}({listed})" + " alwaysinline" * (name == "step")
+        status = self.compute("i32", call, *given.values(), pure=False)
         self._if(self.compute(I1, "icmp ne i32 {}, 0", status), lambda: self.finish(status))
 
     def _whole(self, pointer: Operand) -> Operand:
