@@ -43,6 +43,7 @@ MEASURED = {
     "cloning_episodes": ("MountainCar-v0", "3 episodes", -130, -85),
     "cloning_scale": (".npz", "Rows", 1000, 1000),
     "cloning_scores": ("101", "Agreement", 0.95, 1),
+    "controllers": ("Heater", "Cost", 0.6, 20),
     "estimator_datasets": ("Iris", "KATA", 0.9, 1),
     "estimator_scaling": ("2-D, 2 classes | 20,000", "Visited tiles", 1800, 2000),
     "export_sizes": ("MountainCar-v0", "Header (worst seed)", -160, -85),

@@ -30,7 +30,7 @@ MOST_PARAMETERS = 20_000
 LARGE_STEP = 0.5
 _SATURATION = 1.0, 3.0
 _VISITS = 16
-_BATCH_STEPS = 500  # For each candidate.
+_STEPS = 500, 5000  # The most for each candidate, without noise and with it.
 _FIRST_GENERATIONS, _GENERATIONS, _MOST_GENERATIONS = 10, 40, 200
 _JUDGING = 16  # Episodes, for each one of a generation's.
 _VIOLATIONS = 10  # With limits, judging plays enough episodes to expect this many at the risk.
@@ -131,8 +131,8 @@ class Lineage:
         spread = float(after.returns.std())
         is_clear = gain > max(2 * error, _SMALL_GAIN * (spread or abs(after.returns[0]) / 10))
         goes_on = is_taken and (is_clear or has_grown or before.shortfall(rules.risk) > 0)
-        if not (spread or before.returns.std()):  # With no noise, more episodes only fill a batch.
-            most_episodes = min(most_episodes, math.ceil(_BATCH_STEPS / after.lengths.mean()))
+        is_noisy = bool(spread or before.returns.std())  # If not, more episodes only fill a batch.
+        most_episodes = min(most_episodes, math.ceil(_STEPS[is_noisy] / after.lengths.mean()))
         episodes = min(self.episodes * (1 if goes_on and is_clear else 2), most_episodes)
         shift = np.quantile(after.peaks, 1 - rules.risk / 3).clip(-_LARGEST_SHIFT, _LARGEST_SHIFT)
         lineage = Lineage(
