@@ -191,6 +191,16 @@ def test_failing_early_is_told_from_reaching_a_goal(cost, warns):
     assert ("failing early pays" in str(result)) == warns
 
 
+def test_an_ending_by_the_plants_own_clock_is_no_failure():
+    class Shift(Loop):
+        def step(self, action):
+            seen, reward, _, is_over, info = super().step(action)
+            return seen, reward - self.n, is_over, False, info
+
+    result = assess(PI(), gym.wrappers.TimeLimit(Shift(), 1000), n_episodes=10)
+    assert result.warnings == []
+
+
 def raises(_):
     raise KeyError("gain")
 

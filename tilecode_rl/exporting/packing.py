@@ -48,7 +48,8 @@ def faithful(model: Model, probes: Floats) -> Model:
     """The form with float32 weights, unless their rounding would change the answers."""
     wanted = model.outputs(probes, states := memories(model, probes))
     allowed = _CLOSE * np.abs(wanted).max(axis=0) if is_continuous(model) else 0.0
-    for form in (packed(model, relative=True), packed(model)):
+    forms = [packed(model, relative=True), packed(model)]
+    for form in [_with_single_gains(forms[0], probes, states), *forms] if model.linear else forms:
         if all(np.abs(table.weights).max() < FLOAT_MAX for table in form.tables):
             tables = [replace(t, weights=t.weights.astype(np.float32)) for t in form.tables]
             narrow = without_empty_rows(replace(form, tables=tables), _SPARSE_BELOW)
@@ -56,6 +57,16 @@ def faithful(model: Model, probes: Floats) -> Model:
             if (gaps <= allowed).all(axis=1).mean() >= _SAME:
                 return narrow
     return without_empty_rows(form, _SPARSE_BELOW)
+
+
+def _with_single_gains(model: Model, probes: Floats, states: Floats | None) -> Model:
+    """The bias makes up for the rounding, on average."""
+    assert model.linear
+    gains, bias = model.linear.fields()
+    gains = gains.clip(-FLOAT_MAX, FLOAT_MAX).astype(np.float32)
+    rounded = replace(model, linear=LinearTerm(gains, bias))
+    lost = (model.sums(probes, states) - rounded.sums(probes, states)).mean(axis=0)
+    return replace(model, linear=LinearTerm(gains, bias + lost))
 
 
 def quantised(model: Model, points: Floats, least: float) -> Iterator[Model]:

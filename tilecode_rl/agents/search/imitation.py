@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.agents.search.law import can_be_unordered, constant_law, with_memory
+from tilecode_rl.agents.search.law import can_be_unordered, constant_law, single, with_memory
 from tilecode_rl.agents.search.lineage import Lineage
 from tilecode_rl.model.heads.clipped import Clipped
 from tilecode_rl.model.heads.largest import Largest
@@ -46,7 +46,7 @@ def _memories(law: Model, observations: Floats, actions: Floats, starts: Array) 
     for action in actions[starts].mean(axis=0), np.zeros(law.n_outputs):
         yield with_memory(law, _DEPTH, typical, action)
         jumping = with_memory(law, _DEPTH, typical, action)  # It takes the first error for a step.
-        jumping.stages[0].starts[: law.width] = typical  # type: ignore[attr-defined]
+        jumping.stages[0].starts[: law.width] = single(typical)  # type: ignore[attr-defined]
         yield jumping
 
 

@@ -21,6 +21,7 @@ from tilecode_rl.model.model import Model
 from tilecode_rl.model.stages.memory import ACTION, CELL, OBSERVATION, Cell, Memory
 from tilecode_rl.model.stages.mixing import Mixing
 from tilecode_rl.model.table import Table
+from tilecode_rl.tiling.axes import UNBOUNDED
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.fit import principal_axes, value_range
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -36,7 +37,7 @@ _SLOW = 0.2  # A slower mean starts at a fixed value, so a law can tell that an 
 _MOST_AXES, _TILES = 16, 4
 _OUTLIERS, _MARGIN = 0.02, 0.1
 _MOST_UNORDERED = 64
-MEMORY_PRICE, _OTHER_PRICE = 0.01, 0.002
+MEMORY_PRICE, _OTHER_PRICE = 0.01, 0.004
 
 
 def can_be_unordered(action_space: Any) -> bool:
@@ -110,11 +111,12 @@ def with_memory(law: Model, depth: int, observation: Floats, action: Floats) -> 
                 if rate == 1:
                     latest[k] = source[1]
     memory, old = Memory.of(cells), law.state_size
+    memory = replace(memory, rates=single(memory.rates), starts=single(memory.starts))
     if old:
         memory.starts[:old] = law.stages[0].starts  # type: ignore[attr-defined]
     at, added = [law.width + old] * (len(cells) - old), len(cells) - old
     mixings = [
-        Mixing(np.insert(stage.matrix, at, 0.0, axis=0), np.insert(stage.centre, at, 0.0), True)
+        Mixing(np.insert(stage.matrix, at, 0.0, axis=0), appended=True)
         for stage in law.stages
         if isinstance(stage, Mixing)
     ]
@@ -138,11 +140,11 @@ def with_tiles(law: Model, inputs: Floats) -> tuple[Model, Floats]:
     _, spread, varies, variances, axes = principal_axes(inputs[:, :width])
     errors = np.zeros((len(moves), min(law.n_outputs, len(variances) // 2)))
     errors[:width][varies] = axes[:, : errors.shape[1]] / spread[varies, None]
-    mixing = Mixing(np.hstack([moves, errors]), inputs.mean(axis=0), True)
-    mixed = np.hstack([inputs, (inputs - mixing.centre) @ mixing.matrix])
+    mixing = Mixing(single(np.hstack([moves, errors])), appended=True)
+    mixed = np.hstack([inputs, inputs @ mixing.matrix])
     influence = np.abs(law.linear.weights[:width]).sum(axis=1) * spread
     wanted = [*range(len(moves), mixed.shape[1])][: _MOST_AXES // 2] + list(np.argsort(-influence))
-    low, high = value_range(mixed, _OUTLIERS, _MARGIN)
+    low, high = single(value_range(mixed, _OUTLIERS, _MARGIN))
     is_fine = high - low > 1e-6 * np.maximum(np.abs(low), 1e-6)
     sources = [j for j in wanted if is_fine[j] and len(np.unique(mixed[:, j])) > 2][:_MOST_AXES]
     if not sources:
@@ -184,6 +186,11 @@ def tile_strengths(law: Model, inputs: Floats) -> Floats:
     table = Table(own.coder, np.eye(len(own.weights)), own.sources, own.kernel)
     given, value = (spaces.Box(-np.inf, np.inf, shape) for shape in (inputs.shape[1:], ()))
     return Model(given, value, [Clipped(0)], [table]).sums(inputs)
+
+
+def single(values: Floats) -> Floats:
+    """Rounded to float32, so that a header needs half the bytes."""
+    return values.clip(-UNBOUNDED, UNBOUNDED).astype(np.float32).astype(np.float64)
 
 
 def _memory_sizes(law: Model) -> Ints:

@@ -10,7 +10,7 @@ from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.registry import make_env
 from tilecode_rl.envs.signals import Limits, read_names
-from tilecode_rl.runs.assessing.assessment import Assessment
+from tilecode_rl.runs.assessing.assessment import Assessment, longest_episode
 from tilecode_rl.runs.assessing.baseline import Baseline
 from tilecode_rl.runs.assessing.performance import record_episodes
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -55,5 +55,5 @@ def assess(
             rival.check(real, seed)
         record = record_episodes(agent, real, n_episodes, seed)
         theirs = record_episodes(rival, real, n_episodes, seed) if rival else None
-        longest = time_limit(real) or max(x.lengths.max() for x in (record, theirs) if x)
-    return Assessment(agent, record, theirs, named, ranges, risk, int(longest))
+        longest = longest_episode(time_limit(real), *(x.lengths for x in (record, theirs) if x))
+    return Assessment(agent, record, theirs, named, ranges, risk, longest)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._checks import significant
-from tilecode_rl._numba.jit import Floats
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.envs.episodes import TERMINATED
 from tilecode_rl.envs.signals import Limits
 from tilecode_rl.runs.assessing.performance import Performance
@@ -16,13 +16,19 @@ BASELINE, CONSTANT, RANDOM = "the baseline", "the best constant action", "random
 _MANY_EPISODES = 30  # With so many, a difference that does not show is a small one.
 
 
+def longest_episode(time_limit: int | None, *lengths: Ints) -> int:
+    """How long one can last. If all that were seen lasted alike, a clock ended them."""
+    seen = np.concatenate(lengths)
+    return int(seen.max() if not time_limit or seen.min() == seen.max() > 2 else time_limit)
+
+
 @dataclass(repr=False)
 class Assessment:
     """A policy's episodes, beside others' from the same starts. Print it for the verdict.
 
     Attributes:
         others: The returns of whatever else was played, by what it was.
-        longest: The time limit, or else the longest that any episode was seen to last.
+        longest: See `longest_episode`.
         simulated_violations: Of further, simulated episodes: how many passed a limit, of how many.
         notes: Further findings, which are no cause for a warning.
     """

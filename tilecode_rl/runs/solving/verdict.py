@@ -15,7 +15,7 @@ from tilecode_rl.envs.policies import RandomPolicy
 from tilecode_rl.model.acting import ModelPolicy
 from tilecode_rl.model.model import Model
 from tilecode_rl.runs.assessing.assess import EPISODES
-from tilecode_rl.runs.assessing.assessment import CONSTANT, RANDOM, Assessment
+from tilecode_rl.runs.assessing.assessment import CONSTANT, RANDOM, Assessment, longest_episode
 from tilecode_rl.runs.assessing.performance import record_episodes
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
 from tilecode_rl.runs.solving.judging import scores_of
@@ -45,9 +45,8 @@ def assess_winner(search: Search, budget: Budget) -> Assessment | None:
         if not theirs.is_fair:
             return None
         record = record.first(len(theirs.returns))
-    longest = time_limit(task.real) or max(
-        record.lengths.max(), agent.episode_lengths.max(initial=0)
-    )
+    limit = None if search.state.cut else time_limit(task.real)
+    longest = longest_episode(limit, record.lengths, agent.episode_lengths)
     result = Assessment(
         agent, record, theirs, agent.names, search.limits, search.goal.risk, longest
     )
