@@ -117,7 +117,7 @@ def test_a_simulators_error_passes_through_it_and_no_step_is_lost(
     cold_then_hot, make, error, message
 ):
     def train():
-        agent = Sarsa(make(), preset=None, seed=0).learn(1)
+        agent = Sarsa(make(), preset=None, seed=0, low=-3000, high=3000).learn(1)
         with pytest.raises(error, match=message):
             agent.learn(5000)
         return agent

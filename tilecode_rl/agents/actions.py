@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Ints
-from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, read_mask
+from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, mask_size_of, read_mask
 from tilecode_rl.tiling.axes import UNBOUNDED, read_numbers
 
 MAX_ACTIONS = 65_536
@@ -44,7 +44,7 @@ class Actions:
     @property
     def mask_size(self) -> int:
         """The length of a mask: as in sb3-contrib, each dimension's choices in turn."""
-        return int(choices_of(self.space)[1].sum())
+        return mask_size_of(self.space)
 
     @cached_property
     def mask_layout(self) -> tuple[Ints, Ints]:

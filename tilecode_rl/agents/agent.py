@@ -27,7 +27,7 @@ from tilecode_rl.envs.signals import read_names
 from tilecode_rl.envs.simulators.simulator import Simulator
 from tilecode_rl.envs.stepping import single_point
 from tilecode_rl.model.acting import ActsByModel
-from tilecode_rl.model.masks import choices_of
+from tilecode_rl.model.masks import mask_size_of, mask_to_obey
 from tilecode_rl.model.model import Model
 from tilecode_rl.storage import PathLike, Saved, write_model
 
@@ -250,7 +250,7 @@ class Agent(HasEnv):
     def _open(self, settings: Mapping[str, Any], backend: str) -> None:
         seed = whole_number("seed", settings["seed"], 0)
         self._settings: dict[str, Any] = {"seed": seed} | self.kind.checked(settings)
-        mask_size = int(choices_of(self.action_space)[1].sum()) if self.uses_action_masks else 0
+        mask_size = mask_size_of(self.action_space) if self.uses_action_masks else 0
         self._backend = Backend(self._binding, backend, mask_size)
         self._backend.translates = self._translates
         self._history, self._lock = History(self._counters), FairLock()
@@ -343,11 +343,8 @@ class ActingAgent(Agent, ActsByModel):
     def simulated_returns(self, n_episodes: int, seed: int) -> Floats | None:
         """Greedy returns on the environment's simulator, or None where there is none."""
         with self._lock:
-            count, limit = (
-                whole_number("n_episodes", n_episodes),
-                self._settings["max_episode_steps"],
-            )
-            return self._backend.play(self.model, count, seed, limit)
+            count = whole_number("n_episodes", n_episodes)
+            return self._backend.play(self.model, count, seed, self._settings["max_episode_steps"])
 
     def _explain(self, obs: Any, state: Any, mask: Any) -> Explanation:
         point = single_point(self._binding.flat, obs)
@@ -365,12 +362,7 @@ class ActingAgent(Agent, ActsByModel):
         return np.random.default_rng(self._seed(PREDICTIONS))
 
     def _mask(self, obs: Any, given: Any) -> Any:
-        """The mask to act under. An agent that obeys masks never acts without one."""
-        if given is not None or not self._settings["action_masks"]:
-            return given
-        if isinstance(obs, Mapping) and "action_mask" in obs:
-            return obs["action_mask"]
-        raise ValueError("This agent obeys action masks. Pass the state's as action_masks=.")
+        return mask_to_obey(obs, given, self.uses_action_masks)
 
 
 def _count_after(count: int, name: str, more: int | None) -> int:

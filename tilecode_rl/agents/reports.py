@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilecode_rl._checks import significant
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.agents.callbacks import Callback
 from tilecode_rl.agents.history import History
 from tilecode_rl.storage import PathLike, new_run_folder
@@ -112,9 +113,12 @@ class ProgressBar(Callback):
         history = self._history
         counts = zip((history.steps, history.episodes), self._start, self._end, strict=True)
         done = max((now - start) / (end - start) for now, start, end in counts)
-        recent = history.returns[-RECENT:]
-        earned = f", return {significant(recent.mean(), 1)}" if len(recent) else ""
-        self._update(done, f"{history.steps:,} steps{earned}")
+        self._update(done, progress_note(history.steps, history.returns))
+
+
+def progress_note(steps: int, returns: Floats) -> str:
+    earned = f", return {significant(returns[-RECENT:].mean(), 1)}" if len(returns) else ""
+    return f"{steps:,} steps{earned}"
 
 
 def _last_step(file: Path) -> int:

@@ -97,9 +97,7 @@ class Copier:
     """
 
     def __init__(self, generator: Callable[[Any], Any] = copy.deepcopy) -> None:
-        self.copies: dict[
-            int, tuple[Any, Any]
-        ] = {}  # The original and its copy, by the first's id.
+        self.copies: dict[int, tuple[Any, Any]] = {}  # By id: the original and its copy.
         self._generator = generator
 
     def __call__(self, thing: Any) -> Any:

@@ -60,14 +60,8 @@ class EnvBinding:
         env = make_env(env_or_id)
         if self.inferred:
             self.check_could_have_logged(env, same_form=True)
-        elif outline(env.observation_space) != outline(self.observation_space) or (
-            env.action_space != self.action_space
-        ):
-            raise ValueError(
-                f"The model maps {self.observation_space} to {self.action_space}, but this "
-                f"environment has {env.observation_space} and {env.action_space}. "
-                "Pass the environment that it was made for."
-            )
+        else:
+            check_spaces(self.observation_space, self.action_space, env)
         return env
 
     def check_could_have_logged(self, env: gym.Env[Any, Any], *, same_form: bool) -> None:
@@ -164,6 +158,19 @@ class HasEnv:
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         """Use another environment, of the same spaces, from now on."""
         self._binding.attach(env)
+
+
+def check_spaces(observation_space: Any, action_space: Any, env: gym.Env[Any, Any]) -> None:
+    """Refuse an environment of another task, in which a model might otherwise act in silence."""
+    if (
+        outline(observation_space) != outline(env.observation_space)
+        or action_space != env.action_space
+    ):
+        raise ValueError(
+            f"The model maps {observation_space} to {action_space}, but this environment has "
+            f"{env.observation_space} and {env.action_space}. "
+            "Pass the environment that it was made for."
+        )
 
 
 def outline(space: gym.Space[Any]) -> Any:

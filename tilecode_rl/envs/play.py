@@ -11,7 +11,7 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.envs.binding import EnvBinding, HasEnv, outline
+from tilecode_rl.envs.binding import EnvBinding, HasEnv, check_spaces
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.conversions import normalisers
 from tilecode_rl.envs.episodes import (
@@ -207,12 +207,6 @@ def _check_fit(policy: Any, env: gym.Env[Any, Any]) -> None:
         learned.carry_to(env)
     if getattr(policy, "spaces_inferred", False):
         EnvBinding(policy.observation_space, policy.action_space).fitting(env)
-        return
-    actions = getattr(policy, "action_space", env.action_space)
-    seen = outline(getattr(policy, "observation_space", env.observation_space))
-    if actions != env.action_space or seen != outline(env.observation_space):
-        raise ValueError(
-            f"The policy maps observations of {seen} to {actions}, but this environment has "
-            f"{outline(env.observation_space)} and {env.action_space}. "
-            "Pass the environment that it was made for."
-        )
+    else:
+        seen = getattr(policy, "observation_space", env.observation_space)
+        check_spaces(seen, getattr(policy, "action_space", env.action_space), env)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from tilecode_rl.model.masks import mask_to_obey
 from tilecode_rl.model.model import Model
 
 _NEEDS_STATE = """This agent has memory, so it needs its state from the step before. Use either of:
@@ -35,8 +36,7 @@ class ActsByModel:
         say in `episode_start` which observations begin an episode.
         """
         model = self.model
-        if action_masks is None and model.uses_action_masks:
-            raise ValueError("This agent obeys action masks. Pass the state's as action_masks=.")
+        action_masks = mask_to_obey(obs, action_masks, model.uses_action_masks)
         points = model.flat.flatten(obs)
         if not model.state_size:
             return model.step(points, None, False, action_masks)[0], None

@@ -1,6 +1,7 @@
 """Action masks. As in sb3-contrib, one has a flag for each choice of each dimension in turn."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,15 @@ def choices_of(space: Any) -> tuple[Ints, Ints]:
 
 def mask_size_of(space: Any) -> int:
     return int(choices_of(space)[1].sum())
+
+
+def mask_to_obey(obs: Any, given: Any, is_needed: bool) -> Any:
+    """The one given, or else the observation's. What learned with masks never acts without one."""
+    if given is not None or not is_needed:
+        return given
+    if isinstance(obs, Mapping) and "action_mask" in obs:
+        return obs["action_mask"]
+    raise ValueError("This agent obeys action masks. Pass the state's as action_masks=.")
 
 
 def masks_for(space: Any, mask: Any, batch: tuple[int, ...]) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """A training run: an agent that learns into a folder, with checkpoints, logs and pictures."""
 
 import contextlib
+import functools
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -9,9 +10,11 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from tilecode_rl._checks import one_of, significant
+from numba.core.compiler_lock import global_compiler_lock
+
+from tilecode_rl._checks import one_of
 from tilecode_rl.agents.errors import DivergenceError
-from tilecode_rl.agents.reports import RECENT
+from tilecode_rl.agents.reports import progress_note
 from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.registry import make_limited
 from tilecode_rl.runs.folder import RunFolder, RunPlan, held, latest_folder, new_folder
@@ -66,10 +69,10 @@ class Run:
         `report` takes the share done and a note, and stops the run by returning False.
         """
         began = time.monotonic()
-        if self.agent.backend == "compiled":  # It holds no GIL, so `finish` need not wait for this.
-            threading.Thread(target=import_module, args=["matplotlib.figure"]).start()
 
         def tick(agent: Any) -> bool | None:
+            if agent.backend == "compiled":
+                _load_matplotlib_meanwhile()
             if self.folder.checkpoint_is_due:
                 self._checkpoint()
             if time.monotonic() - began >= _FIRST_MAPS_SECONDS:
@@ -114,10 +117,7 @@ class Run:
             (len(episodes) - self._first_episode, self.episodes_left),
         )
         share = max(done / left if left else 1.0 for done, left in counts if left is not None)
-        recent = episodes[-RECENT:]
-        return share, f"{steps:,} steps" + (
-            f", return {significant(recent.mean(), 1)}" if len(recent) else ""
-        )
+        return share, progress_note(steps, episodes)
 
 
 @contextlib.contextmanager
@@ -154,6 +154,12 @@ def resumed_run(request: Request, out: Path | None) -> Iterator[Run]:
             fixed = {key: getattr(request, key) for key in ("agent", "seed", "max_episode_steps")}
             apply_options(path, agent, fixed | dict(request.options))
             yield Run(agent, folder, _plan(agent, request, earlier, limit), request.env)
+
+
+@functools.cache
+def _load_matplotlib_meanwhile() -> None:
+    """A compiled loop holds no GIL. Importing and compiling both swap the filters of warnings."""
+    threading.Thread(target=global_compiler_lock(import_module), args=["matplotlib.figure"]).start()
 
 
 def _plan(

@@ -219,9 +219,7 @@ class Loops:
         self._engine, self._backend = engine, backend
         self.user_episode = False  # Whether `start`, not a loop, began the running episode.
         self._loop: CompiledLoop | GymnasiumLoop | None = None
-        self._position: tuple[Floats, Any] | None = (
-            None  # A saved simulator's, and its generator's.
-        )
+        self._position: tuple[Floats, Any] | None = None  # A saved simulator's and generator's.
         self._has_new_task = False
 
     @property

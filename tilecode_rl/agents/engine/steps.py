@@ -21,7 +21,7 @@ from tilecode_rl.agents.engine.learner import (
 )
 from tilecode_rl.agents.engine.masks import accept, allows_any
 from tilecode_rl.agents.engine.rule import BehaviourPolicy, Hooks
-from tilecode_rl.agents.engine.tables import locate
+from tilecode_rl.agents.engine.tables import find_next_tiles
 from tilecode_rl.tiling.kernel import INSIDE, REFUSED
 
 
@@ -64,7 +64,7 @@ def steps_for(hooks: Hooks, policy: BehaviourPolicy, sum_rows: Any) -> StepKerne
     def begin(learner: Learner, point: Floats, given: int) -> int:
         """Start an episode at `point`. An unfinished one counts as truncated."""
         episode = learner.episode[0]
-        if locate(learner, point) == REFUSED:
+        if find_next_tiles(learner, point) == REFUSED:
             return BAD_POINT
         if not allows_any(learner.mask):
             return NO_ACTION
@@ -85,7 +85,7 @@ def steps_for(hooks: Hooks, policy: BehaviourPolicy, sum_rows: Any) -> StepKerne
         """Tile and value S′, and choose A′. Return a status, whether S′ was clipped, and A′."""
         found, choice = INSIDE, NextAction(0, 0, 0.0)
         if not terminated:
-            found = locate(learner, learner.point)
+            found = find_next_tiles(learner, learner.point)
             if found == REFUSED:
                 return BAD_POINT, found, choice
             if not (allows_any(learner.mask) or truncated):
@@ -168,7 +168,7 @@ def steps_for(hooks: Hooks, policy: BehaviourPolicy, sum_rows: Any) -> StepKerne
         if not math.isfinite(reward):
             return BAD_REWARD
         if not terminated:  # Refuse before anything changes.
-            if locate(learner, learner.point) == REFUSED:
+            if find_next_tiles(learner, learner.point) == REFUSED:
                 return BAD_POINT
             if not allows_any(learner.mask):
                 return NO_ACTION

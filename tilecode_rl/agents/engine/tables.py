@@ -43,7 +43,7 @@ class TableFormat(NamedTuple):
 
 
 class Tiler(NamedTuple):
-    """The part of a learner that `locate` needs."""
+    """The part of a learner that `find_next_tiles` needs."""
 
     grid: Grid
     mixer: Any
@@ -163,13 +163,13 @@ def single_tile(flat: FlatSpace) -> TileCoder:
 
 
 @inline
-def locate(learner: Any, point: Floats) -> int:
+def find_next_tiles(learner: Any, point: Floats) -> int:
     """Write the point's tiles to `learner.next_tiles`, and return `find_tiles`'s status."""
-    return _locate(learner, learner.mixer, point)
+    return _find_next_tiles(learner, learner.mixer, point)
 
 
 @inline
-def _locate(learner: Any, mixer: Any, point: Floats) -> int:
+def _find_next_tiles(learner: Any, mixer: Any, point: Floats) -> int:
     if mixer is None:  # numba drops a branch only on an argument's type.
         return find_tiles(learner.grid, point, learner.next_tiles)
     stage, signals = mixer
@@ -201,7 +201,7 @@ _ROW_KERNELS = {np.float64: (values_of, add_to_rows), np.float32: (rows.sum_rows
 def _visit(tiler: Tiler, points: Floats, tiles: Tiles, marks: NDArray[np.bool_]) -> int:
     """Return how many of the points had tiles before one did not."""
     for row in range(len(points)):
-        if locate(tiler, points[row]) == REFUSED:
+        if find_next_tiles(tiler, points[row]) == REFUSED:
             return row
         for t in range(tiles.shape[1]):
             tiles[row, t] = tiler.next_tiles[t]

@@ -63,7 +63,7 @@ class GivenPolicy:
         return chances / chances.sum()
 
 
-def uniform(actions: Actions, mask: Any) -> Floats:
+def equal_chances(actions: Actions, mask: Any) -> Floats:
     """The probabilities of acting at random."""
     allowed = np.ones(len(actions.rows)) if mask is None else actions.allowed(mask, ())
     return allowed / allowed.sum()

@@ -60,7 +60,7 @@ class Predictor(TextbookAgent):
                 )
             if policy:
                 return policy.action(obs, action_masks, rng)
-            return actions.to_env(given.draw(given.uniform(actions, action_masks), rng))
+            return actions.to_env(given.draw(given.equal_chances(actions, action_masks), rng))
 
         return act
 
@@ -258,5 +258,5 @@ class TDPrediction(Predictor):
 
     def _chances(self, policy: GivenPolicy | None, obs: Any, mask: Any) -> Floats:
         if policy is None:
-            return given.uniform(self._engine.actions, mask)
+            return given.equal_chances(self._engine.actions, mask)
         return policy.probabilities(obs, mask, may_be_certain=False)

@@ -23,9 +23,8 @@ class Scope:
     first_argument: Value = None
     captured: bool = False  # An inner function may outlive the call.
     returns: list[FlowPath] = field(default_factory=list)
-    loops: list[tuple[list[FlowPath], list[FlowPath]]] = field(
-        default_factory=list
-    )  # Breaks, continues.
+    # Each running loop's breaks and continues.
+    loops: list[tuple[list[FlowPath], list[FlowPath]]] = field(default_factory=list)
     consume: Any = None  # What a generator yields to.
     handling: list[Value] = field(default_factory=list)  # Exceptions, for a bare `raise`.
     jumps: int = 0

@@ -32,9 +32,7 @@ class _Indexer:
 class _PandasObject:
     """Stands for an object of pandas's, whose comparisons are not by identity."""
 
-    is_transient = (
-        True  # The real object could not be made from it, so it is not kept in the state.
-    )
+    is_transient = True  # The real object could not be made from it, so no state keeps it.
 
     def __eq__(self, other: object) -> Any:
         return unknown("comparing this part of a table is not modelled")

@@ -101,9 +101,7 @@ class Tracer:
         self.being_copied: set[Box] = set()
         self.any_order: set[Any] = set()  # Comprehensions whose order cannot matter.
         self.set_loops = 0  # How many loops over a set are being followed.
-        self.effects_barrier: tuple[int, str] | None = (
-            None  # No effects from this block on, and why.
-        )
+        self.effects_barrier: tuple[int, str] | None = None  # No effects from this block on; why.
         self.last_error: tuple[BaseException, Location] | None = None
 
     def read(self, box: Box) -> Value:
