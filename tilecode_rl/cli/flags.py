@@ -49,7 +49,8 @@ LimitFlag = Annotated[
     ),
 ]
 RiskFlag = Annotated[
-    float, typer.Option("--risk", metavar="X", help="The share of episodes that may pass a limit.")
+    float | None,
+    typer.Option("--risk", metavar="X", help="The share of episodes that may pass a limit."),
 ]
 NamesFlag = Annotated[
     str | None, typer.Option("--names", metavar="A,B", help="The observations' names.")

@@ -16,6 +16,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperGroup
 
+from tilecode_rl.cli.assess import assess
 from tilecode_rl.cli.cloning import clone, record
 from tilecode_rl.cli.evaluate import evaluate
 from tilecode_rl.cli.explain import explain
@@ -97,7 +98,7 @@ def _start(
         typer.echo(context.get_help())
 
 
-for _command in (solve, train, evaluate, plot, sweep, record, clone, export):
+for _command in (solve, train, evaluate, assess, plot, sweep, record, clone, export):
     app.command()(_command)
 # An observation may start with a minus sign.
 app.command(context_settings={"ignore_unknown_options": True})(explain)

@@ -79,7 +79,7 @@ def solve(
     budget = read_budget(_SECONDS if unstated else seconds, n_steps, source is not None)
 
     with stop_signals(budget.interrupt), asides(as_json), contextlib.ExitStack() as stack:
-        from tilecode_rl.runs.folder import RunFolder, held, latest_folder, new_folder
+        from tilecode_rl.runs.folder import REPORT_FILE, RunFolder, held, latest_folder, new_folder
         from tilecode_rl.runs.loading import PLAN_FILE
         from tilecode_rl.runs.pool import read_n_jobs
         from tilecode_rl.runs.solving.folder import SearchFolder
@@ -128,6 +128,7 @@ def solve(
     }
     logs = shlex.quote(str(run.path))
     where = f"The run is in {run.path}. For its curves: tensorboard --logdir {logs}"
+    where += f"\nFor the evidence, open {run.path / REPORT_FILE}" * run.has_report
     show(result, f"{solution.summary(budget)}\n{where}", as_json=as_json)
     if budget.interrupted:
         say(f"Stopped. {run.path} holds the best agent so far, and --resume goes on.")

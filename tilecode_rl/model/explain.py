@@ -49,8 +49,10 @@ def reasons(
         states = None if state is None else np.tile(np.ravel(state), (*points.shape[:-1], 1))
         return model.outputs(points, states, mask)
 
-    wide = np.maximum(np.abs(point), 1.0)  # For a signal of which no range is known.
-    low, high = np.where(np.isfinite(ranges), ranges, [point - wide, point + wide])
+    wide = np.maximum(np.abs(point), 1.0)  # For a signal of which no range is known, or one value.
+    is_known = np.isfinite(ranges) & (ranges[0] < ranges[1])
+    low, high = np.where(is_known, ranges, [point - wide, point + wide])
+    low, high = np.clip([low, high], *model.flat.declared_bounds())
     near = np.array([np.minimum(low, point), np.maximum(high, point)])
     gains = None
     if isinstance(model.output_space, Box):
@@ -74,21 +76,24 @@ def _doubts(model: Model, point: Floats, ranges: Floats) -> list[str]:
     return doubts
 
 
-def _along_axes(model: Model, point: Floats, values: Floats) -> Floats:
-    """(observation, value, width): the point, with one observation set to each of its values."""
-    values[model.flat.discrete] = values[model.flat.discrete].round()
-    points, each = np.tile(point, (*values.shape, 1)), np.arange(model.width)
-    points[each, :, each] = values
+def along(point: Floats, position: int, values: Floats) -> Floats:
+    """(value, width): the point, with one observation set to each of these values."""
+    points = np.tile(point, (len(values), 1))
+    points[:, position] = values
     return points
 
 
+def gain_step(model: Model | None) -> float:
+    """As a share of a signal's range. Flat tiles have a slope only over several of them."""
+    is_flat = model and any(table.kernel != "hat" for table in model.tables)
+    return _FLAT_TILE_STEP if is_flat else _SMOOTH_STEP
+
+
 def _gains(model: Model, outputs: Callable[..., Floats], point: Floats, near: Floats) -> Floats:
-    """Flat tiles have a slope only over several of them."""
-    is_smooth = all(table.kernel == "hat" for table in model.tables)
-    steps = (_SMOOTH_STEP if is_smooth else _FLAT_TILE_STEP) * (near[1] - near[0])
-    steps[model.flat.discrete] = 1.0
+    steps = np.where(model.flat.is_whole, 1.0, gain_step(model) * (near[1] - near[0]))
     values = np.clip([point - steps, point + steps], *near).T
-    below, above = np.moveaxis(outputs(_along_axes(model, point, values)), 1, 0)
+    values[model.flat.is_whole] = values[model.flat.is_whole].round()
+    below, above = np.stack([outputs(along(point, j, x)) for j, x in enumerate(values)], axis=1)
     moved = np.ptp(values, axis=1)[:, None]
     return np.divide(above - below, moved, out=np.zeros_like(above), where=moved > 0)
 
@@ -119,7 +124,8 @@ def _switch_lines(
 ) -> list[str]:
     """For each observation, the nearest value that changes the choice."""
     values = np.linspace(near[0], near[1], _SCAN, axis=1)
-    chosen = outputs(_along_axes(model, point, values))
+    values[model.flat.is_whole] = values[model.flat.is_whole].round()
+    chosen = np.stack([outputs(along(point, j, x)) for j, x in enumerate(values)])
     distances = np.abs(values - point[:, None]) / np.maximum(np.ptp(near, axis=0), 1e-300)[:, None]
     distances[(chosen == outputs(point)).all(axis=-1)] = np.inf
     nearest, least = distances.argmin(axis=1), distances.min(axis=1)

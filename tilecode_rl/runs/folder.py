@@ -4,6 +4,7 @@ run.json                 the environment's name, and what the command was asked 
 agent.npz                the latest checkpoint, replaced atomically
 episodes.csv             a row per training episode, up to that checkpoint
 curve.png
+report.html              from solve: the verdict, and its evidence
 events.out.tfevents.*
 """
 
@@ -24,6 +25,8 @@ from tilecode_rl.storage import atomic_write, naming, new_run_folder
 RUNS = Path("runs")
 EPISODES_FILE, CURVE_FILE, _LOCK_FILE = "episodes.csv", "curve.png", ".tilecode-rl.lock"
 _FILES = (MODEL_FILE, EPISODES_FILE, CURVE_FILE, PLAN_FILE)
+REPORT_FILE = "report.html"
+REPORT_MARK = '<meta name="generator" content="tilecode-rl">'  # Near the top of each of our pages.
 _EVENT_FILES = "events.out.tfevents.*"
 _ROWS_AT_ONCE = 50_000
 _FIRST_CHECKPOINT_SECONDS = 1.0
@@ -52,6 +55,13 @@ class RunFolder:
         return (self.path / MODEL_FILE).exists()
 
     @property
+    def has_report(self) -> bool:
+        """A file of that name may be the user's own, and then it is no part of the run."""
+        with contextlib.suppress(OSError), (self.path / REPORT_FILE).open("rb") as file:
+            return REPORT_MARK.encode() in file.read(500)
+        return False
+
+    @property
     def checkpoint_is_due(self) -> bool:
         return time.monotonic() >= self._due
 
@@ -72,6 +82,10 @@ class RunFolder:
     def clear_events(self) -> None:
         for file in self.path.glob(_EVENT_FILES):
             file.unlink()
+
+    def clear_report(self) -> None:
+        if self.has_report:
+            (self.path / REPORT_FILE).unlink()
 
     def read_plan(self) -> RunPlan | None:
         """The plan, unless something other than a command made this folder."""
@@ -129,6 +143,7 @@ class RunFolder:
 
     def _files(self) -> list[Path]:
         files = [self.path / name for name in _FILES if (self.path / name).exists()]
+        files += [self.path / REPORT_FILE] * self.has_report
         return [*files, *self.path.glob(_EVENT_FILES)]
 
 
@@ -146,7 +161,7 @@ def held(folder: Path) -> Iterator[None]:
         ) from None
     with lock:
         try:
-            for name in _FILES:
+            for name in (*_FILES, REPORT_FILE):
                 for draft in folder.glob(f".{name}.*.tmp"):  # Left by a kill during a save.
                     draft.unlink()
             yield

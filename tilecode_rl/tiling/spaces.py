@@ -39,6 +39,12 @@ class FlatSpace:
         return np.flatnonzero(np.concatenate(flags, axis=None)).tolist()
 
     @property
+    def is_whole(self) -> Any:
+        """For each position, whether it is discrete or in a Box of integers."""
+        flags = [np.full(leaf.shape, leaf.dtype.kind != "f") for _, leaf in self.leaves]
+        return np.concatenate(flags, axis=None)
+
+    @property
     def names(self) -> list[str]:
         """Each position's name: its keys in a Dict, or else "obs" and its number."""
         names: list[str] = []

@@ -1,7 +1,8 @@
 """`Assessment`: what fresh episodes showed, and the verdict in words."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,11 +10,26 @@ from tilecode_rl._checks import significant
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.envs.episodes import TERMINATED
 from tilecode_rl.envs.signals import Limits
+from tilecode_rl.runs.assessing.outline import Outline
 from tilecode_rl.runs.assessing.performance import Performance
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES, interval, is_better, share_bounds
+from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 
 BASELINE, CONSTANT, RANDOM = "the baseline", "the best constant action", "random play"
 _MANY_EPISODES = 30  # With so many, a difference that does not show is a small one.
+_PLAY_MORE = "Allow more, as with assess's n_episodes (--episodes)."
+
+
+class Variation(NamedTuple):
+    """The same episodes, with one attribute of the environment at `value` in place of `usual`."""
+
+    attribute: str
+    value: Any
+    usual: Any
+    result: "Assessment"
+
+    def __str__(self) -> str:
+        return f"{self.attribute} = {self.value}"
 
 
 def longest_episode(time_limit: int | None, *lengths: Ints) -> int:
@@ -30,19 +46,25 @@ class Assessment:
         others: The returns of whatever else was played, by what it was.
         longest: See `longest_episode`.
         simulated_violations: Of further, simulated episodes: how many passed a limit, of how many.
+        variations: One for each value in `vary`.
         notes: Further findings, which are no cause for a warning.
     """
 
     policy: Any
     record: Performance
     baseline: Performance | None
-    names: tuple[str, ...]
+    plant: Outline
     limits: Limits
     risk: float
     longest: int
     others: dict[str, Floats] = field(default_factory=dict)
     simulated_violations: tuple[int, int] | None = None
+    variations: list[Variation] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.plant.names
 
     @property
     def returns(self) -> Floats:
@@ -65,7 +87,7 @@ class Assessment:
     @property
     def violations(self) -> Any:
         """(episode, limit): whether it was passed."""
-        return self.limits.excess(self.record.least, self.record.greatest) > 0
+        return self.record.violations(self.limits)
 
     @property
     def violation_share(self) -> float:
@@ -97,12 +119,15 @@ class Assessment:
         if not self.baseline:
             sentence = f"The policy {own}"
         else:
-            outcome = {True: "beats", False: "is worse than", None: "cannot be told from"}
+            outcome = {True: "beats", False: "is worse than", None: "is not clearly different from"}
             sentence = (
                 f"The policy {outcome[self.beats_baseline]} the baseline: it {own} against "
                 f"{significant(self.baseline.returns.mean())}"
             )
-        return sentence + ", but it does not keep the limits" * (not self.keeps_limits) + "."
+        if not self.keeps_limits:
+            joint = "and" if self.beats_baseline is False else "but"
+            sentence += f", {joint} it does not keep the limits"
+        return sentence + "."
 
     @property
     def warnings(self) -> list[str]:
@@ -111,8 +136,10 @@ class Assessment:
         if len(self.returns) < FEWEST_EPISODES:
             found = [
                 f"Only {len(self.returns)} episode(s) were played: too few to tell how good the "
-                "policy is. Allow more, or use assess."
+                f"policy is. {_PLAY_MORE}"
             ]
+        if broken := np.count_nonzero(~np.isfinite(self.returns)):
+            found = [f"{broken} episode(s) returned NaN or infinity. Mend the reward or the plant."]
         if not self.keeps_limits:
             found.append(
                 f"The policy passes a limit in {self._shares()}, and the risk allowed is "
@@ -124,7 +151,21 @@ class Assessment:
                 "while every step still costs. If that ending is a failure, then failing early "
                 "pays: charge for it in the reward, more than the remaining steps could cost."
             )
+        for each in self.variations:
+            if each.result.beats_baseline is False and self.beats_baseline is not False:
+                found.append(f"With {each}, the policy is worse than the baseline.")
+            if self.keeps_limits and not each.result.keeps_limits:
+                found.append(f"With {each}, it passes a limit in {each.result._shares()}.")
         return [each for each in found if each]
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write the evidence as one HTML page, which needs no other file and no network."""
+        from tilecode_rl.runs.assessing.page import render
+
+        check_page_path(path, overwrite=overwrite)
+        page = render(self)
+        with atomic_write(path) as file:
+            file.write(page.encode(errors="replace"))
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, for JSON."""
@@ -139,6 +180,11 @@ class Assessment:
             "random_return": means.get(RANDOM),
             "beats_baseline": self.beats_baseline,
             "violation_share": self.violation_share,
+            "violation_bound": self.violation_bounds[1] if self.limits else None,
+            "variations": [
+                {"attribute": each.attribute, "value": each.value} | each.result.to_dict()
+                for each in self.variations
+            ],
             "verdict": self.verdict,
             "warnings": self.warnings,
             "notes": self.notes,
@@ -150,10 +196,12 @@ class Assessment:
         lines += [f"  {name.capitalize()}: {_mean(each)}." for name, each in self.rivals.items()]
         if self.limits:
             limits = ", ".join(self.limits.describe(self.names))
+            which = "The real ones put" if self.simulated_violations else "That puts"
             lines.append(
-                f"A limit ({limits}) is passed in {self._shares()}. The real ones put the risk "
-                f"below {self.violation_bounds[1]:.1%}, with 95% confidence."
+                f"A limit ({limits}) is passed in {self._shares()}. {which} the risk at "
+                f"{self.violation_bounds[1]:.1%} at most, with 95% confidence."
             )
+        lines += [f"With {each}: {each.result.verdict}" for each in self.variations]
         return "\n".join(lines + self.notes)
 
     def __str__(self) -> str:
@@ -180,7 +228,7 @@ class Assessment:
             return None
         return (
             f"{count} episode(s) are too few to tell whether the policy beats {name}: it returns "
-            f"{means}. Allow more, or use assess."
+            f"{means}. {_PLAY_MORE}"
         )
 
     def _fails_early(self) -> bool:
@@ -189,6 +237,13 @@ class Assessment:
         is_early = (record.endings == TERMINATED) & (2 * record.lengths <= self.longest)
         is_costly = (last <= usual / 2) & ((last != usual) | (record.lengths <= 2))
         return bool(np.mean(is_early & is_costly & (usual < 0)) >= 0.5)
+
+
+def check_page_path(path: PathLike, *, overwrite: bool = False) -> None:
+    """Refuse a name that is more likely to be a log's or a model's."""
+    if not overwrite and Path(path).suffix.lower() not in (".html", ".htm"):
+        raise ValueError(f"The page is HTML, but {path} is not named so. End its name in .html.")
+    check_replaceable(path, overwrite=overwrite)
 
 
 def _mean(returns: Floats) -> str:

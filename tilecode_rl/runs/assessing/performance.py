@@ -1,5 +1,6 @@
 """One policy's episodes, each from a seed of its own, so that other policies can meet the same."""
 
+from collections.abc import Container
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -9,6 +10,7 @@ from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, Steps, episode_seed
 from tilecode_rl.envs.play import play
+from tilecode_rl.envs.signals import Limits
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _KEPT_NUMBERS = 5_000_000
@@ -38,15 +40,24 @@ class Performance(NamedTuple):
         """The episode that was stopped may show that those which ended are only the quick ones."""
         return len(self.returns) > 0 and self.unfinished <= 2 * self.lengths.max()
 
+    def violations(self, limits: Limits) -> Any:
+        """(episode, limit): whether it was passed. An observation of NaN keeps none."""
+        return ~(limits.excess(self.least, self.greatest) <= 0)
+
     def first(self, count: int) -> "Performance":
         steps = {number: each for number, each in self.steps.items() if number < count}
         return Performance._make((*(array[:count] for array in self[:6]), steps, self.unfinished))
 
 
 def record_episodes(
-    policy: Any, env: gym.Env[Any, Any], n_episodes: int, seed: int, budget: Budget | None = None
+    policy: Any,
+    env: gym.Env[Any, Any],
+    n_episodes: int,
+    seed: int,
+    budget: Budget | None = None,
+    keep: Container[int] = (),
 ) -> Performance:
-    """Play the real environment, and never past the budget."""
+    """Play the real environment, and never past the budget. `keep` names episodes to keep whole."""
     rows, steps, room, limit, unfinished = [], dict[int, Steps](), _KEPT_NUMBERS, None, 0
     worst: tuple[float, dict[int, Steps]] = np.inf, {}
     for number in range(n_episodes):
@@ -59,7 +70,8 @@ def record_episodes(
         seen = np.vstack([played.steps.observations, played.steps.next_observations[-1]])
         rewards = np.median(played.steps.rewards), played.steps.rewards[-1]
         rows.append((*(x[0] for x in played[:3]), seen.min(axis=0), seen.max(axis=0), rewards))
-        if (room := room - sum(array.size for array in played.steps)) >= 0 or not number:
+        room -= sum(array.size for array in played.steps)
+        if room >= 0 or not number or number in keep:
             steps[number] = played.steps
         if played.returns[0] < worst[0]:
             worst = played.returns[0], {number: played.steps}

@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
 from scipy import special
 
 from tilecode_rl._numba.jit import Floats
 
 FEWEST_EPISODES = 5  # With fewer, no difference is called clear.
+_ROUNDING = 1e-6  # One law in float32 and in float64 differs by less than this share.
 
 
 def interval(values: Floats) -> tuple[float, float]:
@@ -24,7 +26,8 @@ def is_better(own: Floats, other: Floats) -> bool | None:
     if count < FEWEST_EPISODES:
         return None
     low, high = interval(own[:count] - other[:count])
-    return True if low > 0 else False if high < 0 else None
+    rounding = _ROUNDING * np.abs(own).mean()
+    return True if low > rounding else False if high < -rounding else None
 
 
 def share_bounds(hits: int, count: int) -> tuple[float, float]:

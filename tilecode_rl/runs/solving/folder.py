@@ -7,15 +7,17 @@ written at the end, since only then is it known.
 import dataclasses
 import json
 import math
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 from tilecode_rl._checks import one_of, real_number, whole_number
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.event_log import EventLog
+from tilecode_rl.runs.assessing.assessment import Assessment
 from tilecode_rl.runs.assessing.performance import Performance
 from tilecode_rl.runs.board import log_curve
-from tilecode_rl.runs.folder import CURVE_FILE, RunFolder, RunPlan, require_same
+from tilecode_rl.runs.folder import CURVE_FILE, REPORT_FILE, RunFolder, RunPlan, require_same
 from tilecode_rl.runs.loading import PLAN_FILE
 from tilecode_rl.runs.solving.candidates import Candidate, known_candidate
 from tilecode_rl.runs.solving.goal import Goal, read_goal
@@ -83,6 +85,8 @@ class SearchFolder:
         return state, seconds, steps
 
     def save_agent(self, agent: Any, score: float, search_steps: int) -> None:
+        if agent.num_timesteps != self._agent_steps:
+            self.run.clear_report()  # It is of an earlier agent.
         self.run.checkpoint(agent)
         self._agent_steps = agent.num_timesteps
         self._log = self._log or EventLog(self.run.path / _SEARCH_LOG, step=search_steps)
@@ -106,6 +110,17 @@ class SearchFolder:
         self.run.clear_events()
         log_curve(EventLog(self.run.path), agent.episode_returns, agent.episode_lengths, 200)
         self.run.finish(agent, agent.log_to(self.run.path), score)
+
+    def write_report(self, result: Assessment) -> None:
+        self.run.clear_report()
+        if (file := self.run.path / REPORT_FILE).exists():
+            warnings.warn(
+                f"{file} is another program's, so it is left as it is. For this run's page, use "
+                "tilecode-rl assess with --out.",
+                stacklevel=2,
+            )
+        else:
+            result.save(file)
 
 
 def _read_state(data: Any) -> State:

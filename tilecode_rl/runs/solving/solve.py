@@ -37,7 +37,7 @@ from tilecode_rl.runs.solving.verdict import assess_winner, memory_advice
 from tilecode_rl.storage import PathLike, new_run_folder
 
 _LOGGER = logging.getLogger("tilecode_rl")
-_SCORING_SHARE, _MOST_SCORING_SECONDS, _DRAWING_SECONDS = 0.05, 30.0, 2.0
+_SCORING_SHARE, _MOST_SCORING_SECONDS, _DRAWING_SECONDS = 0.05, 30.0, 3.0
 _RACING_SECONDS = 2
 _LEAST_SHARE = 1 / 3  # Of the seconds, for other work than compiling.
 _ADVICE_SHARE = 0.3
@@ -215,6 +215,8 @@ def _finish(search: Search) -> Solution:
         folder.save_state(search.state, budget, finished=True)
         result = best.agent.assessment
         folder.log_winner(best.agent, result and result.record, search.state)
+        if result:
+            folder.write_report(result)
     return Solution(best.agent, train_command(search))
 
 
@@ -232,7 +234,7 @@ def _scoring_seconds(search: Search) -> float:
 
 
 def _drawing_seconds(search: Search) -> float:
-    return min(_DRAWING_SECONDS, search.budget.seconds / 10) if search.folder else 0.0
+    return min(_DRAWING_SECONDS, search.budget.seconds / 5) if search.folder else 0.0
 
 
 def _warn_if_too_small(search: Search) -> None:

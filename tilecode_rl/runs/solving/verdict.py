@@ -16,6 +16,7 @@ from tilecode_rl.model.acting import ModelPolicy
 from tilecode_rl.model.model import Model
 from tilecode_rl.runs.assessing.assess import EPISODES
 from tilecode_rl.runs.assessing.assessment import CONSTANT, RANDOM, Assessment, longest_episode
+from tilecode_rl.runs.assessing.outline import Outline
 from tilecode_rl.runs.assessing.performance import record_episodes
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
 from tilecode_rl.runs.solving.judging import scores_of
@@ -47,9 +48,8 @@ def assess_winner(search: Search, budget: Budget) -> Assessment | None:
         record = record.first(len(theirs.returns))
     limit = None if search.state.cut else time_limit(task.real)
     longest = longest_episode(limit, record.lengths, agent.episode_lengths)
-    result = Assessment(
-        agent, record, theirs, agent.names, search.limits, search.goal.risk, longest
-    )
+    plant = Outline.of(task.real, agent.names)
+    result = Assessment(agent, record, theirs, plant, search.limits, search.goal.risk, longest)
     if task.fast and search.limits:
         (score,) = scores_of(search, [agent], budget, search.seed(_CHECKING))
         result.simulated_violations = int((score.peaks > 0).sum()), len(score.peaks)
