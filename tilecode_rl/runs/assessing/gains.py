@@ -30,7 +30,7 @@ class Response(NamedTuple):
     gains: Floats  # (state, action): the action's change for 1 more
 
 
-class Prober:
+class GainProber:
     """Asks a policy what it would have done, had one step of an episode shown something else."""
 
     def __init__(self, policy: Any, plant: Outline) -> None:
@@ -69,7 +69,7 @@ class Prober:
 
 
 def responses(
-    prober: Prober, episodes: Sequence[Steps], plant: Outline, ranges: Floats, step: float
+    prober: GainProber, episodes: Sequence[Steps], plant: Outline, ranges: Floats, step: float
 ) -> tuple[Floats, list[Response]]:
     """The typical state, and the responses there to the signals that move the action most.
 

@@ -202,7 +202,7 @@ class Evidence:
         )
         episodes = self.sample["policy"]
         try:
-            prober = gains.Prober(self.result.policy, self.plant)
+            prober = gains.GainProber(self.result.policy, self.plant)
             if not all(map(prober.repeats, episodes[:3])):
                 return None, [], None
             found = gains.responses(prober, episodes, self.plant, ranges, gain_step(self.model))
