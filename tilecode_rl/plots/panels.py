@@ -15,8 +15,8 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.plots import style
 
 LOOKS: dict[str, dict[str, Any]] = {
-    "policy": {"color": style.COLOURS[0], "linewidth": 1.3, "zorder": 4},
-    "baseline": {"color": style.COLOURS[1], "linewidth": 1.3, "zorder": 3},
+    "policy": {"color": style.COLOURS[0], "linewidth": 1.6, "zorder": 3},
+    "baseline": {"color": style.COLOURS[1], "linewidth": 1.0, "zorder": 4},
     "target": {"color": "#333333", "linewidth": 1.0, "linestyle": "--", "zorder": 2},
     "limit": {"color": "#C1121F", "linewidth": 1.2, "linestyle": ":", "zorder": 5},
 }

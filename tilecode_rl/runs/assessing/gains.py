@@ -15,9 +15,10 @@ from tilecode_rl.model.explain import along
 from tilecode_rl.model.masks import choices_of
 from tilecode_rl.runs.assessing.outline import Outline
 
-STATES, HORIZON = 20, 120  # So many states are asked about, from so many of episodes' first steps.
-MOST_SIGNALS = 6
+_STATES, _HORIZON = 20, 120  # So many states are asked about, from so many of the first steps.
+_MOST_SIGNALS = 6
 _SCAN = 61
+_CHOICE_STEP = 0.1  # A choice has no slope, but changes over such a share of a signal's range.
 _TURN = 0.05  # A response turns if it comes back by this share of its whole swing.
 
 
@@ -28,6 +29,7 @@ class Response(NamedTuple):
     values: Floats
     actions: Floats  # (value, action), at the typical state
     gains: Floats  # (state, action): the action's change for 1 more
+    strength: float  # How much the first action changes over the signal's range, at those gains.
 
 
 class GainProber:
@@ -54,7 +56,7 @@ class GainProber:
 
     def repeats(self, episode: Steps) -> bool:
         """Whether it does again what it did. With masks, whether it does the same twice."""
-        last = min(len(episode.rewards), HORIZON) - 1
+        last = min(len(episode.rewards), _HORIZON) - 1
         again = self.ask(episode.observations[:last], episode.observations[[last, last]])
         done = episode.actions[last].clip(*self._plant.actions.declared_bounds())
         expected = done if self._mask is None else again[0]
@@ -76,13 +78,15 @@ def responses(
     Each signal is taken half as far again as `ranges`, at each end. `step` is a share of them.
     """
     histories = []  # Each ends in the state that is asked about.
-    for number, episode in zip(range(STATES), itertools.cycle(episodes)):
-        seen = episode.observations[:HORIZON]
-        histories.append(seen[: 1 + len(seen) * number // STATES])
+    for number, episode in zip(range(_STATES), itertools.cycle(episodes)):
+        seen = episode.observations[:_HORIZON]
+        histories.append(seen[: 2 + len(seen) * number // _STATES])  # A first step sets memory.
     states, widths = np.array([each[-1] for each in histories]), np.ptp(ranges, axis=0)
     widths = np.where(widths > 0, widths, np.maximum(np.abs(ranges[0]), 1.0))
     typical = histories[np.abs((states - np.median(states, axis=0)) / widths).sum(axis=1).argmin()]
     bounds, is_whole = np.array(plant.observations.declared_bounds()), plant.observations.is_whole
+
+    step = _CHOICE_STEP if plant.actions.is_whole.all() else step
 
     def allowed(j: int, values: Any) -> Floats:
         return np.clip(np.round(values) if is_whole[j] else values, *bounds[:, j])
@@ -95,16 +99,17 @@ def responses(
         return np.diff(ask(history, j, ends), axis=0)[0] / (np.ptp(ends) or np.inf)
 
     positions = np.arange(len(widths))
-    if len(positions) > MOST_SIGNALS:
+    if len(positions) > _MOST_SIGNALS:
         swings = np.array([np.ptp(ask(typical, j, ranges[:, j]), axis=0) for j in positions])
         shares = swings / np.maximum(swings.max(axis=0), 1e-300)
-        positions = np.sort(np.argsort(-shares.max(axis=1), kind="stable")[:MOST_SIGNALS])
+        positions = np.sort(np.argsort(-shares.max(axis=1), kind="stable")[:_MOST_SIGNALS])
     found = []
     for j in positions.tolist():
         ends = allowed(j, ranges[:, j] + np.array([-0.5, 0.5]) * widths[j])
         values = np.unique(allowed(j, np.linspace(*ends, _SCAN)))
         gains = np.array([gain(history, j) for history in histories])
-        found.append(Response(j, values, ask(typical, j, values), gains))
+        strength = np.abs(gains[:, 0]).mean() * widths[j]
+        found.append(Response(j, values, ask(typical, j, values), gains, strength))
     return typical[-1], found
 
 
