@@ -51,16 +51,16 @@ def response(
     return _finish(ax, ticks)
 
 
-def histogram(samples: dict[str, Floats]) -> str:
+def histogram(**samples: Floats | None) -> str:
     """Counts of episodes, by their look."""
     ax = _panel()
-    samples = {look: values[np.isfinite(values)] for look, values in samples.items()}
-    every = np.concatenate([*samples.values()]).astype(
-        np.float32
-    )  # Equal but for rounding is equal.
-    edges = np.histogram_bin_edges(every.astype(float), _BINS)
-    for look, values in samples.items():
-        counts = np.histogram(values.clip(edges[0], edges[-1]), edges)[0]
+    finite = {look: x[np.isfinite(x)] for look, x in samples.items() if x is not None}
+    every = np.concatenate([*finite.values()])
+    low, high = (every.min(), every.max()) if len(every) else (0.0, 0.0)
+    margin = 0.02 * (high - low) + 1e-4 * abs(high) or 1.0
+    edges = np.linspace(low - margin, high + margin, _BINS + 1)
+    for look, values in finite.items():
+        counts = np.histogram(values, edges)[0]
         ax.stairs(counts, edges, fill=True, color=LOOKS[look]["color"], alpha=0.2)
         ax.stairs(counts, edges, **LOOKS[look])
     ax.locator_params("y", integer=True)

@@ -117,7 +117,8 @@ class Assessment:
         """One sentence."""
         own = f"returns {significant(self.returns.mean())}"
         if not self.baseline:
-            sentence = f"The policy {own}"
+            beaten = [name for name, x in self.others.items() if is_better(self.returns, x)]
+            sentence = f"The policy {own}" + f", and beats {' and '.join(beaten)}" * bool(beaten)
         else:
             outcome = {True: "beats", False: "is worse than", None: "is not clearly different from"}
             sentence = (

@@ -13,6 +13,7 @@ from tilecode_rl.tiling.spaces import FlatSpace
 _AT_STOP = 1e-3  # Within this share of the range, an actuator is at its stop.
 _SAMPLED_STEPS, _SEARCHED_SIGNALS = 3000, 64
 _HELD = 0.2  # A set point that is held changes in no more than this share of steps.
+_WEAK, _STRONG = 0.4, 0.85  # Correlations.
 _SHORTEST_HOLD, _SETTLED = 10, 0.2  # Steps, and the last share of a hold that gives its offset.
 
 
@@ -74,7 +75,8 @@ def find_tracked(episodes: Sequence[Steps]) -> list[Tracked]:
     """Pair measurements with their set points, nearest first, and each only once.
 
     A held signal is a set point if another follows it, or if the reward falls as that one strays
-    to either side. One that keeps moving must show both, and lead. An error's set point is 0.
+    to either side. One that keeps moving must show both, and lead. Last comes a column of zeros,
+    for an observation that is itself the error.
     """
     before, _, rewards, after = map(np.concatenate, zip(*episodes, strict=True))
     rows = np.random.default_rng(0).permutation(len(rewards))[:_SAMPLED_STEPS]
@@ -86,21 +88,23 @@ def find_tracked(episodes: Sequence[Steps]) -> list[Tracked]:
     for source, target in enumerate(after.T[:, :, None]):
         errors, gaps = after - target, before - before[:, [source]]
         size = np.abs(errors).mean(axis=0)
-        follows = (_correlation(after, target) > 0.7) & (size < 0.5 * spreads[source])
-        is_flag = np.isin(target, (0, 1)).all()  # Any signal near 0 is near such a one.
-        pays = _correlation(_ranks(np.abs(errors)), rewards) < (-0.85 if is_flag else -0.4)
-        pays &= (errors.min(axis=0) < 0) & (errors.max(axis=0) > 0) & (size < 2 * spreads)
+        is_flag = np.isin(target, (0, 1)).all()  # Any small signal is near it, so ask for more.
+        enough = _STRONG if is_flag else _WEAK
+        follows = (_correlation(after, target) > enough) & (size < spreads[source])
+        cost = -_correlation(_ranks(np.abs(errors)), rewards)
+        strays = (errors.min(axis=0) < 0) & (errors.max(axis=0) > 0) & (size < 2 * spreads)
+        pays = strays & (cost > enough)
         leads = _correlation(moves, -gaps) > _correlation(moves[:, [source]], gaps)
         found = (follows | pays) if is_held[source] else (follows & pays & leads)
         pairs += [
-            (source == width, size[j] / spreads[j], j, source)
+            (source == width, -cost[j] if source == width else size[j] / spreads[j], j, source)
             for j in np.flatnonzero(found & ~is_held).tolist()
         ]
     tracked, used = [], set[int]()
     for is_zero, _, position, source in sorted(pairs):
         if not used & {position, source}:
             tracked.append(Tracked(position, None if is_zero else source))
-            used |= {position, source} - {width}
+            used |= {position, source}
     return sorted(tracked, key=lambda each: each.position)
 
 

@@ -53,6 +53,7 @@ def render(result: Any) -> str:
     )
     pages.filters |= {"score": significant, "number": _number, "share": _share}
     pages.globals |= {"interval": interval, "share_bounds": share_bounds, "span": span}
+    pages.globals["histogram"] = panels.histogram
     with np.errstate(all="ignore"):  # A plant that diverges is a result too.
         return pages.get_template("report.html").render(
             result=result,
@@ -78,20 +79,16 @@ class Evidence:
         self.tracked: list[Tracked] = self.plant.tracked
         if self.tracked is None:
             self.tracked = loops.find_tracked(self.sample["policy"])
-        seen = np.ma.masked_invalid([result.record.least, result.record.greatest])
-        self.met = np.array([seen[0].min(axis=0).filled(0), seen[1].max(axis=0).filled(0)])
+        answered = [x.observations for x in self.sample["policy"]]
+        self._extremes = np.array([[np.fmin.reduce(x), np.fmax.reduce(x)] for x in answered])
+        self.met = _hull(*self._extremes)
         self.known = self.met  # Where training went, if the policy has a record of that.
         if self.model:
-            trained = familiar_range(self.model)
+            trained = familiar_range(self.model).clip(*self.plant.observations.declared_bounds())
             self.known = np.where(np.isfinite(trained), trained, self.met)
+        self.efforts = {who: loops.effort(x, self.plant.actions) for who, x in self.sample.items()}
         self.has_masks = Player(result.policy).takes_masks
         self.state, self.responses, self.why_no_gains = self._probe()
-
-    def histogram(self) -> str:
-        return panels.histogram({who: x.returns for who, x in self.records.items()})
-
-    def differences(self) -> Floats:
-        return self.result.returns - self.result.baseline_returns
 
     def starts_differ(self) -> bool:
         firsts = ([each.observations[0] for each in x] for x in self.sample.values())
@@ -149,9 +146,6 @@ class Evidence:
             _number(tracked.value) if tracked.source is None else self.plant.names[tracked.source]
         )
 
-    def efforts(self) -> dict[str, loops.Effort]:
-        return {who: loops.effort(x, self.plant.actions) for who, x in self.sample.items()}
-
     def following(self, tracked: Tracked) -> dict[str, loops.Following]:
         return {who: loops.following(x, tracked) for who, x in self.sample.items()}
 
@@ -168,8 +162,8 @@ class Evidence:
 
     def outside(self) -> Floats:
         """For each observation, the share of episodes that left the range of training."""
-        record = self.result.record
-        return np.mean((record.least < self.known[0]) | (record.greatest > self.known[1]), axis=0)
+        least, greatest = self._extremes.swapaxes(0, 1)
+        return np.mean((least < self.known[0]) | (greatest > self.known[1]), axis=0)
 
     def covered(self) -> list[int]:
         """The observations to list: of many, those that most often left the range of training."""
@@ -186,7 +180,7 @@ class Evidence:
         names = ["".join(filter(str.isprintable, name))[:40] for name in self.plant.names]
         region = state_region(policy, names)
         cosines = {sine: cosine for cosine, sine in region.angles}
-        ranked = sorted(self.responses, key=lambda each: -each.actions[:, 0].std())
+        ranked = sorted(self.responses, key=lambda each: -each.strength)
         dims = sorted(list(dict.fromkeys(cosines.get(x.position, x.position) for x in ranked))[:2])
         view: Any = {"dims": dims, "at": self.state, "names": names, "resolution": 80}
         drawings = {"The policy": plots.policy_map}
@@ -197,10 +191,7 @@ class Evidence:
         ]
 
     def _probe(self) -> tuple[Floats | None, list[gains.Response], str | None]:
-        ranges = np.array(
-            [np.minimum(self.met, self.known)[0], np.maximum(self.met, self.known)[1]]
-        )
-        episodes = self.sample["policy"]
+        ranges, episodes = _hull(self.met, self.known), self.sample["policy"]
         try:
             prober = gains.GainProber(self.result.policy, self.plant)
             if not all(map(prober.repeats, episodes[:3])):
@@ -235,6 +226,11 @@ class Evidence:
             return None
         values = np.arange(low, high + 1)
         return list(zip(values, self.plant.choices or map(_number, values), strict=True))
+
+
+def _hull(*ranges: Floats) -> Floats:
+    """The least range (2, width) around these."""
+    return np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))])
 
 
 def _observations(steps: Steps) -> Floats:
