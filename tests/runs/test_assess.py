@@ -300,6 +300,17 @@ def test_a_masked_policy_is_asked_with_every_action_allowed(page_of):
     assert "Every action is taken to be allowed" in page_of(result).text
 
 
+def test_a_stable_baselines3_model_gets_its_gains():
+    model = pytest.importorskip("stable_baselines3").PPO("MlpPolicy", Tank(), seed=0, device="cpu")
+    model.policy.action_net.bias.data[:] = 5
+    evidence = Evidence(assess(model, Tank(), n_episodes=1))
+    response = evidence.responses[1]
+    points = np.tile(evidence.state, (len(response.values), 1))
+    points[:, 1] = response.values
+    np.testing.assert_allclose(response.actions, model.predict(points, deterministic=True)[0], 1e-6)
+    assert response.gains.all()
+
+
 def test_of_episodes_too_long_to_keep_the_worst_is_kept_for_both(monkeypatch):
     monkeypatch.setattr(performance, "_KEPT_NUMBERS", 1)
     result = assess(lambda _: 3, Tank(), baseline=lambda _: 7, n_episodes=9)
@@ -349,8 +360,9 @@ def test_a_saved_agents_names_limits_and_risk_are_the_defaults(run):
 
 def test_solve_leaves_a_page_that_is_cleared_with_the_run_but_spares_a_users(run, tmp_path):
     page, solving = tmp_path / "run/report.html", "solve Tank-v0 --steps 2000 --seed 0 --out run"
-    verdict = json.loads(run(f"{solving} --json").stdout)["verdict"]
+    verdict = json.loads(run(f"{solving} --limit 1=:99 --json").stdout)["verdict"]
     assert Page(page).text.startswith(verdict)
+    assert "obs 1 ≤ 99" in run("assess run --env Tank-v0 --episodes 1").stdout
     assert (
         run("train MountainCar-v0 --steps 9 --eval-episodes 0 --out run --overwrite").exit_code == 0
     )

@@ -73,6 +73,8 @@ def assess(
         if not is_import(model):
             policy = load_with_env(model, env)
             real = policy.env
+            if not limit:
+                options |= _limits_of_run(model, policy, risk)
         elif env:
             policy, real = find_policy(model), make_env(env)
         else:
@@ -85,6 +87,19 @@ def assess(
     show(fields, result.summary() + f"\nWrote {out}" * bool(out), as_json=as_json)
     for text in result.warnings:
         warn(text)
+
+
+def _limits_of_run(model: str, agent: Any, risk: float | None) -> dict[str, Any]:
+    """Those that `solve` was given. Of its winners, only a policy search saves them itself."""
+    from tilecode_rl.envs.signals import Limits
+    from tilecode_rl.runs.loading import MODEL_FILE, model_file
+    from tilecode_rl.runs.solving.folder import goal_of_run
+
+    file = model_file(model)
+    if file.name != MODEL_FILE or not (goal := goal_of_run(file.parent)) or not goal.limits:
+        return {}
+    limits = list(zip(*Limits.of(goal.limits, agent.names), strict=True))
+    return {"limits": limits, "risk": goal.risk if risk is None else risk}
 
 
 def _pairs(name: str, texts: list[str] | None, example: str) -> list[tuple[str, str]]:

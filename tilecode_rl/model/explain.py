@@ -148,7 +148,7 @@ def _tile_lines(model: Model, parts: Breakdown) -> list[str]:
     for tile in np.argsort(-np.abs(effects).max(axis=0), kind="stable")[:_LISTED]:
         axes = (table.coder.layout.axes[axis] for axis in table.coder.layout.members[tile])
         where = [
-            f"{'the angle of ' * (len(axis.positions) > 1)}{names[table.sources[j]]} "
+            f"{_axis_name(names[table.sources[j]], len(axis.positions) > 1)} "
             f"{span(lower[tile, j], upper[tile, j])}"
             for axis in axes
             for j in axis.positions[:1]
@@ -161,6 +161,13 @@ def _tile_lines(model: Model, parts: Breakdown) -> list[str]:
             does = "raises" if effects[k, tile] > 0 else "lowers"
             lines.append(f"  {place}: {does} {aim} by {abs(effects[k, tile]):.3g}")
     return [f"The tiles that matter most, of {len(parts.rows)}:", *lines] if lines else []
+
+
+def _axis_name(name: str, is_angle: bool) -> str:
+    """An angle's axis is known by its cosine's name."""
+    if not is_angle:
+        return name
+    return name.removeprefix("cosine of ") if "cosine of " in name else f"the angle of {name}"
 
 
 def _has_columns(head: Head) -> bool:

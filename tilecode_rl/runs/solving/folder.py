@@ -4,11 +4,13 @@ While the search lasts, TensorBoard shows its progress under search/. The winner
 written at the end, since only then is it known.
 """
 
+import contextlib
 import dataclasses
 import json
 import math
 import warnings
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from tilecode_rl._checks import one_of, real_number, whole_number
@@ -22,6 +24,7 @@ from tilecode_rl.runs.loading import PLAN_FILE
 from tilecode_rl.runs.solving.candidates import Candidate, known_candidate
 from tilecode_rl.runs.solving.goal import Goal, read_goal
 from tilecode_rl.runs.trial import CONTROL, Trial
+from tilecode_rl.storage import DAMAGE
 
 _SEARCH_LOG = "search"
 
@@ -121,6 +124,13 @@ class SearchFolder:
             )
         else:
             result.save(file)
+
+
+def goal_of_run(folder: Path) -> Goal | None:
+    """What the search in this folder was asked for, if it holds one."""
+    with contextlib.suppress(*DAMAGE):
+        return read_goal(*json.loads((folder / PLAN_FILE).read_bytes())["search"]["goal"])
+    return None
 
 
 def _read_state(data: Any) -> State:
