@@ -302,7 +302,8 @@ def test_a_masked_policy_is_asked_with_every_action_allowed(page_of):
 
 def test_a_stable_baselines3_model_gets_its_gains():
     model = pytest.importorskip("stable_baselines3").PPO("MlpPolicy", Tank(), seed=0, device="cpu")
-    model.policy.action_net.bias.data[:] = 5
+    model.policy.action_net.bias.data[:] = 4
+    model.policy.action_net.weight.data *= 100
     evidence = Evidence(assess(model, Tank(), n_episodes=1))
     response = evidence.responses[1]
     points = np.tile(evidence.state, (len(response.values), 1))

@@ -19,6 +19,7 @@ _STATES, _HORIZON = 20, 120  # So many states are asked about, from so many of t
 _MOST_SIGNALS = 6
 _SCAN = 61
 _CHOICE_STEP = 0.1  # A choice has no slope, but changes over such a share of a signal's range.
+_FLOAT32_STEP = 2e-5  # A smaller share of a number would be lost in its rounding.
 _TURN = 0.05  # A response turns if it comes back by this share of its whole swing.
 
 
@@ -95,7 +96,8 @@ def responses(
         return prober.ask(history[:-1], along(history[-1], j, values))
 
     def gain(history: Floats, j: int) -> Floats:
-        ends = allowed(j, history[-1, j] + np.array([-1, 1]) * (is_whole[j] or step * widths[j]))
+        move = 1 if is_whole[j] else max(step * widths[j], _FLOAT32_STEP * abs(history[-1, j]))
+        ends = allowed(j, history[-1, j] + np.array([-move, move]))
         return np.diff(ask(history, j, ends), axis=0)[0] / (np.ptp(ends) or np.inf)
 
     positions = np.arange(len(widths))
