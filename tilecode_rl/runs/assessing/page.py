@@ -212,7 +212,7 @@ class Evidence:
             self.plant.action_names[k],
             self.plant.names[j],
             is_choice,
-            np.percentile(slopes, [10, 50, 90]),
+            np.percentile(slopes, [10, 50, 90], method="nearest"),
             min(np.mean(slopes > 0), np.mean(slopes < 0)),
             [(place, low <= place <= high) for place in places],
             panels.response(
