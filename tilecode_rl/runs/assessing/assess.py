@@ -82,8 +82,9 @@ def assess(
         result = Assessment(agent, record, theirs, plant, ranges, risk, longest)
         for change in changes:
             with change.made():
-                record, theirs = (x and x._replace(steps={}) for x in play_both())
+                record, theirs = play_both()
                 has_held = change.holds
+            record, theirs = record._replace(steps={}), theirs and theirs._replace(steps={})
             varied = replace(result, record=record, baseline=theirs, variations=[], notes=[])
             variation = Variation(change.name, change.value, change.usual, varied)
             result.variations.append(variation)

@@ -100,15 +100,15 @@ def responses(
         ends = allowed(j, history[-1, j] + np.array([-move, move]))
         return np.diff(ask(history, j, ends), axis=0)[0] / (np.ptp(ends) or np.inf)
 
-    positions = np.arange(len(widths))
+    positions = list(range(len(widths)))
     if len(positions) > _MOST_SIGNALS:
         swings = np.array([np.ptp(ask(typical, j, ranges[:, j]), axis=0) for j in positions])
         shares = swings / np.maximum(swings.max(axis=0), 1e-300)
-        positions = np.sort(np.argsort(-shares.max(axis=1), kind="stable")[:_MOST_SIGNALS])
+        positions = sorted(np.argsort(-shares.max(axis=1), kind="stable")[:_MOST_SIGNALS].tolist())
     found = []
-    for j in positions.tolist():
-        ends = allowed(j, ranges[:, j] + np.array([-0.5, 0.5]) * widths[j])
-        values = np.unique(allowed(j, np.linspace(*ends, _SCAN)))
+    for j in positions:
+        low, high = allowed(j, ranges[:, j] + np.array([-0.5, 0.5]) * widths[j])
+        values = np.unique(allowed(j, np.linspace(low, high, _SCAN)))
         gains = np.array([gain(history, j) for history in histories])
         strength = np.abs(gains[:, 0]).mean() * widths[j]
         found.append(Response(j, values, ask(typical, j, values), gains, strength))

@@ -213,7 +213,7 @@ class Evidence:
             self.plant.names[j],
             is_choice,
             np.percentile(slopes, [10, 50, 90], method="nearest"),
-            min(np.mean(slopes > 0), np.mean(slopes < 0)),
+            min((slopes > 0).mean(), (slopes < 0).mean()),
             [(place, low <= place <= high) for place in places],
             panels.response(
                 values, actions, self.known[:, j], self.state[j], turns, self._ticks(k)
