@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from gymnasium.spaces import Box
 
-from tilecode_rl._numba.jit import Floats
+from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.model.coverage import VisitedShare, familiar_range
 from tilecode_rl.model.heads.head import Choice, Head
+from tilecode_rl.model.masks import masks_for
 from tilecode_rl.model.model import Breakdown, Model
 
 _LISTED = 5
@@ -60,7 +61,7 @@ def reasons(
         lines += _gain_lines(model, gains, near, np.ravel(parts.output))
     else:
         lines += _switch_lines(model, outputs, point, near, action)
-    return Reasons(gains, not doubts, "\n".join(lines + _tile_lines(model, parts)))
+    return Reasons(gains, not doubts, "\n".join(lines + _tile_lines(model, parts, mask)))
 
 
 def _doubts(model: Model, point: Floats, ranges: Floats) -> list[str]:
@@ -109,7 +110,7 @@ def _gain_lines(model: Model, gains: Floats, near: Floats, output: Floats) -> li
             continue
         lines.append(f"What moves {which} here:")
         lines += [
-            f"  1 more of {names[j]} gives {abs(own[j]):.3g} {'more' if own[j] > 0 else 'less'}"
+            f"  1 more of {names[j]} gives {_size(own[j])} {'more' if own[j] > 0 else 'less'}"
             for j in largest
         ]
     return lines
@@ -138,11 +139,14 @@ def _switch_lines(
     return ["What would change it:", *lines] if lines else ["No one signal would change it."]
 
 
-def _tile_lines(model: Model, parts: Breakdown) -> list[str]:
+def _tile_lines(model: Model, parts: Breakdown, mask: Any) -> list[str]:
     if not model.tables:
         return []
     table, names = model.tables[parts.level], model.signal_names[-1]
-    effects = np.array([_effects(head, parts) for head in model.heads])  # (head, tile)
+    flags = None if mask is None else masks_for(model.output_space, mask, ()).ravel()
+    shifts = np.split(model.mask_shifts, np.cumsum([head.n_outputs for head in model.heads])[:-1])
+    heads = zip(model.heads, shifts, strict=True)
+    effects = np.array([_effects(head, parts, flags, own) for head, own in heads])  # (head, tile)
     lower, upper = table.coder.tile_bounds(parts.inputs[table.sources])
     lines = []
     for tile in np.argsort(-np.abs(effects).max(axis=0), kind="stable")[:_LISTED]:
@@ -159,7 +163,7 @@ def _tile_lines(model: Model, parts: Breakdown) -> list[str]:
         if effects[k, tile]:
             place = ", ".join(where[:_LISTED] + ["…"] * (len(where) > _LISTED))
             does = "raises" if effects[k, tile] > 0 else "lowers"
-            lines.append(f"  {place}: {does} {aim} by {abs(effects[k, tile]):.3g}")
+            lines.append(f"  {place}: {does} {aim} by {_size(effects[k, tile])}")
     return [f"The tiles that matter most, of {len(parts.rows)}:", *lines] if lines else []
 
 
@@ -174,12 +178,14 @@ def _has_columns(head: Head) -> bool:
     return isinstance(head, Choice) and len(head.values) > 1 and head.n_columns > 1
 
 
-def _effects(head: Head, parts: Breakdown) -> Floats:
-    """What each tile adds to a head's number, or to the gap between its two best choices."""
+def _effects(head: Head, parts: Breakdown, flags: Any, shifts: Ints) -> Floats:
+    """What each tile adds to a head's number, or to its lead over the next allowed choice."""
     if isinstance(head, Choice) and _has_columns(head):
-        best, second = np.argsort(-head.scores(parts.sums), kind="stable")[:2]
-        scores = head.scores(parts.tiles)
-        return scores[:, best] - scores[:, second]
+        order = np.argsort(-head.scores(parts.sums), kind="stable")
+        if flags is not None:
+            order = order[flags[head.values[order].astype(int) + shifts].all(axis=1)]
+        scores = head.scores(parts.tiles)[:, order[:2]]
+        return scores[:, 0] - scores[:, -1]
     return parts.tiles[:, head.column] * getattr(head, "scale", 1.0)
 
 
@@ -188,6 +194,11 @@ def span(low: float, high: float) -> str:
     ratio = max(abs(low), abs(high)) / (high - low) if low < high < math.inf else 1.0
     digits = max(3, math.ceil(math.log10(ratio)) + 2) if math.isfinite(ratio) else 3
     return f"{low:.{digits}g} to {high:.{digits}g}" if low != high else f"{low:.9g}"
+
+
+def _size(value: float) -> str:
+    """Three digits, with no exponent for mere thousands."""
+    return _number(float(f"{abs(value):.3g}"))
 
 
 def _number(value: Any) -> str:
