@@ -25,7 +25,7 @@ LAYERS = [
     ["envs"],
     ["compiler"],
     ["bounds", "data"],
-    ["agents", "estimators", "wrappers", "sb3"],
+    ["agents", "estimators", "identifying", "wrappers", "sb3"],
     ["cloning", "plots"],
     ["exporting"],
     ["runs"],

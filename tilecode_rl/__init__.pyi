@@ -26,6 +26,8 @@ from .estimators.albus import AlbusClassifier as AlbusClassifier
 from .estimators.kata import KATAClassifier as KATAClassifier
 from .estimators.regressor import CMACRegressor as CMACRegressor
 from .exporting.export import export as export
+from .identifying.identify import identify as identify
+from .identifying.plant import Plant as Plant
 from .runs.assessing.assess import assess as assess
 from .runs.loading import load as load
 from .runs.solving.solve import solve as solve

@@ -30,6 +30,7 @@ from tilecode_rl.model.acting import ActsByModel
 from tilecode_rl.model.masks import mask_size_of, mask_to_obey
 from tilecode_rl.model.model import Model
 from tilecode_rl.storage import PathLike, Saved, write_model
+from tilecode_rl.tiling.spaces import FlatSpace
 
 if TYPE_CHECKING:  # Importing it loads TensorBoard.
     from tilecode_rl.event_log import EventLog
@@ -64,7 +65,10 @@ class Agent(HasEnv):
     ) -> None:
         given = self.kind.given(options)
         self._binding = env if isinstance(env, EnvBinding) else EnvBinding.of(env)
-        self.names = names
+        own: Any = self._binding.attached and self.env.unwrapped
+        is_plant = getattr(own, "spaces_inferred", False)  # Its log names its signals.
+        self._action_names = own.action_names if is_plant else None
+        self.names = own.names if is_plant and names is None else names
         defaults = {name: row.default for name, row in self.kind.options.items()}
         seed = secrets.randbits(32) if seed is None else seed
         self._open({"seed": seed} | defaults | self._defaults(given) | given, backend)
@@ -146,7 +150,10 @@ class Agent(HasEnv):
         if self._names is None:
             return learned
         if self._named[0] is not learned:
-            self._named = learned, dataclasses.replace(learned, names=self._names)
+            self._named = (
+                learned,
+                dataclasses.replace(learned, names=self._names, action_names=self._action_names),
+            )
         return self._named[1]
 
     @property
@@ -281,6 +288,7 @@ class Agent(HasEnv):
         header = {
             "settings": dict(self._settings),
             "names": self._names,
+            "action_names": self._action_names,
             "environment": self._binding.to_header() | backend,
             **self._tensorboard.to_header(path),  # A copy in memory must not write over the curve.
         }
@@ -299,7 +307,8 @@ class Agent(HasEnv):
     def _read(self, saved: Saved) -> None:
         environment = saved.header["environment"]
         self._binding, self._tensorboard = EnvBinding.from_header(environment), TensorBoardLog()
-        self.names = saved.header.get("names")
+        self.names, count = saved.header.get("names"), FlatSpace(self.action_space).width
+        self._action_names = read_names(saved.header.get("action_names"), count)
         self._open(saved.header["settings"], environment["backend"])
         self._backend.reason = (reason := environment["backend_reason"]) and str(reason)
         self._tensorboard.restore(saved.header, saved.path)

@@ -17,7 +17,14 @@ from tilecode_rl.cli.flags import (
     flag,
 )
 from tilecode_rl.cli.output import asides, show, warn
-from tilecode_rl.cli.values import read_count, read_limits, read_values, read_words
+from tilecode_rl.cli.values import (
+    read_count,
+    read_limits,
+    read_pairs,
+    read_track,
+    read_values,
+    read_words,
+)
 
 
 def assess(
@@ -47,25 +54,23 @@ def assess(
     A saved agent's own limits, risk and names are the defaults.
     """
     varied: dict[str, list[Any]] = {}
-    for name, text in _pairs("--vary", vary, "gain=0.56,1.04"):
+    for name, text in read_pairs("--vary", vary, "gain=0.56,1.04"):
         varied.setdefault(name, []).extend(read_values("--vary", text))
-    targets = {name: _target(text) for name, text in _pairs("--track", track, "PV=SP")}
     options: dict[str, Any] = {
         "baseline": baseline,
         "limits": read_limits(limit),
         "risk": risk,
         "vary": varied,
         "names": read_words(names),
-        "track": targets or None,
+        "track": read_track(track),
         "n_episodes": read_count("--episodes", episodes),
         "seed": read_count("--seed", seed, 0),
     }
 
-    from tilecode_rl.envs.registry import make_env
     from tilecode_rl.runs.assessing import assess as library
     from tilecode_rl.runs.assessing.assessment import check_page_path
     from tilecode_rl.runs.assessing.baseline import find_policy, is_import
-    from tilecode_rl.runs.loading import load_with_env
+    from tilecode_rl.runs.loading import load_with_env, open_env
 
     if out:
         check_page_path(out, overwrite=overwrite)
@@ -76,7 +81,7 @@ def assess(
             if not limit:
                 options |= _limits_of_run(model, policy, risk)
         elif env:
-            policy, real = find_policy(model), make_env(env)
+            policy, real = find_policy(model), open_env(env)
         else:
             raise ValueError(f"{model} has no environment of its own. Name one with --env.")
         with contextlib.closing(real):
@@ -100,20 +105,3 @@ def _limits_of_run(model: str, agent: Any, risk: float | None) -> dict[str, Any]
         return {}
     limits = list(zip(*Limits.of(goal.limits, agent.names), strict=True))
     return {"limits": limits, "risk": goal.risk if risk is None else risk}
-
-
-def _pairs(name: str, texts: list[str] | None, example: str) -> list[tuple[str, str]]:
-    pairs = []
-    for text in texts or ():
-        key, _, value = (part.strip() for part in text.partition("="))
-        if not (key and value):
-            raise ValueError(f"Cannot read {name} {text!r:.80}. Write it as in {name} {example}.")
-        pairs.append((key, value))
-    return pairs
-
-
-def _target(text: str) -> str | float:
-    try:
-        return float(text)
-    except ValueError:
-        return text

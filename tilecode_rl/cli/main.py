@@ -21,6 +21,7 @@ from tilecode_rl.cli.cloning import clone, record
 from tilecode_rl.cli.evaluate import evaluate
 from tilecode_rl.cli.explain import explain
 from tilecode_rl.cli.export import export
+from tilecode_rl.cli.identify import identify
 from tilecode_rl.cli.output import warn
 from tilecode_rl.cli.plot import plot
 from tilecode_rl.cli.solve import solve
@@ -98,7 +99,7 @@ def _start(
         typer.echo(context.get_help())
 
 
-for _command in (solve, train, evaluate, assess, plot, sweep, record, clone, export):
+for _command in (solve, identify, train, evaluate, assess, plot, sweep, record, clone, export):
     app.command()(_command)
 # An observation may start with a minus sign.
 app.command(context_settings={"ignore_unknown_options": True})(explain)

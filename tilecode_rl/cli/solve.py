@@ -29,7 +29,8 @@ _SECONDS = 60
 @with_log_options
 def solve(
     env: Annotated[
-        str | None, typer.Argument(metavar="[ENV]", help=f"{ENV_HELP} --from can do without.")
+        str | None,
+        typer.Argument(metavar="[ENV]", help=f"{ENV_HELP} Or a saved plant."),
     ] = None,
     *,
     seconds: Annotated[
@@ -92,7 +93,7 @@ def solve(
         goal = read_goal(memory, read_limits(limit), risk, read_words(names))
         if not resume:  # A refusal leaves no folder.
             task.read_signals(goal.names, goal.limits)
-        name = env or "log", "solve"
+        name = Path(env).stem if env and task.plant else env or "log", "solve"
         run = RunFolder(out or (latest_folder(*name, PLAN_FILE) if resume else new_folder(*name)))
         folder, state = SearchFolder(run, env), new_state(first, cut, goal)
         if run.path.exists() or not resume:

@@ -59,6 +59,29 @@ def read_limits(texts: list[str] | None) -> list[list[Any]] | None:
     return rows or None
 
 
+def read_pairs(name: str, texts: list[str] | None, example: str) -> list[tuple[str, str]]:
+    """Read each NAME=TEXT of a flag that may be repeated."""
+    pairs = []
+    for text in texts or ():
+        key, _, value = (part.strip() for part in text.partition("="))
+        if not (key and value):
+            raise ValueError(f"Cannot read {name} {text!r:.80}. Write it as in {name} {example}.")
+        pairs.append((key, value))
+    return pairs
+
+
+def read_track(texts: list[str] | None) -> dict[str, str | float] | None:
+    """Read each `PV=SP` or `level=200`."""
+    return {name: _target(text) for name, text in read_pairs("--track", texts, "PV=SP")} or None
+
+
+def _target(text: str) -> str | float:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 @overload
 def read_count(flag: str, text: str, low: int = 1, high: int = ...) -> int: ...
 @overload

@@ -33,7 +33,7 @@ class EnvBinding:
         """Bind an environment, with its own spaces."""
         env = make_env(env_or_id)
         binding = cls(env.observation_space, env.action_space)
-        binding.inferred = False
+        binding.inferred = getattr(env.unwrapped, "spaces_inferred", False)
         binding.attach(env)
         return binding
 

@@ -6,14 +6,14 @@ import gymnasium as gym
 from gymnasium.wrappers import TimeLimit
 
 from tilecode_rl.envs.simulators.compiled_env import CompiledEnv
-from tilecode_rl.envs.simulators.simulator import SimulatedEnv
+from tilecode_rl.envs.simulators.simulator import HasSimulator
 
 
 def time_limit(env: gym.Env[Any, Any]) -> int | None:
     """The step at which episodes are truncated."""
     layers = layers_of(env)
     limits = [int(layer._max_episode_steps) for layer in layers if isinstance(layer, TimeLimit)]
-    if isinstance(layers[-1], CompiledEnv | SimulatedEnv) and layers[-1].max_episode_steps:
+    if isinstance(layers[-1], CompiledEnv | HasSimulator) and layers[-1].max_episode_steps:
         limits.append(layers[-1].max_episode_steps)
     return min(limits, default=None)
 

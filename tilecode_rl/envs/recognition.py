@@ -8,7 +8,7 @@ from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.simulators.compiled_env import CompiledEnv
 from tilecode_rl.envs.simulators.layout import layout_of
 from tilecode_rl.envs.simulators.replicas import load_replica, replica_of
-from tilecode_rl.envs.simulators.simulator import SimulatedEnv, Simulator
+from tilecode_rl.envs.simulators.simulator import HasSimulator, Simulator
 from tilecode_rl.envs.simulators.stock import first_change, unwrap
 
 _METHODS = {"reset": CompiledEnv.reset, "step": CompiledEnv.step}
@@ -19,7 +19,7 @@ def find_simulator(env: gym.Env[Any, Any]) -> Simulator | None:
     if why_not_compiled(env):
         return None
     inner, limit = unwrap(env).env, time_limit(env)
-    if isinstance(inner, SimulatedEnv):
+    if isinstance(inner, HasSimulator):
         return inner.simulator._replace(time_limit=limit)
     if isinstance(inner, CompiledEnv):
         return inner._compiled._replace(time_limit=limit)
@@ -35,7 +35,7 @@ def why_not_compiled(env: gym.Env[Any, Any]) -> str | None:
         return f"it is wrapped in {kind.__name__}"
     if inner.render_mode == "human":
         return "it draws every step (render_mode='human')"
-    if isinstance(inner, SimulatedEnv):
+    if isinstance(inner, HasSimulator):
         change = next((f"{name} method" for name in _METHODS if name in vars(inner)), None)
     elif isinstance(inner, CompiledEnv):
         change = _overridden(inner)

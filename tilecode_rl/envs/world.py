@@ -96,14 +96,14 @@ def _words_at(address: int, count: int) -> Ints:
 @inline
 def reset(world: WorldView) -> None:
     """Fill the state and the observation."""
-    _enter(world.reset, world.state, world.state, world.observation, world.generator, world.failure)
+    enter(world.reset, world.state, world.state, world.observation, world.generator, world.failure)
 
 
 @inline
 def act(world: WorldView, number: int) -> tuple[float, bool, bool]:
     """Take one of the world's actions. A continuous policy writes the row that it names."""
     action = world.actions[np.uint64(number)]
-    reward, terminated, truncated = _enter(
+    reward, terminated, truncated = enter(
         world.act, world.state, action, world.observation, world.generator, world.failure
     )
     return reward, terminated != 0.0, truncated != 0.0
@@ -118,7 +118,7 @@ def _reset_or_act(world: WorldView, number: int) -> tuple[float, bool, bool]:
 
 
 @intrinsic
-def _enter(
+def enter(
     typing: Any, entry: Any, state: Any, action: Any, observation: Any, rng: Any, failure: Any
 ) -> Any:
     """Call an ENTRY, and raise what it raised."""

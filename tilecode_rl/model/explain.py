@@ -103,6 +103,7 @@ def _gain_lines(model: Model, gains: Floats, near: Floats, output: Floats) -> li
     lines, names, space = [], model.signal_names[0], model.output_space
     for k, own in enumerate(gains.T[: 2 * _LISTED]):
         which = "the action" if len(output) == 1 else f"action {k}"
+        which = model.action_names[k] if model.action_names else which
         largest = [j for j in np.argsort(-np.abs(own) * np.ptp(near, axis=0))[:_LISTED] if own[j]]
         if not largest:
             is_stopped = output[k] in (space.low.flat[k], space.high.flat[k])

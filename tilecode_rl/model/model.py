@@ -55,6 +55,7 @@ class Model(Part):
         uses_action_masks: Whether it learned with masks, and so must be given one to act.
         names: Each flat observation's name. By default, a Dict's keys give them.
         familiar: (2, width): the least and the greatest observations that training met.
+        action_names: Each flat output's name, if a log gave them.
     """
 
     observation_space: Any
@@ -67,12 +68,14 @@ class Model(Part):
     uses_action_masks: bool = False
     names: Sequence[str] | None = None
     familiar: Floats | None = None
+    action_names: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         for name in ("heads", "tables", "stages"):
             self._hold(name, tuple(getattr(self, name)))
-        if self.names is not None:
-            self._hold("names", tuple(map(str, self.names)))
+        for name in ("names", "action_names"):
+            if getattr(self, name) is not None:
+                self._hold(name, tuple(map(str, getattr(self, name))))
         if self.familiar is not None:
             self._hold_array("familiar", np.float64, (2, self.width), finite=False)
         self._check_weights()
@@ -122,7 +125,7 @@ class Model(Part):
         count = self.n_outputs
         actions = ["action"] if count == 1 else [f"action {k}" for k in range(count)]
         for stage in self.stages:
-            names.append(stage.output_names(names[-1], actions))
+            names.append(stage.output_names(names[-1], list(self.action_names or actions)))
         return names
 
     @property

@@ -2,12 +2,16 @@
 
 import contextlib
 import json
+import os
 import shlex
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+
 import tilecode_rl
 from tilecode_rl.envs.policies import Policy
+from tilecode_rl.envs.registry import make_env
 from tilecode_rl.storage import PathLike, read_model, saved_kind
 
 MODEL_FILE, PLAN_FILE = "agent.npz", "run.json"
@@ -16,14 +20,15 @@ MODEL_FILE, PLAN_FILE = "agent.npz", "run.json"
 _MALFORMED = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 
 
-def load(path: PathLike, env: Any = None, *, rule: Any = None) -> Any:
-    """Open an agent, an estimator or a cloned policy that `save` wrote.
+def load(path: PathLike, env: Any = None, *, rule: Any = None, reward: Any = None) -> Any:
+    """Open an agent, an estimator, a plant or a cloned policy that `save` wrote.
 
     Args:
         path: The model's file, or a run's folder.
         env: An environment, or its id, to learn and be scored in. Predicting needs none, and
             one of Gymnasium's own, unchanged, is rebuilt from the file.
         rule: For a `RuleAgent` to learn on, its `UpdateRule`: a file holds no code.
+        reward: Likewise, the function that `identify` was given for a plant.
     """
     file = model_file(path)
     saved = read_model(file)
@@ -37,6 +42,13 @@ def load(path: PathLike, env: Any = None, *, rule: Any = None) -> Any:
         raise ValueError(f"{file} holds a {saved.kind}, which has no environment. Leave out env.")
     if rule is not None and not hasattr(kind, "set_rule"):
         raise ValueError(f"{file} holds a {saved.kind}, whose rule is built in. Leave out rule.")
+    if (reward is None) == bool(saved.header.get("needs_reward")):
+        raise ValueError(
+            f"{file} holds a plant whose reward was a function, and a file holds no code. Pass it "
+            "again, in Python: load(path, reward=...)."
+            if reward is None
+            else f"{file} holds a {saved.kind} that needs no reward function. Leave out reward."
+        )
     try:
         model = kind._restore(saved)
     except _MALFORMED as error:
@@ -45,7 +57,9 @@ def load(path: PathLike, env: Any = None, *, rule: Any = None) -> Any:
             f"{file} is not a valid {saved.kind} ({cause:.300}). Use an undamaged copy of the file."
         ) from error
     if env is not None:
-        model.set_env(env)
+        model.set_env(open_env(env))
+    if reward is not None:
+        model.set_reward(reward)
     if rule is not None:
         model.set_rule(rule)
     return model
@@ -61,8 +75,21 @@ def load_policy(path: PathLike, env: Any = None) -> Any:
             "Pass a control agent or a clone."
         )
     if env is not None:
-        model.set_env(env)
+        model.set_env(open_env(env))
     return model
+
+
+def open_env(env: Any) -> Any:
+    """Like `make_env`, but it also opens a saved plant."""
+    if isinstance(env, os.PathLike) or (
+        isinstance(env, str) and (env.endswith(".npz") or saved_kind(env))
+    ):
+        if not isinstance(plant := load(env), gym.Env):
+            raise ValueError(
+                f"{env} holds a {type(plant).__name__}, not a plant. identify makes one."
+            )
+        return plant
+    return make_env(env)
 
 
 def load_with_env(path: PathLike, env: str | None) -> Any:
@@ -75,7 +102,7 @@ def load_with_env(path: PathLike, env: str | None) -> Any:
         used = _env_of_run(model_file(path).with_name(PLAN_FILE))
         cure = f"The run used --env {shlex.quote(used):.200}" if used else None
         origin = (
-            "learned from demonstrations, with no environment"
+            "learned from a log, with no environment"
             if policy.spaces_inferred and not policy.env_id
             else "was made for an environment that is not one of Gymnasium's own, unchanged"
         )

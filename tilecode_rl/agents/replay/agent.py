@@ -146,7 +146,8 @@ class ReplayQLearning(ControlAgent):
             elif source.rewards is None:
                 warnings.warn(
                     "The log has no rewards, so it is only imitated. If it has, name them with "
-                    "reward= (--reward).",
+                    "reward= (--reward). To beat its controller with no simulator, fit a plant to "
+                    "the log with identify, and solve that.",
                     stacklevel=2,
                 )
             demos, state = (

@@ -2,6 +2,8 @@
 
 import copy
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -26,7 +28,7 @@ from tilecode_rl.agents.search.rollouts import RealRollouts, SimulatedRollouts
 from tilecode_rl.agents.settings import agent_class
 from tilecode_rl.data.pairing import Demonstrations, demonstrations_of
 from tilecode_rl.envs.budget import Budget
-from tilecode_rl.envs.episodes import OWN_ENDING_STEPS
+from tilecode_rl.envs.episodes import OWN_ENDING_STEPS, Episodes
 from tilecode_rl.envs.play import play
 from tilecode_rl.envs.signals import Limits, list_limits
 from tilecode_rl.model.model import Model
@@ -117,6 +119,17 @@ class PolicySearch(ActingAgent):
         other._settings["memory"] = flag("memory", memory)
         other._begin(self._course.progress.for_memory(memory))
         return other
+
+    def adopt(self, other: Self, played: Sequence[Episodes]) -> None:
+        """Take the law of a search in a model, and count the real steps behind that model."""
+        with self._lock:
+            best = other._course.progress.best
+            self._begin(
+                Progress(best, replace(other._course.progress.leader, law=best), imitates=True)
+            )
+            for each in played:
+                self._history.add(each.returns, each.lengths)
+                self._history.counters["steps"] += each.unfinished
 
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         with self._lock:

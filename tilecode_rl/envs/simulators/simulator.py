@@ -52,16 +52,21 @@ class MismatchError(ValueError):
     """A translated environment has parted from the real one, which should be stepped instead."""
 
 
-class SimulatedEnv(gym.Env[Any, Any]):
-    """An environment that brings a simulator of itself, as `compile_env`'s does."""
+class HasSimulator(gym.Env[Any, Any]):
+    """An environment that brings a simulator of itself."""
 
-    original: gym.Env[Any, Any]  # The copy of what was translated that Python steps.
     max_episode_steps: int | None
-    dropped: tuple[str, ...]  # What the simulator leaves out, such as "prints".
 
     @property
     def simulator(self) -> Simulator:
         raise NotImplementedError
+
+
+class SimulatedEnv(HasSimulator):
+    """One whose simulator is a translation, as `compile_env`'s is."""
+
+    original: gym.Env[Any, Any]  # The copy of what was translated that Python steps.
+    dropped: tuple[str, ...]  # What the simulator leaves out, such as "prints".
 
     def new_state(self) -> Floats:
         """See `Simulator.new_state`."""

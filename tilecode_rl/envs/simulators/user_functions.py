@@ -21,6 +21,7 @@ from tilecode_rl.envs.simulators.outside_values import Function, frozen
 from tilecode_rl.envs.simulators.simulator import ENTRY, GENERATOR, Simulator
 
 _PARAMETERS = {"reset": ("rng",), "step": ("state", "action", "rng"), "observe": ("state",)}
+_PARAMETERS["reward"] = "obs", "action", "previous_action"
 _NUMBER = (types.Integer, types.Float, types.Boolean)
 _SEQUENCE = (types.Array, types.List)
 _ARRAY = types.float64[::1]

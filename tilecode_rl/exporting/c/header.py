@@ -68,6 +68,7 @@ def _comment(model: Model, interface: Interface, name: str) -> str:
     ranges = zip(model.signal_names[0], interface.plant_ranges.T, strict=True)
     for j, (own, (low, high)) in enumerate(ranges):
         lines += [f"observation[{j}]: {inert(own)}", f"    from {low:.7g} to {high:.7g}"]
+    lines += [f"action[{k}]: {inert(own)}" for k, own in enumerate(model.action_names or ())]
     if interface.labels is not None:
         labels = enumerate(interface.labels[:_LISTED].tolist())
         lines += ["", *(f"prediction {number}: {inert(label)}" for number, label in labels)]

@@ -12,14 +12,16 @@ from tilecode_rl._checks import real_number, whole_number
 from tilecode_rl.agents.agent import Agent
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.policies import Policy
-from tilecode_rl.envs.registry import make_env
 from tilecode_rl.envs.signals import Limits
+from tilecode_rl.identifying.plant import HELD_OUT, Plant
 from tilecode_rl.model.acting import ActsByModel, Controller
 from tilecode_rl.runs.assessing.assessment import Assessment, Variation, longest_episode
 from tilecode_rl.runs.assessing.baseline import Baseline, find_policy
+from tilecode_rl.runs.assessing.modelled import Modelled
 from tilecode_rl.runs.assessing.outline import Outline
 from tilecode_rl.runs.assessing.performance import Performance, record_episodes
 from tilecode_rl.runs.assessing.varying import read_changes
+from tilecode_rl.runs.loading import open_env
 
 EPISODES, MAX_EPISODES = 200, 10**6
 RISK = 0.01
@@ -42,7 +44,8 @@ def assess(
 
     Args:
         agent: A function of the observation, or anything with `predict`.
-        env: An environment, or its id.
+        env: An environment, or its id. On an identified plant, or its file, the episodes are
+            held-out ones, and the baseline is by default the logged behaviour.
         baseline: The controller to beat, of either kind. It plays from the same starts.
         limits: Ranges for observations, by position or name: `{1: (None, 358)}`. By default, the
             agent's.
@@ -58,7 +61,11 @@ def assess(
     agent = agent.policy if isinstance(agent, Controller) else agent
     settings = agent.settings if isinstance(agent, Agent) else {}
     risk = real_number("risk", settings.get("risk", RISK) if risk is None else risk, 0.0, 0.5)
-    real = make_env(env)
+    real = open_env(env)
+    if isinstance(real, Plant):
+        real = real.only(HELD_OUT)
+        is_logged = baseline is None or getattr(baseline, "__func__", None) is Plant.logged_action
+        baseline = real.logged_action if is_logged else baseline
     with contextlib.nullcontext() if real is env else contextlib.closing(real):
         own_names = agent.model.names if isinstance(agent, ActsByModel) else None
         plant = Outline.of(real, own_names if names is None else names, track)
@@ -80,6 +87,7 @@ def assess(
         record, theirs = play_both()
         longest = longest_episode(time_limit(real), *(x.lengths for x in (record, theirs) if x))
         result = Assessment(agent, record, theirs, plant, ranges, risk, longest)
+        result.modelled = Modelled.of(real, record, seed)
         for change in changes:
             with change.made():
                 record, theirs = play_both()

@@ -10,6 +10,7 @@ from tilecode_rl._checks import significant
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.envs.episodes import TERMINATED
 from tilecode_rl.envs.signals import Limits
+from tilecode_rl.runs.assessing.modelled import Modelled
 from tilecode_rl.runs.assessing.outline import Outline
 from tilecode_rl.runs.assessing.performance import Performance
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES, interval, is_better, share_bounds
@@ -48,6 +49,7 @@ class Assessment:
         simulated_violations: Of further, simulated episodes: how many passed a limit, of how many.
         variations: One for each value in `vary`.
         notes: Further findings, which are no cause for a warning.
+        modelled: Set if the environment was an identified plant.
     """
 
     policy: Any
@@ -61,6 +63,7 @@ class Assessment:
     simulated_violations: tuple[int, int] | None = None
     variations: list[Variation] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    modelled: Modelled | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -82,7 +85,15 @@ class Assessment:
     @property
     def beats_baseline(self) -> bool | None:
         """None if the episodes cannot tell, or there is no baseline."""
+        if self.modelled and self.baseline:
+            return self.modelled.is_better(self.returns - self.baseline.returns)
         return is_better(self.returns, self.baseline.returns) if self.baseline else None
+
+    @property
+    def caveat(self) -> str | None:
+        """What to bear in mind, if the episodes were a model's."""
+        gains = self.returns - self.baseline.returns if self.baseline else None
+        return self.modelled.caveat(gains) if self.modelled else None
 
     @property
     def violations(self) -> Any:
@@ -128,7 +139,7 @@ class Assessment:
         if not self.keeps_limits:
             joint = "and" if self.beats_baseline is False else "but"
             sentence += f", {joint} it does not keep the limits"
-        return sentence + "."
+        return sentence.replace("The", "In a model of the plant, the", bool(self.modelled)) + "."
 
     @property
     def warnings(self) -> list[str]:
@@ -146,6 +157,7 @@ class Assessment:
                 f"The policy passes a limit in {self._shares()}, and the risk allowed is "
                 f"{100 * self.risk:g}%."
             )
+        found += self.modelled.doubts if self.modelled else []
         if self._fails_early():
             found.append(
                 f"Its episodes end early, after about {np.median(self.record.lengths):.0f} steps, "
@@ -187,6 +199,7 @@ class Assessment:
                 for each in self.variations
             ],
             "verdict": self.verdict,
+            "caveat": self.caveat,
             "warnings": self.warnings,
             "notes": self.notes,
         }
@@ -203,7 +216,7 @@ class Assessment:
                 f"{self.violation_bounds[1]:.1%} at most, with 95% confidence."
             )
         lines += [f"With {each}: {each.result.verdict}" for each in self.variations]
-        return "\n".join(lines + self.notes)
+        return "\n".join(lines + self.notes + [self.caveat or ""]).rstrip()
 
     def __str__(self) -> str:
         return "\n".join([self.summary(), *(f"Warning: {each}" for each in self.warnings)])
@@ -218,11 +231,14 @@ class Assessment:
 
     def _doubt(self, name: str, theirs: Floats) -> str | None:
         count, outcome = min(len(theirs), len(self.returns)), is_better(self.returns, theirs)
+        outcome = self.beats_baseline if name == BASELINE else outcome
         if outcome:
             return None
         means = " against ".join(significant(x[:count].mean()) for x in (self.returns, theirs))
         if outcome is False:
             return f"The policy does not beat {name}, and is worse: it returns {means}."
+        if self.modelled and name == BASELINE:
+            return f"The log cannot show that the policy beats {name}: in the model, {means}."
         if count >= _MANY_EPISODES or np.array_equal(self.returns[:count], theirs[:count]):
             return f"The policy does not beat {name} clearly: it returns {means}."
         if name != BASELINE and self.returns[:count].min() > theirs[:count].max():

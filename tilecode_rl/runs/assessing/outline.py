@@ -10,6 +10,7 @@ from tilecode_rl._checks import one_of, real_number
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.meanings import meaning_of
 from tilecode_rl.envs.signals import read_names
+from tilecode_rl.identifying.plant import Plant
 from tilecode_rl.tiling.spaces import FlatSpace
 
 
@@ -48,6 +49,9 @@ class Outline(NamedTuple):
         seen, done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
         title = env.spec.id if env.spec else type(env.unwrapped).__name__
         meaning = meaning_of(title, seen.width)
+        own = env.unwrapped if isinstance(env.unwrapped, Plant) else None
+        if own and names in (None, own.names):
+            names, track = own.names, own.track or None if track is None else track
         known = tuple(meaning.positions or seen.names)
         names = read_names(names, seen.width)
         names = known if names in (None, tuple(seen.names)) else names
@@ -55,6 +59,7 @@ class Outline(NamedTuple):
 
         actions = tuple(name.replace("obs ", "action ") for name in done.names)
         actions = ("action",) if actions == ("action 0",) else actions
+        actions = own.action_names if own else actions
         choices: tuple[str, ...] = ()
         if isinstance(done.space, gym.spaces.Discrete):
             choices = meaning.actions if len(meaning.actions) == done.space.n else ()

@@ -1,6 +1,7 @@
 """The search where steps are dear or few: a replay learner takes most of them, or all.
 
-Policy search gets a share only where that comes to many episodes.
+Policy search gets a share where that comes to many episodes, and otherwise a model of a few.
+On an identified plant it gets all: a table of values would act wildly where the log never went.
 
 If only seconds are counted, and the environment is one of Gymnasium's own simulators, the other
 cores train other candidates meanwhile, and fresh episodes choose among them. Any other environment
@@ -25,12 +26,13 @@ from tilecode_rl.runs.pool import worker_processes
 from tilecode_rl.runs.solving.candidates import ACTOR_CRITIC, REPLAY, VARIED, Candidate
 from tilecode_rl.runs.solving.judging import select
 from tilecode_rl.runs.solving.laws import leading_law, search_laws
+from tilecode_rl.runs.solving.modelling import search_in_model
 from tilecode_rl.runs.solving.search import ScoredAgent, Search, kind_of
 from tilecode_rl.runs.trial import Trial
 
 PARALLEL_SECONDS = 20  # Another process needs a few to start.
 _ACTOR_STEPS = 1_500_000  # Of the bare environment. With fewer, an actor-critic cannot win.
-_JUDGING_SHARE = 0.08
+_JUDGING_SHARE, _CHECKING_SHARE = 0.08, 0.25
 _LAW_SHARE, _TRYING_SHARE, _LEARNING_SHARE = 0.35, 0.1, 0.3
 _MOST_SPEED_UP = 10  # Of a bare environment, over a replay learner on it.
 _LEAST_LAW_STEPS, _LEAST_LAW_EPISODES = 100_000, 800
@@ -42,12 +44,17 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
     """Train the best agent so far, or else a new replay learner."""
     earlier = search.best
     is_law = earlier in search.laws.values()
-    if earlier and is_law and earlier.agent.num_timesteps >= _LEAST_LAW_STEPS / 2:
-        search_laws(search, budget.share(1 - 2 * _JUDGING_SHARE))
+    is_far = earlier and is_law and earlier.agent.num_timesteps >= _LEAST_LAW_STEPS / 2
+    if is_far or (search.task.plant and leading_law(search)):
+        search_laws(search, budget.share(1 - 2 * _JUDGING_SHARE * (not search.task.fast)))
         _select(search, [earlier], budget)
         return
-    main = search.best = search.replay or search.learner or _new_learner(search)
     trials = _other_trials(search, budget)
+    if not (trials or search.laws or (earlier and earlier.agent.num_timesteps)):
+        earlier = search_in_model(search, budget) or earlier
+    is_modelled = earlier in search.laws.values()  # It stays ahead until it is beaten.
+    main = search.replay or search.learner or _new_learner(search)
+    search.best = earlier if is_modelled else main
     if not (trials or search.laws) and _LAW_SHARE * budget.steps >= _LEAST_LAW_STEPS:
         search.train(main, first := budget.share(_LEARNING_SHARE), lambda _: True)
         search.checkpoint(main)
@@ -58,10 +65,10 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
     if search.task.shown and search.task.playable:  # An imitation is a candidate with no step.
         leading_law(search)
     has_choice = bool(trials or search.laws or earlier not in (None, main))
-    training = budget.share(1 - _JUDGING_SHARE * has_choice)
+    training = budget.share(1 - (_CHECKING_SHARE if is_modelled else _JUDGING_SHARE * has_choice))
     with _training_elsewhere(search, trials, training) as collect:
-        search.train(main, training, lambda _: True)
-        search.checkpoint(main)
+        search.train(main, training, lambda each: each is search.best)
+        search.checkpoint(search.best)
         others = [] if budget.interrupted else list(collect())
     if has_choice and not budget.interrupted:
         _select(search, [main, earlier, *others], budget)

@@ -154,7 +154,8 @@ def run_search(search: Search) -> Solution:
 def _train(search: Search) -> None:
     budget = _training_budget(search)
     is_cheap = budget.steps >= MANY_STEPS and budget.seconds >= _RACING_SECONDS
-    _learn(search, budget, race if search.task.fast and is_cheap else learn_from_few_steps)
+    races = search.task.fast and is_cheap and not search.task.plant
+    _learn(search, budget, race if races else learn_from_few_steps)
 
 
 def _learn(search: Search, budget: Budget, method: Callable[[Search, Budget], None]) -> None:

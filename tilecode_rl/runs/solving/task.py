@@ -15,13 +15,14 @@ from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.play import play
 from tilecode_rl.envs.policies import RandomPolicy
 from tilecode_rl.envs.recognition import why_not_compiled
-from tilecode_rl.envs.registry import describe_stock, make_env, make_limited
+from tilecode_rl.envs.registry import describe_stock, make_limited
 from tilecode_rl.envs.signals import Limits, read_names
 from tilecode_rl.envs.simulators.simulator import MismatchError, SimulatedEnv
 from tilecode_rl.envs.stepping import find_mask, reset_env
+from tilecode_rl.identifying.plant import HELD_OUT, SEARCHED, Plant
 from tilecode_rl.runs.assessing.baseline import Baseline
 from tilecode_rl.runs.assessing.performance import Performance, record_episodes
-from tilecode_rl.runs.loading import holds_model, load_policy
+from tilecode_rl.runs.loading import holds_model, load_policy, open_env
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _CHECKING_STEPS = 2500  # More than `compile_env` takes on its copy, to try a translation.
@@ -31,7 +32,8 @@ _REPEAT = 0.8  # The chance that random play repeats its action.
 class Task:
     """Holds the real environment, and `fast`: one for the compiled loop, if there is any.
 
-    With no environment, there are only the demonstrations, and nothing is played.
+    With no environment, there are only the demonstrations, and nothing is played. Of an identified
+    plant, the held-out part stands for the real one, and the search meets only the rest.
     """
 
     def __init__(self, env: Any, demonstrations: Any, baseline: Any = None) -> None:
@@ -39,17 +41,22 @@ class Task:
         self.playable, self.demonstrations = env is not None, _read_demonstrations(demonstrations)
         self.real: Any = None
         if self.playable:  # A refusal comes before any step, and before any file is touched.
-            self.real = make_env(env)
+            self.real = open_env(env)
             FlatSpace(self.real.observation_space)
             check_action_space(self.real.action_space)
         elif demonstrations is None:
             raise ValueError("There is nothing to learn from. Give env, or demonstrations.")
         if baseline is not None and not self.playable:
             raise ValueError("A baseline can only be compared by playing it. Give env too.")
+        self.plant = self.real.only(SEARCHED) if isinstance(self.real, Plant) else None
+        if self.plant:
+            self.name, self.real = None, self.real.only(HELD_OUT)
+            baseline = self.real.logged_action if baseline is None else baseline
         self.baseline = None if baseline is None else Baseline(baseline, self.real.action_space)
         is_log = isinstance(self.demonstrations, Demonstrations)
         self.shown: Demonstrations | None = self.demonstrations if is_log else None  # To imitate.
-        self.fast: gym.Env[Any, Any] | None = None
+        self.shown = self.shown or (self.plant and self.plant.logged_steps())
+        self.fast: gym.Env[Any, Any] | None = self.plant
         self.why_slow: str | None = "no step was taken"
         self._has_masks = False
         self._translation: Any = None  # Tied to `real`, which its copies are not.
@@ -97,7 +104,7 @@ class Task:
         from tilecode_rl.compiler.compile import compile_env
 
         if why_not_compiled(self.real) is None:
-            self.fast, self.why_slow = self.real, None
+            self.fast, self.why_slow = self.fast or self.real, None
             return "The environment runs on the compiled loop."
         self.why_slow = "the budget is too small to pay for a translation"
         began = budget.seconds_spent
@@ -134,7 +141,7 @@ class Task:
     def play(self, policy: Any, budget: Budget, seed: int, **options: Any) -> Episodes:
         """Play the real environment, and never past the budget. A translation takes random play."""
         self._hand_over(policy)
-        env = self.training_env() if isinstance(policy, RandomPolicy) else self.real
+        env = self.training_env() if self.plant or isinstance(policy, RandomPolicy) else self.real
         bounds: dict[str, Any] = {"budget": budget, "min_episodes": 0, "cut_endless": False}
         return play(policy, env, seed=seed, **bounds, **options)
 
@@ -145,6 +152,8 @@ class Task:
 
     def train_arguments(self, cut: int | None) -> list[str] | None:
         """What names this very environment to the command `train`, if anything can."""
+        if self.plant:
+            return None
         if self.is_translated and self._translation.simulator.carries_over:
             return None  # The search's own first steps changed what training met.
         name = self.name

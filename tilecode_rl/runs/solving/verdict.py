@@ -16,6 +16,7 @@ from tilecode_rl.model.acting import ModelPolicy
 from tilecode_rl.model.model import Model
 from tilecode_rl.runs.assessing.assess import EPISODES
 from tilecode_rl.runs.assessing.assessment import CONSTANT, RANDOM, Assessment, longest_episode
+from tilecode_rl.runs.assessing.modelled import Modelled
 from tilecode_rl.runs.assessing.outline import Outline
 from tilecode_rl.runs.assessing.performance import record_episodes
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
@@ -50,10 +51,12 @@ def assess_winner(search: Search, budget: Budget) -> Assessment | None:
     longest = longest_episode(limit, record.lengths, agent.episode_lengths)
     plant = Outline.of(task.real, agent.names)
     result = Assessment(agent, record, theirs, plant, search.limits, search.goal.risk, longest)
+    result.modelled = Modelled.of(task.real, record, seed)
     if task.fast and search.limits:
         (score,) = scores_of(search, [agent], budget, search.seed(_CHECKING))
         result.simulated_violations = int((score.peaks > 0).sum()), len(score.peaks)
-    if task.fast or not search.is_guided:  # A real plant that has a controller is spared these.
+    # A real plant that has a controller is spared these, and a model would only guess at them.
+    if not task.plant and (task.fast or not search.is_guided):
         count = len(record.returns)
         constant = _best_constant(search, budget.share(0.7), seed, count)
         env = task.training_env() if task.fast else task.real

@@ -1,0 +1,1 @@
+"""`identify`: a plant that is fitted to a log, and knows how well."""
