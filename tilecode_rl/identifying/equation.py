@@ -17,7 +17,7 @@ from scipy import ndimage, signal
 
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.data.episodes import Mask
-from tilecode_rl.identifying.series import REWARD, ZERO, Series
+from tilecode_rl.identifying.series import REWARD, ZERO, TimeSeries
 
 _EXACT_LAGS, _LONGEST_MEMORY = 8, 300
 _POLES = np.array([0.7, 0.85, 0.93, 0.98])[:, None]
@@ -45,7 +45,7 @@ class Term(NamedTuple):
     origin: int
     knots: tuple[float, ...] = (0.0,)
 
-    def features(self, series: Series, at: Ints) -> Floats:
+    def features(self, series: TimeSeries, at: Ints) -> Floats:
         """(weight, row)."""
         factor = series.read(self.factor, at) - self.centre
         if len(self.knots) == 1:
@@ -54,12 +54,12 @@ class Term(NamedTuple):
         return factor * np.array([np.interp(place, self.knots, x) for x in np.eye(len(self.knots))])
 
 
-def features(terms: Sequence[Term], series: Series, at: Ints) -> Floats:
+def features(terms: Sequence[Term], series: TimeSeries, at: Ints) -> Floats:
     return np.vstack([term.features(series, at) for term in terms])
 
 
 class Equation(NamedTuple):
-    """`weights` has a row for each model, and `whitener` is D. The rest is its `Fitter`'s."""
+    """`weights` has a row for each model, and `whitener` is D. The rest is its `EquationFitter`'s."""
 
     column: int
     terms: list[Term]
@@ -68,7 +68,7 @@ class Equation(NamedTuple):
     errors: Floats
     cost: float = math.inf
 
-    def value(self, series: Series, at: Ints) -> Floats:
+    def value(self, series: TimeSeries, at: Ints) -> Floats:
         """The sum of the terms at these rows, in the first model."""
         return self.weights[0] @ features(self.terms, series, at)
 
@@ -79,14 +79,14 @@ class Equation(NamedTuple):
         )
 
 
-class Fitter:
+class EquationFitter:
     """Chooses and fits the terms for one column. `inputs` are the other columns that may act.
 
     Those in `delayed` may do so after a dead time. A reward has no D, and no past of its own.
     """
 
     def __init__(
-        self, series: Series, column: int, inputs: Sequence[int], delayed: Sequence[int]
+        self, series: TimeSeries, column: int, inputs: Sequence[int], delayed: Sequence[int]
     ) -> None:
         self._series, self._column, self._inputs, self._delayed = series, column, inputs, delayed
         self._is_reward, self._means = column == REWARD, series.rows[series.steps].mean(axis=0)
@@ -162,7 +162,7 @@ class Fitter:
         terms, weights = _without_zeros(terms, weights)
         return equation._replace(terms=terms, weights=weights)
 
-    def evidence(self, equation: Equation, moved: Series) -> float:
+    def evidence(self, equation: Equation, moved: TimeSeries) -> float:
         """How far it predicts other values for other actions, in squared sizes of its errors."""
         change = equation.value(self._series, self._at) - equation.value(moved, self._at)
         change = _filtered(change[None], equation.whitener[None])[0][self._is_fitted]

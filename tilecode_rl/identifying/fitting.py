@@ -6,10 +6,10 @@ import numpy as np
 from scipy import signal
 
 from tilecode_rl._numba.jit import Floats, Ints
-from tilecode_rl.identifying.equation import Equation, Fitter
+from tilecode_rl.identifying.equation import Equation, EquationFitter
 from tilecode_rl.identifying.fit import Effect, Fit, Forecast
 from tilecode_rl.identifying.forecasting import forecast, step_responses
-from tilecode_rl.identifying.series import REWARD, Series
+from tilecode_rl.identifying.series import REWARD, TimeSeries
 
 MODELS = 32  # Beside the best one. A search meets half of them.
 MOST_SIGNALS, FEWEST_ROWS = 32, 60
@@ -19,7 +19,7 @@ _TEST_MOVES = 10
 
 
 def fit_equations(
-    series: Series,
+    series: TimeSeries,
     names: Sequence[str],
     external: Sequence[int],
     has_rewards: bool,
@@ -36,7 +36,7 @@ def fit_equations(
     outputs = [j for j in range(series.n_actions, len(names)) if j not in external]
     unused = set_points(series, outputs)
     inputs = [j for j in range(len(names)) if j not in unused]
-    fitters = [Fitter(series, j, inputs, [*actions, *external]) for j in outputs]
+    fitters = [EquationFitter(series, j, inputs, [*actions, *external]) for j in outputs]
     linear = [fitter.linear() for fitter in fitters]
     tiled = [fitter.with_tiles(each) for fitter, each in zip(fitters, linear, strict=True)]
 
@@ -73,7 +73,7 @@ def fit_equations(
 
     reward_error = None
     if has_rewards:
-        fitters.append(fitter := Fitter(series, REWARD, range(len(names)), ()))
+        fitters.append(fitter := EquationFitter(series, REWARD, range(len(names)), ()))
         equations.append(found := fitter.with_tiles(fitter.linear()))
         at = np.setdiff1d(left_out[series.is_fitted[left_out]], series.terminals)
         rewards = series.rows[at, REWARD]
@@ -100,7 +100,7 @@ def fit_equations(
     return equations, Fit(rows, step_time, horizon, forecasts, effects, reward_error)
 
 
-def set_points(series: Series, outputs: Sequence[int]) -> list[int]:
+def set_points(series: TimeSeries, outputs: Sequence[int]) -> list[int]:
     """The observations that another follows. They act only through the logged controller."""
     at, found = series.steps, []
     rows, changes = series.rows[at], (series.rows[at] != series.rows[at - 1]).mean(axis=0)
@@ -117,7 +117,7 @@ def set_points(series: Series, outputs: Sequence[int]) -> list[int]:
     return found
 
 
-def _own_moves(series: Series, action: int, outputs: Sequence[int]) -> tuple[float, Floats]:
+def _own_moves(series: TimeSeries, action: int, outputs: Sequence[int]) -> tuple[float, Floats]:
     """The share of an action's moves that feedback and the other actions leave unexplained.
 
     Only those show its effect. Also returns that part of the action, for each row.
@@ -137,7 +137,12 @@ def _own_moves(series: Series, action: int, outputs: Sequence[int]) -> tuple[flo
 
 
 def _refusal(
-    series: Series, name: str, action: int, own: float, outputs: Sequence[int], tick: float | None
+    series: TimeSeries,
+    name: str,
+    action: int,
+    own: float,
+    outputs: Sequence[int],
+    tick: float | None,
 ) -> ValueError:
     cause = "no signal answers its moves clearly"
     if np.isnan(own):

@@ -7,10 +7,12 @@ from scipy import signal
 
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.identifying.equation import Equation, features
-from tilecode_rl.identifying.series import Series
+from tilecode_rl.identifying.series import TimeSeries
 
 
-def forecast(series: Series, equations: Sequence[Equation], starts: Ints, horizon: int) -> Floats:
+def forecast(
+    series: TimeSeries, equations: Sequence[Equation], starts: Ints, horizon: int
+) -> Floats:
     """(start, step, column): the rows after each start, from its past and the later inputs alone.
 
     The load is what D expects from that past.
@@ -40,7 +42,7 @@ def forecast(series: Series, equations: Sequence[Equation], starts: Ints, horizo
 
 
 def step_responses(
-    series: Series, equations: Sequence[Equation], action: int, steps: int
+    series: TimeSeries, equations: Sequence[Equation], action: int, steps: int
 ) -> Floats:
     """(model, step, column): the change for 1 more of an action, about the signals' medians."""
     depth, count, logged = series.depth, len(equations[0].weights), series.rows[series.steps]

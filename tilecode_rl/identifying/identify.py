@@ -20,7 +20,13 @@ from tilecode_rl.identifying.fitting import FEWEST_ROWS, MODELS, MOST_SIGNALS, f
 from tilecode_rl.identifying.kernel import CLIPPED, ENDED, FAMILIAR, PRICE, Dynamics
 from tilecode_rl.identifying.plant import HELD_OUT, SEARCHED, Plant
 from tilecode_rl.identifying.rewards import Reward, rewards_at, tracking
-from tilecode_rl.identifying.series import REWARD, Series, Stretch, join_stretches, stretches_of_log
+from tilecode_rl.identifying.series import (
+    REWARD,
+    Stretch,
+    TimeSeries,
+    join_stretches,
+    stretches_of_log,
+)
 from tilecode_rl.tiling.spaces import FlatSpace
 
 GAIN_MARGIN = 0.1  # No log shows how wrong the form of a model is, so gains vary by this more.
@@ -112,7 +118,7 @@ def identify(
 
 
 def assemble(
-    series: Series,
+    series: TimeSeries,
     equations: Sequence[Equation],
     fit: Fit,
     rewards: Floats,
@@ -144,7 +150,7 @@ def assemble(
     return Plant(dynamics, pieces, fit, *described, {}, length, series.is_episodic, None)
 
 
-def _bounds(series: Series, action_space: gym.Space[Any], cost: float) -> Floats:
+def _bounds(series: TimeSeries, action_space: gym.Space[Any], cost: float) -> Floats:
     """A signal that often sits at its extreme, such as an empty queue, cannot pass it."""
     rows, bounds = series.rows[series.steps], np.zeros((PRICE + 1, series.width))
     extremes = np.array([series.rows.min(axis=0), series.rows.max(axis=0)])
@@ -196,7 +202,7 @@ def _read_stretches(log: Log) -> tuple[list[Stretch], float | None]:
     return stretches, step_time
 
 
-def _action_space(series: Series, action_range: Any) -> gym.Space[Any]:
+def _action_space(series: TimeSeries, action_range: Any) -> gym.Space[Any]:
     """Unless a range is given, a few consecutive whole numbers are choices."""
     logged = series.rows[series.steps, : series.n_actions]
     low, high = logged.min(axis=0), logged.max(axis=0)

@@ -29,7 +29,7 @@ class Dynamics(NamedTuple):
     """All that a file holds of how a plant moves.
 
     Attributes:
-        rows: Those of a `Series`.
+        rows: Those of a `TimeSeries`.
         equations: (equation, 3): its column, its first term, and one past its last.
         terms: (term, 5): its three taps, its first knot, and one past its last.
         centres: One for each term.

@@ -15,7 +15,7 @@ from tilecode_rl._numba.packed import Callee
 from tilecode_rl.envs.simulators.simulator import ENTRY
 from tilecode_rl.envs.simulators.user_functions import plain_function
 from tilecode_rl.identifying.equation import Equation, Term
-from tilecode_rl.identifying.series import REWARD, ZERO, Series
+from tilecode_rl.identifying.series import REWARD, ZERO, TimeSeries
 
 Reward = Callable[[Floats, Floats, Floats], Any]
 
@@ -24,7 +24,7 @@ _ROW = numba.float64[::1]
 
 
 def tracking(
-    series: Series, names: Sequence[str], track: Mapping[str, Any], count: int
+    series: TimeSeries, names: Sequence[str], track: Mapping[str, Any], count: int
 ) -> Equation:
     """Each absolute error, as a share of its signal's spread, and a little for every move.
 

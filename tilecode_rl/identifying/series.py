@@ -30,7 +30,7 @@ class Stretch(NamedTuple):
     is_terminal: bool = False
 
 
-class Series(NamedTuple):
+class TimeSeries(NamedTuple):
     """A row holds an action, the observation that it led to, its reward, and a 0.
 
     Attributes:
@@ -120,7 +120,7 @@ def stretches_of_steps(steps: Demonstrations) -> list[Stretch]:
     return stretches
 
 
-def join_stretches(stretches: Sequence[Stretch], n_actions: int) -> Series:
+def join_stretches(stretches: Sequence[Stretch], n_actions: int) -> TimeSeries:
     """Before its first row, a stretch is taken to have been at rest."""
     stretches = _within_limit([each for each in stretches if len(each.rows) > 1], n_actions)
     lengths = np.array([len(each.rows) for each in stretches])
@@ -142,7 +142,7 @@ def join_stretches(stretches: Sequence[Stretch], n_actions: int) -> Series:
         rows += [np.tile(rest, (depth + 1, 1)), each.rows[1:]]
         is_fitted += [np.zeros(depth + 1, bool), is_read[1:]]
     lasts = np.cumsum(lengths + depth) - 1
-    return Series(
+    return TimeSeries(
         np.nan_to_num(np.vstack(rows)),
         np.column_stack([lasts - lengths + 1, lasts]),
         np.concatenate(is_fitted),
