@@ -59,7 +59,7 @@ def features(terms: Sequence[Term], series: TimeSeries, at: Ints) -> Floats:
 
 
 class Equation(NamedTuple):
-    """`weights` has a row for each model, and `whitener` is D. The rest is its `EquationFitter`'s."""
+    """`weights` has a row for each model, and `whitener` is D. The rest is for its fitter."""
 
     column: int
     terms: list[Term]
@@ -308,6 +308,11 @@ class EquationFitter:
             seen = [series.tap(column) for column in self._inputs if column >= n_actions]
             pairs = [(series.tap(k), series.tap(k, 1)) for k in range(n_actions)]
             pairs += [(a, b) for a, b in itertools.combinations(seen, 2) if self._are_alike(a, b)]
+            pairs += [
+                (a - series.width, b)
+                for a, b in itertools.permutations(seen, 2)
+                if self._is_set_for(a, b)
+            ]
             axes, factors = pairs + [(tap, series.tap(ZERO)) for tap in taps], [self._constant]
         else:
             linear = [x for x in equation.terms[1:] if len(x.knots) == 1]
@@ -334,6 +339,11 @@ class EquationFitter:
         gaps = self._series.read(one, self._at) - self._series.read(other, self._at)
         return bool(gaps.min() < 0 < gaps.max())
 
+    def _is_set_for(self, one: int, other: int) -> bool:
+        """Whether one seldom moves. A reward may then be of its last value, or of its new one."""
+        moves = np.diff(self._series.read(one, self._series.steps)) != 0
+        return bool(moves.mean() < 0.1 and self._are_alike(one, other))
+
     def _near(self, equation: Equation) -> list[Term]:
         """The candidates within a few steps of a term in use."""
         found, used = self._candidates(equation), [term.factor for term in equation.terms]
@@ -352,8 +362,9 @@ class EquationFitter:
         width, prices = self._series.width, []
         for term in terms:
             column = term.factor % width
-            is_plain = column < self._series.n_actions or column == self._column or self._is_reward
+            is_plain = column < self._series.n_actions or column == self._column
             least = _TABLE_SHARE if len(term.knots) > 1 else 0.0 if is_plain else _OTHER_SHARE
+            least *= not self._is_reward
             prices.append(max(2 * len(term.knots) * math.log(self._count), least * self._count))
         return np.array(prices)
 

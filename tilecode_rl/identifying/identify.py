@@ -147,7 +147,7 @@ def assemble(
     length = length or int(np.clip(8 * slowest, _EPISODE_STEPS, _LONGEST_EPISODE))
     length = min(length, *(int(np.ptp(each, axis=1).max()) for each in (searched, held)))
     described = observation_space, action_space, tuple(names[count:]), tuple(names[:count])
-    return Plant(dynamics, pieces, fit, *described, {}, length, series.is_episodic, None)
+    return Plant(dynamics, pieces, fit, *described, {}, length, series.is_episodic)
 
 
 def _bounds(series: TimeSeries, action_space: gym.Space[Any], cost: float) -> Floats:

@@ -61,6 +61,7 @@ class PlantView(NamedTuple):
     length: int
     goes_on: bool  # Past a stretch's end, with another's loads.
     last_reward: float  # Of an episode that ends for good, or NaN for the usual one.
+    forfeit: float  # For each step that such an episode loses.
     reward: Callee  # Called as an ENTRY: (previous action, action, observation). 0 is none.
     unused: Ints
 
@@ -122,7 +123,7 @@ def _act(state: Any, action: Any, observation: Any, bitgen: Any, plant: PlantVie
         seen = _row_at(state, here + n_actions)
         reward += enter(plant.reward, previous, taken, seen, plant.unused, plant.unused)[0]
     if has_ended and not np.isnan(plant.last_reward):
-        reward = plant.last_reward
+        reward = plant.last_reward - plant.forfeit * (plant.length - step)
     is_cut = plant.is_last[row] != 0
     if is_cut and plant.goes_on:
         row, is_cut = plant.starts[int(generator_at(bitgen).random() * len(plant.starts))], False

@@ -26,7 +26,7 @@ from tilecode_rl.storage import PathLike, Saved, write_model
 from tilecode_rl.tiling.spaces import FlatSpace, space_from_dict, space_to_dict
 
 ALL, SEARCHED, HELD_OUT = range(3)
-_SHOWN_ROWS, _FEW_STARTS = 20_000, 30
+_SHOWN_ROWS = 20_000
 
 
 @dataclass(eq=False, repr=False)
@@ -38,7 +38,10 @@ class Plant(HasSimulator):
         names, action_names: The columns behind the observation and the action.
         track: Each tracked signal's set point: a name or a number.
         pieces: (piece, 3): its first row, its last, and SEARCHED or HELD_OUT.
-        goes_on: Past the end of a piece, an episode takes another's loads. Otherwise it is cut.
+        ending: The reward of a step that ends an episode for good, and a cost for each step that
+            is then lost. By default, the usual reward.
+        starts: Rows to begin at, for a model of played steps. Past the end of a piece, an episode
+            then takes another's loads. Otherwise it is cut there.
         part: Which pieces and models it draws from. A search pays for leaving the logged ranges.
     """
 
@@ -52,9 +55,9 @@ class Plant(HasSimulator):
     track: dict[str, str | float]
     max_episode_steps: int
     is_episodic: bool
-    last_reward: float | None
     reward: Reward | None = None
-    goes_on: bool = False
+    ending: tuple[float, float] = (np.nan, 0.0)
+    starts: Ints | None = None
     part: int = ALL
     spaces_inferred = True  # The real plant may have wider ones.
 
@@ -135,18 +138,16 @@ class Plant(HasSimulator):
     def _compiled(self) -> tuple[Callee, Callee]:
         own, pieces, length = self.dynamics, self.own_pieces, self.max_episode_steps
         lengths, count = np.ptp(pieces, axis=1), len(self.action_names)
-        if not self.goes_on:  # A scrap between two gaps would be an episode that shows nothing.
-            pieces = pieces[4 * lengths >= min(length, lengths.max())]
+        pieces = pieces[4 * lengths >= min(length, lengths.max())]  # A scrap shows nothing.
         starts = np.concatenate([np.arange(a, max(b - length, a) + 1) for a, b in pieces])
-        if self.goes_on and len(pieces) < _FEW_STARTS:  # Half begin anywhere.
-            anywhere = np.concatenate([np.arange(*piece) for piece in pieces])
-            starts = np.append(anywhere, np.resize(pieces[:, 0], len(anywhere)))
+        if self.starts is not None:
+            starts = self.starts
         elif self.is_episodic and lengths.max() <= length:
             starts = pieces[:, 0].copy()
         is_last = np.isin(np.arange(len(own.rows)), self.own_pieces[:, 1])
         models, bounds = np.arange(1, len(own.weights)), own.bounds.copy()
         models = models if self.part == ALL else models[self.part - 1 :: 2].copy()
-        bounds[PRICE] *= self.part == SEARCHED or self.goes_on
+        bounds[PRICE] *= self.part == SEARCHED or self.starts is not None
         reward = self.reward and compile_reward(self.reward, len(self.names), count)
         view = PlantView(
             own._replace(bounds=bounds),
@@ -154,8 +155,8 @@ class Plant(HasSimulator):
             starts,
             is_last.astype(np.int64),
             models,
-            *(self._depth, count, length, self.goes_on),
-            np.nan if self.last_reward is None else float(self.last_reward),
+            *(self._depth, count, length, self.starts is not None),
+            *self.ending,
             reward or Callee(0, "", "", None),
             np.zeros(5, np.int64),
         )
@@ -204,7 +205,7 @@ class Plant(HasSimulator):
         return plant
 
 
-_PLAIN = "names", "action_names", "track", "max_episode_steps", "is_episodic", "last_reward"
+_PLAIN = "names", "action_names", "track", "max_episode_steps", "is_episodic"
 
 
 def _rise(*values: Ints | int) -> bool:

@@ -27,7 +27,7 @@ from tilecode_rl.agents.options import (
     shared_options,
 )
 from tilecode_rl.agents.replay import logs
-from tilecode_rl.agents.replay.buffer import LAST
+from tilecode_rl.agents.replay.buffer import LAST, STEP, TERMINAL
 from tilecode_rl.agents.replay.columns import SHARPNESS, Columns
 from tilecode_rl.agents.replay.exploration import EXPLORER, noise_size
 from tilecode_rl.agents.replay.refit import ReplayRule
@@ -44,6 +44,7 @@ from tilecode_rl.agents.settings import agent_class
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
 from tilecode_rl.envs.binding import EnvBinding
+from tilecode_rl.envs.episodes import CUT, TERMINATED, Episodes, Steps
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.stepping import read_reward, single_point
 from tilecode_rl.storage import Saved
@@ -197,6 +198,19 @@ class ReplayQLearning(ControlAgent):
             error = float(reward + current_gamma(engine.learner) * later - value)
             self._keep(points, taken, reward, terminated, allowed)
         return error
+
+    def own_steps(self) -> Episodes:
+        """What its buffer holds of its own play. An episode that was left counts as cut."""
+        with self._lock:
+            buffer, columns = self._engine.learner.state.buffer, self._rule.columns
+            at = np.flatnonzero(buffer.kinds[: max(self._stats["rows"] - 1, 0)] == STEP)
+            seen, following = (buffer.points[i, : self._binding.flat.width] for i in (at, at + 1))
+            done, rewards, after = buffer.actions[at], buffer.rewards[at], buffer.kinds[at + 1]
+        done = columns.scaling.offsets + columns.scaling.scales * done
+        ends = np.flatnonzero(after != STEP)
+        returns, lengths = (np.diff(x, prepend=0) for x in (rewards.cumsum()[ends], ends + 1))
+        endings = np.where(after[ends] == TERMINAL, TERMINATED, CUT)
+        return Episodes(returns, lengths, endings, Steps(seen, done, rewards, following))
 
     def q_values(self, obs: Any) -> Floats:
         """The value of each of `actions`, (..., n), with an action's other dimensions greedy."""

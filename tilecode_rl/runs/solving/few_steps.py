@@ -49,11 +49,11 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
         search_laws(search, budget.share(1 - 2 * _JUDGING_SHARE * (not search.task.fast)))
         _select(search, [earlier], budget)
         return
+    main = search.best = search.replay or search.learner or _new_learner(search)
     trials = _other_trials(search, budget)
-    if not (trials or search.laws or (earlier and earlier.agent.num_timesteps)):
-        earlier = search_in_model(search, budget) or earlier
+    if main is search.replay and not (trials or search.laws or main.agent.num_timesteps):
+        earlier = search_in_model(search, main, budget) or earlier
     is_modelled = earlier in search.laws.values()  # It stays ahead until it is beaten.
-    main = search.replay or search.learner or _new_learner(search)
     search.best = earlier if is_modelled else main
     if not (trials or search.laws) and _LAW_SHARE * budget.steps >= _LEAST_LAW_STEPS:
         search.train(main, first := budget.share(_LEARNING_SHARE), lambda _: True)
@@ -67,7 +67,9 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
     has_choice = bool(trials or search.laws or earlier not in (None, main))
     training = budget.share(1 - (_CHECKING_SHARE if is_modelled else _JUDGING_SHARE * has_choice))
     with _training_elsewhere(search, trials, training) as collect:
+        trial, is_unbroken = main.trial, main.agent.num_timesteps == budget.steps_spent
         search.train(main, training, lambda each: each is search.best)
+        main.trial = trial if is_unbroken and not earlier else main.trial  # Nothing else played.
         search.checkpoint(search.best)
         others = [] if budget.interrupted else list(collect())
     if has_choice and not budget.interrupted:

@@ -1,18 +1,16 @@
 """Where real steps are few: fit a plant to some of them, and search in that, round after round."""
 
-import dataclasses
 import math
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from tilecode_rl.agents.search.agent import PolicySearch
 from tilecode_rl.data.pairing import demonstrations_of
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.limits import time_limit
-from tilecode_rl.envs.policies import Player
+from tilecode_rl.identifying.fit import Fit
 from tilecode_rl.identifying.fitting import FEWEST_ROWS, fit_equations
 from tilecode_rl.identifying.identify import assemble
 from tilecode_rl.identifying.plant import Plant
@@ -21,57 +19,62 @@ from tilecode_rl.runs.solving.laws import leading_law
 from tilecode_rl.runs.solving.search import ScoredAgent, Search
 from tilecode_rl.tiling.spaces import FlatSpace
 
-FEWEST_STEPS, MOST_STEPS = 2000, 300_000  # With more, a search on the real steps does as well.
+_FEWEST_STEPS, _MOST_STEPS = 2000, 300_000  # With more, a search on the real steps does as well.
 _FEWEST_SECONDS, _MOST_SIGNALS = 10, 18
-# Each round's share of the search that is left, and its noise as a share of an action's range.
-_ROUNDS = (0.25, 0.1), (0.33, 0.1), (1.0, 0.04)
-_ROUND_SHARE, _SMALL_ROUND, _LARGE_ROUND = 0.1, 750, 2500
+_FIRST_SHARE, _FIRST_STEPS, _LATER_SHARE, _LATER_STEPS = 0.3, 4000, 0.2, 2400
+# The noise of each later round's play, as a share of an action's range.
+_NOISES = 0.1, 0.05
 _TIME_SHARE, _SIMULATED, _MOST_SIMULATED = 0.7, 3000, 12_000_000  # 3000 for each real step.
 _WORST_ERROR, _WORST_REWARD_ERROR = 0.85, 0.6
+_LONGEST_EPISODE, _FEW_STARTS = 1000, 30
 _PLAYING, _FITTING, _SEARCHING = 40, 41, 42  # Uses of the seed.
 
 
-def search_in_model(search: Search, budget: Budget) -> ScoredAgent | None:
-    """The law that was found, for real episodes to judge. None if no model predicts well."""
-    task, goal = search.task, search.goal
+def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> ScoredAgent | None:
+    """The law that was found, for real episodes to judge. None if no model predicts well.
+
+    The first steps are the replay learner's, so a model that fails has cost none.
+    """
     if not _suits(search, budget):
         return None
-    each = np.clip(_ROUND_SHARE * budget.steps, min(_SMALL_ROUND, budget.steps / 4), _LARGE_ROUND)
-    steps = min(_SIMULATED * budget.steps, _MOST_SIMULATED) * (
-        1 if math.isinf(budget.seconds) else 5
-    )
-    simulated = Budget(_TIME_SHARE * budget.seconds_left, steps)
-    teacher = task.baseline or (search.replay.agent if search.is_guided and search.replay else None)
-    plays: list[Episodes] = []
-    inner: ScoredAgent | None = None
-    for number, (share, noise) in enumerate(_ROUNDS):
-        seed, part = search.seed(_PLAYING, number), budget.part(simulated.seconds / 5, int(each))
-        policy = _Explorer(inner.agent if inner else teacher, task.real.action_space, noise, seed)
-        plays.append(task.play(policy, part, seed, keep_steps=True))
-        expected = min(part.steps_spent / part.seconds_spent * budget.seconds, budget.steps)
-        if expected > MOST_STEPS or not (plant := _model_of(search, plays)):
-            break
-        if inner:
-            inner.agent.set_env(plant)
-        else:
-            options: dict[str, Any] = goal._asdict() | {
-                "names": search.names,
-                "n_jobs": search.n_jobs,
-            }
-            inner = ScoredAgent(PolicySearch(plant, seed=search.seed(_SEARCHING), **options), None)
-            if task.shown:
-                inner.agent.learn_from(task.shown)
-        inner.train(
-            simulated.share(share), lambda: simulated.limit(0, 0) if budget.interrupted else None
-        )
-        if not (budget.lasts() and simulated.lasts()):
-            break
-    if not (inner and (law := leading_law(search))):
+    replay.train(budget.part(steps=1))  # So compiling is no part of its speed.
+    first = budget.share(_FIRST_SHARE).part(steps=_FIRST_STEPS)
+    search.train(replay, first, lambda _: True)
+    expected = min(first.steps_spent / first.seconds_spent * budget.seconds, budget.steps)
+    if expected > _MOST_STEPS or replay.diverged or not budget.lasts():
         return None
-    law.agent.adopt(inner.agent, plays)
-    law.trial, search.best = None, law
-    search.checkpoint(law)
-    search.say(f"Searched for a law in a model of {law.agent.num_timesteps:,} real steps.")
+    plant = _model_of(search, plays := [replay.agent.own_steps()])
+    if not (plant and _predicts_well(plant.fit)):
+        search.say("A model of the first steps predicts too poorly to search in.")
+        return None
+    options = search.goal._asdict() | {"names": search.names, "n_jobs": search.n_jobs}
+    inner = ScoredAgent(PolicySearch(plant, seed=search.seed(_SEARCHING), **options), None)
+    if search.task.shown:
+        inner.agent.learn_from(search.task.shown)
+    steps = min(_SIMULATED * budget.steps, _MOST_SIMULATED)
+    simulated = Budget(
+        _TIME_SHARE * budget.seconds_left, steps * (1 + 4 * (budget.seconds < math.inf))
+    )
+    each = int(min(_LATER_SHARE * budget.steps, _LATER_STEPS))
+
+    def watch() -> None:
+        search.update(search.budget.share_spent, "searching in a model")
+        if budget.interrupted:
+            simulated.interrupt()
+
+    for number, noise in enumerate(_NOISES):
+        inner.train(simulated.share(1 / (len(_NOISES) + 2 - number)), watch)
+        seed, part = search.seed(_PLAYING, number), budget.part(simulated.seconds_left / 4, each)
+        plays.append(
+            search.task.play(_Explorer(inner.agent, noise, seed), part, seed, keep_steps=True)
+        )
+        if simulated.lasts() and (plant := _model_of(search, plays)):
+            inner.agent.set_env(plant)
+    inner.train(simulated, watch)
+    if law := leading_law(search):
+        law.agent.adopt(inner.agent, plays)
+        law.trial = None
+        search.say(f"Searched for a law in a model of {law.agent.num_timesteps:,} real steps.")
     return law
 
 
@@ -79,14 +82,20 @@ def _suits(search: Search, budget: Budget) -> bool:
     task = search.task
     seen, done = FlatSpace(task.real.observation_space), FlatSpace(task.real.action_space)
     return (
-        budget.steps >= FEWEST_STEPS
-        and (budget.steps <= MOST_STEPS or not task.fast)
+        budget.steps >= _FEWEST_STEPS
+        and (budget.steps <= _MOST_STEPS or not task.fast)
         and budget.seconds_left >= _FEWEST_SECONDS
         and seen.width + done.width <= _MOST_SIGNALS
         and len(seen.discrete) < seen.width
         and np.isfinite(done.declared_bounds()).all()
         and not task.options.get("action_masks")
     )
+
+
+def _predicts_well(fit: Fit) -> bool:
+    moved = {each.signal for each in fit.effects}
+    shares = [each.share for name, each in fit.forecasts.items() if name in moved] or [math.inf]
+    return bool(np.mean(shares) < _WORST_ERROR and (fit.reward_error or 0.0) < _WORST_REWARD_ERROR)
 
 
 def _model_of(search: Search, plays: list[Episodes]) -> Plant | None:
@@ -108,47 +117,42 @@ def _model_of(search: Search, plays: list[Episodes]) -> Plant | None:
         equations, fit = fit_equations(series, names, (), True, None, rng, is_strict=False)
     except np.linalg.LinAlgError:
         return None
-    shares = [fit.forecasts[name].share for name in {each.signal for each in fit.effects}]
-    is_good = shares and np.mean(shares) < _WORST_ERROR
-    if not (is_good and (fit.reward_error or 0.0) < _WORST_REWARD_ERROR):
-        search.say("A model of the first steps predicts too poorly to search in.")
-        return None
     spaces = real.observation_space, real.action_space
     plant = assemble(series, equations, fit, rewards, *spaces, names, None)
-    is_clock = len(series.terminals) and np.ptp(np.concatenate([x.lengths for x in plays])) == 0
-    has_ended = any(len(x.lengths) and not x.endings.all() for x in plays) and not is_clock
-    longest = (has_ended and time_limit(real)) or int(lengths.max())
-    last = series.rows[series.terminals, REWARD].mean() if has_ended else None
-    changes = {"max_episode_steps": min(longest, 1000), "last_reward": last}
-    plant = dataclasses.replace(plant, goes_on=True, **changes)
+    length, whole = lengths.max(), np.concatenate([each.lengths[:-1] for each in plays])
+    if len(series.terminals) and len(np.unique(whole)) > 1:  # Otherwise a clock ended them.
+        length, last = (
+            time_limit(real) or length,
+            float(series.rows[series.terminals, REWARD].mean()),
+        )
+        # If failing costs the same at any time, a search that always fails learns to fail sooner.
+        plant.ending = last, float(max(-rewards.min(), 0.0) * (last < rewards.min()))
+    plant.max_episode_steps, plant.starts = (
+        int(min(length, _LONGEST_EPISODE)),
+        series.spans[:, 0].copy(),
+    )
+    if len(logs) > 1 and len(plant.starts) < _FEW_STARTS:  # Half begin wherever a law has been.
+        later = series.steps[len(logs[0]) :] - 1
+        plant.starts = np.append(later, np.resize(plant.starts, len(later)))
     plant.spaces_inferred = False
     return plant
 
 
 class _Explorer:
-    """A policy with offsets that are held for some steps. With no policy, any action is held."""
+    """An agent's actions with offsets, each of which is held for a few steps or for many."""
 
-    def __init__(self, policy: Any, space: spaces.Space[Any], noise: float, seed: int) -> None:
-        self._player, self._space = policy and Player(policy), space
-        self._low, self._high = FlatSpace(space).declared_bounds()
-        self._noise, self._rng = noise, np.random.default_rng(seed)
-        self._draws, self._is_whole = np.zeros(len(self._low)), space.dtype.kind != "f"  # type: ignore[union-attr]
-        self._change = np.ones(len(self._low))
-
-    def reset(self) -> None:
-        self._change[:] = 1.0
-        if self._player:
-            self._player.begin()
+    def __init__(self, agent: Any, noise: float, seed: int) -> None:
+        self._act, self._space = agent.controller(), agent.action_space
+        self._low, self._high = FlatSpace(self._space).declared_bounds()
+        self._is_whole, self._rng = self._space.dtype.kind != "f", np.random.default_rng(seed)
+        self._sizes = np.maximum(noise * (self._high - self._low), (0.5 + noise) * self._is_whole)
+        self._offsets, self._chances = np.zeros(len(self._low)), np.ones(len(self._low))
+        self.reset = self._act.reset
 
     def __call__(self, observation: Any) -> Any:
-        rng, span = self._rng, self._high - self._low
-        is_new = rng.random(len(span)) < self._change
-        self._draws[is_new] = rng.uniform(-1, 1, is_new.sum())
-        self._change[is_new] = rng.choice([0.7, 0.3, 0.08], is_new.sum())
-        if self._player:
-            size = np.maximum(self._noise * span, (0.5 + self._noise) * self._is_whole)
-            action = np.ravel(self._player.act(observation)) + size * self._draws
-        else:
-            action = self._low + span / 2 + (span + self._is_whole) / 2 * self._draws
+        is_new = self._rng.random(len(self._low)) < self._chances
+        self._offsets[is_new] = self._rng.uniform(-1, 1, is_new.sum())
+        self._chances[is_new] = self._rng.choice([0.7, 0.3, 0.08], is_new.sum())
+        action = np.ravel(self._act(observation)) + self._sizes * self._offsets
         action = np.clip(action.round() if self._is_whole else action, self._low, self._high)
         return action.astype(self._space.dtype).reshape(self._space.shape)[()]
