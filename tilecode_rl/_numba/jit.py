@@ -4,22 +4,19 @@ import contextlib
 import functools
 import hashlib
 import re
-import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite import ir
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
-from tilecode_rl._numba.packed import Callee, Packed
+from tilecode_rl._numba.packed import Callee
 from tilecode_rl._numba.pipeline import (
     BlockPipeline,
     KernelPipeline,
@@ -107,24 +104,6 @@ def callee(function: Any, signature: Any, *, made_from: Any = None, **options: A
     return Callee(
         address, name, f"{function.__name__} {key or name}", lambda: result.library, bool(key)
     )
-
-
-@global_compiler_lock
-def with_data(function: Callee, n_pointers: int, data: Packed) -> Callee:
-    """`function(*pointers, data)` as a function of the pointers, with nothing compiled anew."""
-    word, codegen = ir.IntType(64), cpu_target.target_context.codegen()
-    words, name = [word] * (2 + n_pointers), f"with_data_{uuid.uuid4().hex}"  # 2 are numba's own.
-    library = codegen.create_library(name)
-    module = library.create_ir_module(name)
-    outer = ir.Function(module, ir.FunctionType(ir.IntType(32), words), name)
-    builder, kind = (
-        ir.IRBuilder(outer.append_basic_block()),
-        ir.FunctionType(ir.IntType(32), [*words, word]),
-    )
-    inner = builder.inttoptr(word(function.stored), kind.as_pointer())
-    builder.ret(builder.call(inner, [*outer.args, word(data._numba_address_)]))
-    library.add_ir_module(module)
-    return Callee(library.get_pointer_to_function(name), name, "with_data", None, True, data)
 
 
 def source_key(dispatcher: Any) -> str | None:

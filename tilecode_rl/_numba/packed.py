@@ -64,7 +64,6 @@ class Callee:
     key: str  # No other code has it.
     library: Any  # A function that gives its LLVM code, or None if that is too long to inline.
     is_on_disk: bool = False  # Whether the key holds in other processes too.
-    data: Packed | None = None  # What its code points to.
     _numba_type_ = types.int64
 
 

@@ -28,7 +28,7 @@ _KNOTS = 0, 0.04, 0.15, 0.32, 0.5, 0.68, 0.85, 0.96, 1  # Quantiles of the axis.
 _MOST_AXES, _MOST_TABLES = 7, 6
 # The share of the error that these must explain, however long the log. Another signal can explain
 # a little merely because it shows the same load.
-_TABLE_SHARE, _OTHER_SHARE = 0.03, 0.15
+_TABLE_SHARE, _OTHER_SHARE = 0.01, 0.15
 _RIDGE, _TILE_RIDGE = 1e-10, 1e-4
 _BLOCKS = 24
 
@@ -358,14 +358,14 @@ class EquationFitter:
         return self._constant._replace(factor=tap, centre=float(self._means[column]))
 
     def _prices(self, terms: list[Term]) -> Floats:
-        """In units of twice the log likelihood. Twice BIC's, since many lags are tried."""
+        """In units of twice the log likelihood. BIC's, and as much again for choosing the term."""
         width, prices = self._series.width, []
         for term in terms:
             column = term.factor % width
             is_plain = column < self._series.n_actions or column == self._column
             least = _TABLE_SHARE if len(term.knots) > 1 else 0.0 if is_plain else _OTHER_SHARE
             least *= not self._is_reward
-            prices.append(max(2 * len(term.knots) * math.log(self._count), least * self._count))
+            prices.append(max((1 + len(term.knots)) * math.log(self._count), least * self._count))
         return np.array(prices)
 
     def _variances(self, errors: Floats) -> Floats:

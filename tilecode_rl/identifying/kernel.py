@@ -14,7 +14,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tilecode_rl._numba.jit import Floats, Ints, callee, inline, with_data
+from tilecode_rl._numba.closure import with_data
+from tilecode_rl._numba.jit import Floats, Ints, callee, inline
 from tilecode_rl._numba.packed import Callee, Packed
 from tilecode_rl.envs.simulators.intrinsics import generator_at
 from tilecode_rl.envs.simulators.simulator import ENTRY

@@ -83,7 +83,8 @@ def compile_reward(reward: Reward, width: int, n_actions: int) -> Callee:
             value = number(observation, action, previous)
         return value
 
-    return _compiled(in_python, width, n_actions)
+    with warnings.catch_warnings(action="ignore", category=NumbaWarning):
+        return _compiled(in_python, width, n_actions)
 
 
 @functools.cache

@@ -108,7 +108,7 @@ def stretches_of_log(log: Log) -> tuple[list[Stretch], float | None, int]:
 
 
 def stretches_of_steps(steps: Demonstrations) -> list[Stretch]:
-    """From played episodes, in which every step has its outcome."""
+    """From played episodes, in which only a final observation may be unknown."""
     assert steps.episode_starts is not None and steps.rewards is not None
     count, stretches = len(steps), []
     parts = steps.actions.reshape(count, -1), steps.next_observations, steps.rewards
@@ -116,7 +116,10 @@ def stretches_of_steps(steps: Demonstrations) -> list[Stretch]:
     for at in np.split(np.arange(count), np.flatnonzero(steps.episode_starts)[1:]):
         own = rows[[at[0], *at]]
         own[0, parts[0].shape[1] : REWARD] = steps.observations[at[0]]
-        stretches.append(Stretch(own, np.ones(len(own), bool), True, steps.terminated[at[-1]]))
+        is_read = np.isfinite(own).all(axis=1)
+        guess = 2 * own[-2] - own[max(len(own) - 3, 0)]
+        own[-1] = np.where(np.isnan(own[-1]), guess, own[-1])
+        stretches.append(Stretch(own, is_read, True, steps.terminated[at[-1]]))
     return stretches
 
 

@@ -207,6 +207,7 @@ class ReplayQLearning(ControlAgent):
             seen, following = (buffer.points[i, : self._binding.flat.width] for i in (at, at + 1))
             done, rewards, after = buffer.actions[at], buffer.rewards[at], buffer.kinds[at + 1]
         done = columns.scaling.offsets + columns.scaling.scales * done
+        following[after == TERMINAL] = np.nan  # It is not kept.
         ends = np.flatnonzero(after != STEP)
         returns, lengths = (np.diff(x, prepend=0) for x in (rewards.cumsum()[ends], ends + 1))
         endings = np.where(after[ends] == TERMINAL, TERMINATED, CUT)

@@ -1,0 +1,58 @@
+"""`solve` with few real steps, which it fits a model to."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from tilecode_rl import PolicySearch, ReplayQLearning, evaluate, solve
+
+
+class Delayed(gym.Env):
+    """A level with dead time. It records its steps, and fails if the level strays."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (2,), np.float64)
+
+    def __init__(self, action_space=None, is_noise=False):
+        self.action_space = action_space or gym.spaces.Box(-3.0, 5.0, (1,), np.float32)
+        self.is_noise, self.steps = is_noise, []
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen, self.pipe, self.n = np.array([self.np_random.uniform(-1, 2), 0.0]), [0.0] * 3, 0
+        return self.seen, {}
+
+    def step(self, action):
+        self.pipe.append(float(np.sum(action)))
+        before, (target, level), self.n = self.seen, self.seen, self.n + 1
+        level += 0.15 * (self.pipe.pop(0) - level) + 0.01 * self.np_random.normal()
+        self.seen = np.array([target, level])
+        reward = self.np_random.normal() if self.is_noise else -abs(target - level)
+        self.steps.append([*before, *np.ravel(action), reward, *self.seen])
+        return self.seen, reward, bool(level > 2.9 and self.is_noise), self.n == 60, {}
+
+
+@pytest.mark.parametrize(
+    "space", [None, gym.spaces.Discrete(4, start=2), gym.spaces.MultiDiscrete([3, 4])]
+)
+def test_a_replay_learner_gives_back_its_own_steps(space):
+    env = Delayed(space, is_noise=True)
+    played = ReplayQLearning(env, seed=0).learn(1500).own_steps()
+    real = np.array(env.steps)
+    real[real[:, -1] > 2.9, -2:] = np.nan
+    assert np.allclose(np.column_stack(played.steps), real, atol=1e-6, equal_nan=True)
+    assert np.array_equal(played.endings == 0, np.isnan(real[played.lengths.cumsum() - 1, -1]))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_law_from_a_model_wins_within_the_real_steps():
+    env = Delayed()
+    agent = solve(env, memory=True, seconds=None, total_timesteps=2400, seed=0, n_jobs=1)
+    assert type(agent) is PolicySearch and agent.num_timesteps < len(env.steps) <= 2400
+    assert evaluate(agent, env, n_episodes=10).mean() > -6  # No action at all costs 50.
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_model_that_predicts_poorly_costs_no_step():
+    env = Delayed(is_noise=True)
+    agent = solve(env, seconds=None, total_timesteps=4000, seed=0)
+    assert type(agent) is ReplayQLearning and agent.num_timesteps > 3400
