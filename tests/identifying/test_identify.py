@@ -20,19 +20,19 @@ from tilecode_rl.identifying.plant import HELD_OUT, SEARCHED
 LOOP = {"action": "OP", "track": {"PV": "SP"}}
 
 
-def loop(rows=4000, gain=2.0, pole=0.9, delay=4, kp=0.2, moves=150, curve=float, seed=0):
+def loop(rows=4000, gain=2.0, pole=0.9, delay=4, kp=0.2, moves=150, valve=float, seed=0):
     """A PI controller, a load that drifts, and a noisy sensor."""
     rng, table = np.random.default_rng(seed), []
     level, load, total, target, pipe = 0.0, 0.0, 0.0, 0.0, [0.0] * delay
     for row in range(rows):
         if moves and row % moves == moves // 2:
             target = rng.uniform(-3, 3)
-        reading = curve(level) + 0.02 * rng.normal()
+        reading = level + 0.02 * rng.normal()
         total += kp / 20 * (target - reading)
         pipe.append(total + kp * (target - reading))
         table.append((target, reading, pipe[-1]))
         load += 0.02 * rng.normal()
-        level = pole * level + (1 - pole or 0.1) * (gain * pipe.pop(0) + load)
+        level = pole * level + (1 - pole or 0.1) * (gain * valve(pipe.pop(0)) + load)
     return pd.DataFrame(table, columns=["SP", "PV", "OP"])
 
 
@@ -83,7 +83,7 @@ def test_an_integrator_has_a_gain_for_each_step():
 
 
 def test_tiles_are_added_where_the_gain_varies():
-    fit = identify(loop(curve=lambda x: 2 * np.arcsinh(2 * x), kp=0.1), **LOOP).fit
+    fit = identify(loop(valve=lambda x: x + x**3, kp=0.1), **LOOP).fit
     assert fit.forecasts["PV"].has_tiles
 
 
@@ -102,7 +102,7 @@ def test_the_logged_actions_give_the_log_back(plant, log):
 
 
 def test_other_actions_follow_the_drawn_models_equation(log):
-    plant = identify(loop(curve=lambda x: 2 * np.arcsinh(2 * x), kp=0.1), **LOOP, reward=cost)
+    plant = identify(loop(valve=lambda x: x + x**3, kp=0.1), **LOOP, reward=cost)
     own, rng = plant.dynamics, np.random.default_rng(0)
     rows, drawn = played(plant, lambda _: rng.uniform(-0.5, 0.5, 1), 1)
     row, width, new = drawn["row"], own.rows.shape[1], own.rows.copy()
