@@ -109,6 +109,7 @@ def test_each_class_shows_its_own_options():
         k: set(inspect.signature(k).parameters) for k in (Sarsa, DifferentialSarsa, TDPrediction)
     }
     assert shown[Sarsa] - shown[DifferentialSarsa] == {
+        "state_alpha",
         "gamma",
         "lam",
         "trace",

@@ -16,6 +16,7 @@ GENERAL: dict[str, Any] = {
     "epsilon": 0.05,
     "total_timesteps": 500_000,
 }
+OWN_STATE_ALPHA = 0.3  # Not for Gymnasium's own tasks, whose seeded results stay as published.
 
 # Where rewards are costs, values that start at 0 are optimistic, and explore without epsilon.
 PRESETS: dict[str, dict[str, Any]] = {
@@ -119,13 +120,23 @@ _DISPLACES = {
 
 def preset_for(env: gym.Env[Any, Any]) -> str | None:
     """The preset of the task under the wrappers, unless they changed what is seen or done."""
-    inner = env.unwrapped
-    inner = inner.original.unwrapped if isinstance(inner, SimulatedEnv) else inner
+    inner = _innermost(env)
     if env.observation_space != inner.observation_space or env.action_space != inner.action_space:
         return None
     entry_point = f"{type(inner).__module__}:{type(inner).__qualname__}"
     specs = (gym.registry[name] for name in PRESETS if name in gym.registry)
     return next((spec.id for spec in specs if spec.entry_point == entry_point), None)
+
+
+def is_gymnasiums(env: gym.Env[Any, Any] | None) -> bool:
+    """Whether the task under the wrappers is one that comes with Gymnasium, or a subclass."""
+    kinds = () if env is None else type(_innermost(env)).__mro__
+    return any(kind.__module__.startswith("gymnasium.envs.") for kind in kinds)
+
+
+def _innermost(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:
+    inner = env.unwrapped
+    return inner.original.unwrapped if isinstance(inner, SimulatedEnv) else inner
 
 
 def preset_tiling(preset: str, given: dict[str, Any], width: int) -> dict[str, Any]:

@@ -18,8 +18,16 @@ from tilecode_rl.agents.engine.learner import CHOOSE
 from tilecode_rl.agents.engine.loops import write_point
 from tilecode_rl.agents.engine.rule import Rule
 from tilecode_rl.agents.explanation import Explanation
-from tilecode_rl.agents.options import KEEP_BEST, OPTIONS, Option, optional, shared_options
-from tilecode_rl.agents.presets import GENERAL, PRESETS, preset_for, preset_tiling
+from tilecode_rl.agents.options import KEEP_BEST, OPTIONS, Option, optional, share, shared_options
+from tilecode_rl.agents.presets import (
+    GENERAL,
+    OWN_STATE_ALPHA,
+    PRESETS,
+    is_gymnasiums,
+    preset_for,
+    preset_tiling,
+)
+from tilecode_rl.agents.td.dueling import with_state_step
 from tilecode_rl.agents.td.epsilon_greedy import EPSILON_GREEDY
 from tilecode_rl.agents.td.n_step import NStep
 from tilecode_rl.agents.td.one_step import OneStep
@@ -29,6 +37,7 @@ from tilecode_rl.envs.stepping import read_reward
 from tilecode_rl.model.heads.largest import Largest
 from tilecode_rl.tiling.coder import TileCoder
 
+_RULE_OPTIONS = {"alpha", "lam", "trace", "n_steps"}  # Whoever gives one has a rule in mind.
 _PRESET = Option(
     None,
     optional(partial(one_of, choices=("general", *PRESETS))),
@@ -37,6 +46,9 @@ _PRESET = Option(
 )
 TEXTBOOK_OPTIONS = {"preset": _PRESET} | shared_options("alpha", "initial_value", "actions")
 VALUE_OPTIONS = TEXTBOOK_OPTIONS | shared_options("epsilon", *KEEP_BEST)
+STATE_ALPHA = {
+    "state_alpha": Option(0.0, share, "X", "The step size that all actions share.", old=0.0)
+}
 
 
 def trace_options(*kinds: str) -> dict[str, Option]:
@@ -76,6 +88,8 @@ class TextbookAgent(TDAgent):
         preset, defaults = _PRESET.check("preset", given.get("preset")), dict[str, Any]()
         if preset and self._is_tuned:
             defaults |= GENERAL | PRESETS.get(preset, {})
+            if not (given.keys() & _RULE_OPTIONS or is_gymnasiums(self._binding.attached)):
+                defaults["state_alpha"] = OWN_STATE_ALPHA
         elif preset in PRESETS and "epsilon" in self.kind.options:
             defaults["actions"] = PRESETS[preset].get("actions")
         if OPTIONS["n_steps"].check("n_steps", given.get("n_steps", 1)) > 1:
@@ -150,7 +164,8 @@ class ValueAgent(TextbookAgent, ControlAgent):
     def _algorithm(self) -> Algorithm:
         actions = Actions.listed(self.action_space, self._settings)
         heads = [Largest(0, actions.rows)]
-        return Algorithm(self._rule(), EPSILON_GREEDY, actions, heads, len(actions.rows))
+        rule = with_state_step(self._rule()) if self._settings.get("state_alpha") else self._rule()
+        return Algorithm(rule, EPSILON_GREEDY, actions, heads, len(actions.rows))
 
     def _explored(self, obs: Any, mask: Any, greedy: Any) -> Any:
         values, actions, rng = self.q_values(obs), self._engine.actions, self._prediction_rng

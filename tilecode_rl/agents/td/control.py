@@ -13,14 +13,21 @@ from tilecode_rl.agents.engine.rule import Hooks, Rule
 from tilecode_rl.agents.engine.tables import Tables
 from tilecode_rl.agents.options import shared_options
 from tilecode_rl.agents.settings import agent_class
-from tilecode_rl.agents.td.agent import VALUE_OPTIONS, ValueAgent, rule_for, trace_options
+from tilecode_rl.agents.td.agent import (
+    STATE_ALPHA,
+    VALUE_OPTIONS,
+    ValueAgent,
+    rule_for,
+    trace_options,
+)
 from tilecode_rl.agents.td.one_step import one_step_update, taken
 
 _TRACES = ("replacing", "clearing", "accumulating")
+_OPTIONS = VALUE_OPTIONS | STATE_ALPHA
 _N_STEPS = shared_options("n_steps")
 
 
-@agent_class(VALUE_OPTIONS | trace_options(*_TRACES, "dutch") | _N_STEPS, coder_options=True)
+@agent_class(_OPTIONS | trace_options(*_TRACES, "dutch") | _N_STEPS, coder_options=True)
 class Sarsa(ValueAgent):
     """On-policy control: δ = R + γ q(S′, A′) − q(S, A).
 
@@ -34,7 +41,7 @@ class Sarsa(ValueAgent):
         return rule_for(taken, self._settings)
 
 
-@agent_class(VALUE_OPTIONS | trace_options(*_TRACES), coder_options=True)
+@agent_class(_OPTIONS | trace_options(*_TRACES), coder_options=True)
 class QLearning(ValueAgent):
     """Off-policy control: δ = R + γ max q(S′, ·) − q(S, A).
 
@@ -50,7 +57,7 @@ def _largest(learner: Learner, choice: NextAction) -> float:
     return choice.best
 
 
-@agent_class(VALUE_OPTIONS | trace_options(*_TRACES) | _N_STEPS, coder_options=True)
+@agent_class(_OPTIONS | trace_options(*_TRACES) | _N_STEPS, coder_options=True)
 class ExpectedSarsa(ValueAgent):
     """δ = R + γ Σ π(a | S′) q(S′, a) − q(S, A), where π is the ε-greedy policy.
 
