@@ -85,7 +85,8 @@ class ActorCritic(ControlAgent):
     def value(self, obs: Any) -> Any:
         """The critic's value of one observation, or an array of a batch's."""
         root = self.model.sums(self._binding.flat.flatten(obs))[..., CRITIC]
-        return (root * abs(root))[()]
+        origin = self._engine.learner.state.task[0]["origin"]
+        return (root * abs(root) + (origin and origin / (1 - self._settings["gamma"])))[()]
 
     def explain(self, obs: Any, *, action_masks: Any = None) -> Explanation:
         """The likeliest action for one observation, and each active tile's part in it."""

@@ -75,8 +75,7 @@ def plan_fits(
     sample: Sample, flat: FlatSpace, n_outputs: int, n_tilings: int | None, hash_size: int | None
 ) -> None:
     """Have a new agent, on the `first_coder`, fit its tiles as it learns."""
-    first = 0 if len(flat.discrete) == flat.width else FIRST_FIT
-    sample.plan[0] = first, 0, *_sizes(flat, n_outputs, n_tilings, hash_size)
+    sample.plan[0] = FIRST_FIT, 0, *_sizes(flat, n_outputs, n_tilings, hash_size)
 
 
 def refitted(
@@ -84,10 +83,14 @@ def refitted(
 ) -> tuple[Tables, Sample]:
     """New tables that give the sample's points the outputs they had, and the next sample."""
     _, n_seen, n_tilings, hash_size = sample.plan[0].item()
+    is_table = len(flat.discrete) == flat.width  # Its sample serves only to find a clock.
+    goes_on = steps * _GROWTH < _MOST_POINTS if is_table else steps < LAST_FIT
+    plan = np.array([(steps * _GROWTH * goes_on, n_seen, n_tilings, hash_size)], _PLAN)
+    if is_table:
+        return tables, sample._replace(plan=plan)
     points = np.random.default_rng([seed, steps]).permutation(sample.points[:-1][:n_seen])
     coder, targets = _fitted(points, flat, n_tilings, hash_size, seed), tables.model.sums(points)
     passes = [(np.arange(len(points)), 1 / count) for count in range(1, _PASSES + 1)]
-    plan = np.array([(steps * _GROWTH * (steps < LAST_FIT), n_seen, n_tilings, hash_size)], _PLAN)
     return tables.refit(coder, None, points, targets, passes)[0], sample._replace(plan=plan)
 
 

@@ -21,6 +21,7 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Floats, Ints, inline, noinline
 from tilecode_rl._numba.lanes import vector_view
 from tilecode_rl.agents.actor_critic import policies, refit
+from tilecode_rl.agents.clock import find_clock
 from tilecode_rl.agents.engine.draws import scheduled
 from tilecode_rl.agents.engine.learner import DIVERGED, OK, Learner, Transition
 from tilecode_rl.agents.engine.rule import Hooks, Rule, is_sound
@@ -34,9 +35,18 @@ CRITIC, SIZE = -2, -1  # Columns, counted from the last.
 _SIZE_RATE = 0.05  # The step size of a state's usual advantage.
 _AVERAGED_STEPS = 1000  # The steps over which the advantage's size is averaged across states.
 _CLIP = 5.0  # In units of that average.
+_FAR = 2.0  # Rewards that lie this many times their range from 0 have an offset.
 
 _COUNT = np.dtype([("n_steps", "i8")])
 _AVERAGE = np.dtype([("advantage", "f8"), ("n_steps", "i8")])
+_TASK = np.dtype(
+    [
+        ("least", "f8"),  # Of the first rewards.
+        ("most", "f8"),
+        ("origin", "f8"),  # The reward whose endless run the critic holds as 0.
+        ("clock", "i8"),  # The length at which episodes terminate by a clock that is not seen.
+    ]
+)
 
 
 class Visits(NamedTuple):
@@ -71,6 +81,7 @@ class Rollout(NamedTuple):
 class ActorCriticState(NamedTuple):
     average: NDArray[Any]  # one _AVERAGE record
     sample: refit.Sample
+    task: NDArray[Any]  # one _TASK record
 
 
 class ActorCriticRule(Rule):
@@ -93,7 +104,7 @@ class ActorCriticRule(Rule):
 
     def new_state(self, tables: Tables) -> ActorCriticState:
         sample = refit.new_sample(self._flat.width, tables.n_outputs)
-        return ActorCriticState(np.zeros(1, _AVERAGE), sample)
+        return ActorCriticState(np.zeros(1, _AVERAGE), sample, np.zeros(1, _TASK))
 
     def new_episode_state(self, tables: Tables) -> Rollout:
         columns, tiles = tables.n_outputs, np.zeros((ROLLOUT, tables.coder.n_active), np.int64)
@@ -112,13 +123,33 @@ class ActorCriticRule(Rule):
         state, steps, old = learner.state, int(learner.counters[0]["steps"]), learner.episode_state
         if not 0 < state.sample.plan[0]["next_fit"] <= steps:
             return None
+        task = _surveyed(learner)
+        if task["origin"] != state.task["origin"]:  # All that it has learned is the offset.
+            tables, state = (
+                Tables(tables.form, tables.coder),
+                state._replace(average=np.zeros(1, _AVERAGE)),
+            )
         tables, sample = refit.refitted(tables, state.sample, self._flat, self._seed, steps)
+        state = state._replace(sample=sample, task=task)
         rollout = self.new_episode_state(tables)._replace(score=old.score, noise=old.noise)
-        learner = learner._replace(
-            **tables.learner_fields(), state=state._replace(sample=sample), episode_state=rollout
-        )
+        learner = learner._replace(**tables.learner_fields(), state=state, episode_state=rollout)
         learner.tiles[:] = tables.visit(sample.points[-1:])
         return learner, tables
+
+
+def _surveyed(learner: Learner) -> NDArray[Any]:
+    """What the first steps show of the rewards' offset, and of how episodes end."""
+    task, sample, counters = learner.state.task.copy(), learner.state.sample, learner.counters[0]
+    least, most = task[0][["least", "most"]].item()
+    is_offset = 0 < _FAR * (most - least) < max(least, -most)
+    if counters["steps"] == refit.FIRST_FIT and is_offset and learner.options[0]["gamma"] < 1:
+        task["origin"] = most
+    # Until an episode is truncated or the sample is full, it has each step's observation in turn.
+    if sample.plan[0]["n_seen"] <= counters["steps"] + 1 < len(sample.points):
+        lengths = learner.lengths[: counters["episodes"]]
+        clock = find_clock(sample.points, np.cumsum(lengths), lengths)
+        task["clock"] = clock.length * (not clock.is_seen)
+    return task
 
 
 def critic_slowing(options: Any, steps: int) -> float:
@@ -137,6 +168,24 @@ def _squared(root: float) -> float:
 @inline
 def _root(value: float) -> float:
     return math.copysign(math.sqrt(abs(value)), value)
+
+
+@inline
+def _from_origin(learner: Learner, reward: float) -> float:
+    task, steps = learner.state.task[0], learner.counters[0].steps
+    if steps < refit.FIRST_FIT:
+        task.least = min(task.least, reward) if steps else reward
+        task.most = max(task.most, reward) if steps else reward
+    return reward - task.origin
+
+
+@inline
+def _next_value(learner: Learner, terminated: bool) -> float:
+    """That of S′. Where only the clock has ended an episode, S stands in for it."""
+    task = learner.state.task[0]
+    if terminated and learner.episode[0].length + 1 != task.clock:
+        return -task.origin / (1.0 - learner.options[0].gamma) if task.origin else 0.0
+    return _squared(learner.values[CRITIC])
 
 
 @inline
@@ -162,7 +211,7 @@ def _hooks(pull: Any) -> Hooks:
         slowing = _critic_slowing(options, counters.steps)
         alpha = scheduled(options.alpha, counters.steps) * slowing
         actor_alpha = options.actor_alpha * slowing**2
-        last_value = 0.0 if terminated else _squared(learner.values[CRITIC])
+        last_value = _next_value(learner, terminated)
         goal = next_value = old_goal = old_next_value = last_value
         for step in range(rollout.visits.filled[0].n_steps - 1, -1, -1):
             tiles, reward = rollout.visits.tiles[step], rollout.rewards[step]
@@ -198,9 +247,10 @@ def _hooks(pull: Any) -> Hooks:
     def update(learner: Learner, step: Transition) -> int:
         rollout, count = learner.episode_state, learner.episode_state.visits.filled[0]
         value = _squared(rollout.values[count.n_steps, CRITIC])
-        next_value = 0.0 if step.terminated else _squared(learner.values[CRITIC])
-        learner.episode[0].error = step.reward + learner.options[0].gamma * next_value - value
-        rollout.rewards[count.n_steps] = step.reward
+        next_value = _next_value(learner, step.terminated)
+        reward = _from_origin(learner, step.reward)
+        learner.episode[0].error = reward + learner.options[0].gamma * next_value - value
+        rollout.rewards[count.n_steps] = reward
         count.n_steps += 1
         return sweep(learner, step.terminated) if count.n_steps == ROLLOUT else OK
 
