@@ -39,6 +39,7 @@ DEMONSTRATED = {
 MEASURED = {
     "actor_critic": ("TwoTank-v0 | Cost", "Median seed", 0.9, 50),
     "any_task": ("CartPole-v1", "Score", 35, 500),
+    "replay_ablation": ("Nothing", "Pendulum", -1700, -100),
     "classic_control": ("CartPole-v1", "Median seed", 200, 500),
     "cloning_episodes": ("MountainCar-v0", "3 episodes", -130, -85),
     "cloning_scale": (".npz", "Rows", 1000, 1000),

@@ -70,7 +70,7 @@ def test_it_takes_every_kind_of_action(space, best):
 
 def test_it_finds_the_goal_among_discrete_states():
     env = gym.make("FrozenLake-v1", is_slippery=False)
-    agent = ReplayQLearning(env, seed=0).learn(4000)
+    agent = ReplayQLearning(env, seed=0, gamma=0.9).learn(4000)
     assert evaluate(agent, env, n_episodes=1).tolist() == [1]
     assert agent.value(0) == pytest.approx(agent.gamma**5, abs=0.02)
 

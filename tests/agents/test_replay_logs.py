@@ -98,11 +98,25 @@ def test_shuffled_and_incomplete_transitions_keep_their_own_outcomes():
     np.testing.assert_allclose(agent.value([0, 1]), [2, 4], rtol=0.01)
 
 
-def test_a_log_longer_than_the_buffer_is_cut_with_a_warning():
-    with pytest.warns(UserWarning, match="buffer_size"):
-        agent = ReplayQLearning("CartPole-v1", buffer_size=1024, n_tilings=8, seed=0)
-        agent.learn_from(logged("CartPole-v1", balance, 1100))
-    assert agent.learn(100).num_timesteps == 100
+@pytest.mark.parametrize("rewards", [None, np.ones(1500)])
+@pytest.mark.filterwarnings("ignore:The log has no rewards")
+def test_neither_a_second_log_nor_a_full_buffer_displaces_the_first(rewards):
+    points = np.random.default_rng(0).uniform(-0.2, 0.2, (2, 1500, 4))
+    points[0, :, 0] += 2
+    logs = [Demonstrations(x, (x[:, 1] * x[:, 0].mean() > 0) * 1, rewards=rewards) for x in points]
+    agent = ReplayQLearning("CartPole-v1", buffer_size=1024, n_tilings=32, seed=0)
+    agent.learn_from(logs[0]).learn(100).learn_from(logs[1]).learn(3000)
+    assert np.mean(agent.predict(points[0])[0] == logs[0].actions) > 0.9
+    assert np.sum(agent._engine.learner.state.filled.kinds == 0) <= 1024
+
+
+def test_exploration_starts_at_the_size_of_the_logs_own(pid):
+    demos = logged(TANK, lambda obs, rng: np.clip(pid(obs) + 0.3 * rng.normal(), 0, 12), 5000)
+    agent = ReplayQLearning(TANK, seed=0).learn_from(demos).learn(1000)
+    own = agent._engine.learner.state.filled
+    points, volts = own.points[own.kinds == 0], 6 + 6 * own.actions[own.kinds == 0]
+    strays = volts - agent.predict(points)[0]
+    assert 0.1 < strays.std() < 0.6 and np.abs(strays).max() < 2.5
 
 
 def test_an_agent_with_no_spaces_says_what_to_do():

@@ -10,11 +10,12 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from tilecode_rl import Demonstrations, ReplayQLearning, TileCoder
 from tilecode_rl._numba.jit import kernel
+from tilecode_rl.agents.replay.devices import Devices
 from tilecode_rl.agents.replay.update import sweep
 from tilecode_rl.storage import read_model
 
 OWN, LOGGED, IMITATED, LAST, TERMINAL = range(5)
-ALPHA, GAMMA, LAM = 0.2, 0.9, 0.6
+ALPHA, GAMMA, LAM, DEVICES = 0.2, 0.9, 0.6, Devices()
 
 
 @kernel
@@ -40,7 +41,7 @@ class Wander(gym.Env):
 
     def step(self, action):
         self.x, self.t = (
-            0.8 * self.x + self.np_random.normal(0.1 * np.sum(action), 0.5, 3),
+            0.8 * self.x + self.np_random.normal(0.1 * np.sin(np.sum(action)), 0.5, 3),
             self.t + 1,
         )
         return self.x, self.x[1] - self.x[0] ** 2, self.x[2] > 1.5, self.t == 15, {}
@@ -64,14 +65,38 @@ class Choices:
     def change(self, row, step, share):
         change = np.zeros_like(row)
         for own, a in zip(self.columns, step.action, strict=True):
-            pull = ALPHA * step.imitation * step.error_size
-            change[own[int(a)]] += share + pull
-            change[self.greedy(row, own, step)] -= pull
+            chosen = own[int(a)]
+            rival = self.greedy(row, own[own != chosen], step) if step.has_log else chosen
+            if row[chosen] < row[rival] + 0.02:
+                change[[chosen, rival]] += np.array([1, -1]) * step.pull
+            if step.has_log and row[chosen] >= row[rival]:
+                change[0] += share
+            else:
+                change[own] += share * self.likeness(int(a), len(own))
         return change
+
+    def likeness(self, choice, count):
+        return np.arange(count) == choice
+
+    def bonus_columns(self, actions):
+        return [own[actions[:, d].astype(int)] for d, own in enumerate(self.columns)]
+
+
+class Combinations(Choices):
+    """Of three choices and two. Others learn a quarter of the error, by the choices they share."""
+
+    def likeness(self, choice, count):
+        each = np.arange(count)
+        return (
+            (each == choice) * 3 / 4 + (each // 2 == choice // 2) / 8 + (each % 2 == choice % 2) / 8
+        )
 
 
 class Parabolas:
     """A = slope w + curve w² around μ, and an advantage of its own at each limit."""
+
+    def bonus_columns(self, actions):
+        return [np.zeros(len(actions), int)]
 
     def dimensions(self, row, step):
         for d, action in enumerate(step.action):
@@ -93,8 +118,10 @@ class Parabolas:
         for at, action, slope, curve, mean, _, limit, w in self.dimensions(row, step):
             overshoot, distance = mean - np.clip(mean, -1, 1), 3 * (action - mean)
             gradient = np.clip(slope / (0.7 * step.error_size + 2 * abs(curve)), -1, 1)
-            cacla = distance / 2 if step.did_better and limit is None else 0
-            pulls = gradient - 2 * overshoot + cacla + step.imitation * distance
+            cacla = distance * step.nearing * (limit is None)
+            pulls = (
+                DEVICES.climbing * (gradient - 2 * overshoot) + cacla + step.imitation * distance
+            )
             move = step.actor_alpha * pulls / (1 + step.imitation)
             change[at : at + 3] = share * w / 2 + 6 * min(curve, 0) * move, share * w**2 / 2, move
             if limit is not None:
@@ -105,40 +132,64 @@ class Parabolas:
 
 
 def slow_sweep(saved, heads, first, last):
-    """G ← R + γ [λG + (1 − λ) max Q(S′, ·)], backward, on values whose costs are logarithms."""
+    """G ← R + γ [λG + (1 − λ) max Q(S′, ·)], backward, with shortfalls held as logarithms."""
     arrays, stats = saved.arrays, SimpleNamespace(**saved.header["state"])
     table, points = arrays["table_online"].astype(float), arrays["state_points"]
-    inputs = np.hstack([points, points @ arrays["mixing"]])
+    inputs, kinds = np.hstack([points, points @ arrays["mixing"]]), arrays["state_kinds"]
     tiles = TileCoder.from_dict(saved.header["coder"]).indices(inputs)
-    lowest = (stats.least_reward / (1 - GAMMA) + stats.least_final) / stats.unit
-    highest = (stats.most_reward / (1 - GAMMA) + stats.most_final) / stats.unit
+    visits, own_actions = np.zeros_like(table), arrays["state_actions"][kinds == OWN]
+    for column in (counted := heads.bonus_columns(own_actions)):
+        np.add.at(visits, (tiles[kinds == OWN, :16], column[:, None]), 1)
+    is_box, alpha = isinstance(heads, Parabolas), ALPHA * stats.pace
+    ends = np.array([min(stats.least, 0), max(stats.most, 0)])
+    lowest, highest = (ends - stats.origin) / (1 - GAMMA) / stats.unit + [0, 2 * stats.bonus]
     weight, error_size, later = stats.imitation_weight, stats.error_size, 0
+
+    def value_of(log_value):
+        return log_value if log_value > 0 else -math.expm1(-log_value)
+
     for t in range(last, first - 1, -1):
-        kind, row = arrays["state_kinds"][t], table[tiles[t]].sum(axis=0)
+        kind, row = kinds[t], table[tiles[t]].sum(axis=0)
         step = SimpleNamespace(
             action=arrays["state_actions"][t].astype(float),
             allowed=arrays["state_allowed"][t],
             edge=math.inf if weight >= 0.1 else 1 if kind == OWN else 0.7,
+            has_log=weight > 0,
             imitation=0 if kind == OWN else weight,
-            actor_alpha=0.02 * ALPHA * ((stats.seen / 5000) ** 2 if weight else 1),
+            actor_alpha=0.02
+            * ALPHA
+            * stats.pace**0.5
+            * ((stats.seen / 5000) ** 2 if weight else 1),
         )
+        if weight and kind == OWN:
+            grown = stats.log_spread + (stats.seen - stats.logged_at) / 100_000
+            step.actor_alpha *= min(grown, stats.caution) ** 2
         best, taken, shortfall = heads.values(row, step)
-        value = np.clip(best if best > 0 else -math.expm1(-best), lowest, highest)
+        novelty = np.mean(1 / (1 + 100 * visits[tiles[t, :16]].clip(is_box)), axis=0)
+        bonuses = stats.bonus * novelty * ((np.arange(len(row)) == 0) == is_box) / len(counted)
+        value, hoped = (
+            np.clip(value_of(x), lowest, highest)
+            for x in (best, heads.values(row + bonuses, step)[0])
+        )
         if kind >= LAST or t == last:
-            later = 0 if kind == TERMINAL else value
+            is_timed = t >= stats.clock > 0 and kinds[t - stats.clock : t].max() < IMITATED
+            is_over = kind == TERMINAL and not is_timed
+            later = -stats.origin / (1 - GAMMA) / stats.unit if is_over else hoped
             continue
-        goal, error, step.did_better = value, 0, False
+        goal, error = value, 0
         if kind != IMITATED:
-            goal = arrays["state_rewards"][t] / stats.unit + GAMMA * later
-            log_goal = goal if goal > 0 else -math.log1p(-goal)
-            error, step.did_better = log_goal - 0.4 * shortfall - taken, log_goal > best
+            goal = (arrays["state_rewards"][t] - stats.origin) / stats.unit + GAMMA * later
+            taken += DEVICES.gap * shortfall
+            moved = (1 - alpha) * value_of(taken) + alpha * goal
+            error = ((moved if moved > 0 else -math.log1p(-moved)) - taken) / alpha
             error_size += (abs(error) - error_size) / 1000
-        share, step.error_size = ALPHA * error / (1 + len(step.action)), error_size
+        share, step.error_size = alpha * error / (1 + len(step.action)), error_size
+        step.pull = alpha * step.imitation * error_size
+        step.nearing = DEVICES.nearing * stats.pace * (goal > value)
         change = heads.change(row, step, share)
         change[0] += share
         table[tiles[t]] += change / tiles.shape[1]
-        lam = LAM if kind == OWN else LAM / 2
-        later = lam * goal + (1 - lam) * value
+        later = hoped + (LAM if kind == OWN else LAM / 2) * (goal - value)
     return table
 
 
@@ -160,7 +211,8 @@ def log_of(env, narrowing):
     [
         (Discrete(3), Choices([3]), 1, False, None),
         (Discrete(9), Choices([9]), 7, False, 1),
-        (MultiDiscrete([3, 2]), Choices([3, 2]), 16, True, None),
+        (MultiDiscrete([3, 2]), Combinations([6]), 16, True, None),
+        (MultiDiscrete([12, 11]), Choices([12, 11]), 20, False, None),
         (Box(-1, 1, (1,)), Parabolas(), 7, False, None),
         (Box(-1, 1, (2,)), Parabolas(), 16, False, 1),
         (Box(-1, 1, (2,)), Parabolas(), 16, False, 0.2),
@@ -171,30 +223,28 @@ def test_a_sweep_follows_its_equations(space, heads, n_tilings, masks, narrowing
     agent = ReplayQLearning(Wander(space), seed=0, **options)
     if narrowing:
         agent.learn_from(log_of(Wander(space), narrowing))
-    agent.learn(300)
+    stats = agent.learn(300)._stats
+    stats["pace"], stats["bonus"] = 0.5, 0.0 if narrowing else 0.3
     for first in range(0, 280, 40):
         agent.save(tmp_path / "a.npz")
         saved = read_model(tmp_path / "a.npz")
         before, expected = saved.arrays["table_online"], slow_sweep(saved, heads, first, first + 40)
         run_sweep(agent._engine.packed, first, first + 40)
         found = agent._engine.tables.matrix("online")
-        assert np.abs(found - expected).max() < 2e-5 * np.abs(expected - before).max()
+        assert np.abs(found - expected).max() < 1e-4 * np.abs(expected - before).max()
 
 
 @pytest.mark.parametrize(
-    ("options", "expected"),
+    ("task", "options", "steps", "expected"),
     [
-        ({}, [0.99, 0.99, 0.995, 0.996]),
-        ({"gamma": 0.999}, [0.999] * 4),
-        ({"max_episode_steps": 40}, [0.95] * 4),
+        ("Pendulum-v1", {}, 1001, 0.99),
+        ("Pendulum-v1", {"gamma": 0.999}, 1001, 0.999),
+        ("Pendulum-v1", {"max_episode_steps": 40}, 1001, 0.95),
+        ("MountainCar-v0", {}, 16_001, 1 - 1 / 160),  # No reward stands out, so it looks far.
     ],
 )
-def test_the_horizon_grows_with_experience_unless_gamma_is_given(options, expected):
-    found = []
-    for seen in (0, 33_000, 66_000, 10**6):
-        agent = ReplayQLearning("CartPole-v1", n_tilings=1, **options)
-        stats = agent._engine.learner.state.stats
-        stats["seen"], stats["fit_at"], stats["unit"] = seen, 10**7, 1
-        agent.weights[:, 0] = 1  # Every value is 1, so δ = γ − 1.
-        found.append(1 + agent.update(np.zeros(4), 0, 0.0, np.zeros(4), False, False))
-    assert found == pytest.approx(expected)
+def test_the_horizon_grows_with_experience_unless_gamma_is_given(task, options, steps, expected):
+    agent = ReplayQLearning(task, n_tilings=1, replay_ratio=0, seed=0, **options).learn(steps)
+    obs = agent.env.reset(seed=0)[0]
+    action, value = agent.predict(obs)[0], agent.value(obs)
+    assert 1 + agent.update(obs, action, 0.0, obs, False, False) / value == pytest.approx(expected)

@@ -19,7 +19,7 @@ Rows = NDArray[np.float32]
 Tiles = NDArray[Any]  # Where each active tile's row starts in the flat table.
 
 LANES = 8
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_WIDE = 2 * LANES  # A whole cache line.
 _CHAINS = 4  # Sums kept apart, so that no addition waits for the one before it.
 
 
@@ -31,68 +31,87 @@ def row_width(n_columns: int) -> int:
 @inline
 def sum_rows(table: Rows, tiles: Tiles, total: Rows) -> None:
     """`total[:] = table[rows].sum(axis=0)`."""
-    for column in range(0, len(total), LANES):
-        _sum_vectors(table, tiles, total, column)
+    wide = len(total) - len(total) % _WIDE
+    for column in range(0, wide, _WIDE):
+        _sum_wide(table, tiles, total, column)
+    if wide < len(total):
+        _sum_narrow(table, tiles, total, wide)
 
 
 @inline
 def add_to_rows(table: Rows, tiles: Tiles, change: Rows) -> None:
     """`table[rows] += change`."""
-    for column in range(0, len(change), LANES):
-        _add_to_vectors(table, tiles, change, column)
+    wide = len(change) - len(change) % _WIDE
+    for column in range(0, wide, _WIDE):
+        _add_wide(table, tiles, change, column)
+    if wide < len(change):
+        _add_narrow(table, tiles, change, wide)
 
 
 class _Operands:
     """The pointers that both intrinsics work with."""
 
-    def __init__(self, context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+    def __init__(
+        self, context: Any, builder: Any, signature: Any, arguments: Any, kind: Any
+    ) -> None:
         table, self._tiles, row = (
             context.make_array(kind)(context, builder, value)
             for kind, value in zip(signature.args[:3], arguments[:3], strict=True)
         )
         self._builder, self._table = builder, builder.gep(table.data, [arguments[3]])
         self.count = self._tiles.nitems
-        self.row = builder.bitcast(builder.gep(row.data, [arguments[3]]), _VECTOR.as_pointer())
+        self.row = builder.bitcast(builder.gep(row.data, [arguments[3]]), kind.as_pointer())
 
     def active(self, tiling: Any) -> Any:
         builder = self._builder
         start = builder.zext(builder.load(builder.gep(self._tiles.data, [tiling])), tiling.type)
-        return builder.bitcast(builder.gep(self._table, [start]), _VECTOR.as_pointer())
+        return builder.bitcast(builder.gep(self._table, [start]), self.row.type)
 
 
-@intrinsic
-def _sum_vectors(typing: Any, table: Any, tiles: Any, total: Any, column: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _Operands(context, builder, signature, arguments)
-        whole = operands.count.type
-        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in range(_CHAINS)]
+def _vector_code(lanes: int) -> tuple[Any, Any]:
+    """Code that sums, and code that adds to, this many columns of the active rows."""
+    kind = ir.VectorType(ir.FloatType(), lanes)
 
-        def add(chain: Any, tiling: Any) -> None:
-            vector = builder.load(operands.active(tiling), align=4)
-            builder.store(builder.fadd(builder.load(chain), vector), chain)
+    @intrinsic
+    def sum_vectors(typing: Any, table: Any, tiles: Any, total: Any, column: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            operands = _Operands(context, builder, signature, arguments, kind)
+            whole = operands.count.type
+            sums = [cgutils.alloca_once_value(builder, kind(None)) for _ in range(_CHAINS)]
 
-        even = builder.and_(operands.count, whole(-_CHAINS))
-        with cgutils.for_range_slice(builder, whole(0), even, whole(_CHAINS)) as (tiling, _):
-            for k, chain in enumerate(sums):
-                add(chain, builder.add(tiling, whole(k)))
-        with cgutils.for_range_slice(builder, even, operands.count, whole(1)) as (tiling, _):
-            add(sums[0], tiling)
-        a, b, c, d = map(builder.load, sums)
-        builder.store(builder.fadd(builder.fadd(a, b), builder.fadd(c, d)), operands.row, align=4)
+            def add(chain: Any, tiling: Any) -> None:
+                vector = builder.load(operands.active(tiling), align=4)
+                builder.store(builder.fadd(builder.load(chain), vector), chain)
 
-    return types.void(table, tiles, total, types.int64), generate
+            even = builder.and_(operands.count, whole(-_CHAINS))
+            with cgutils.for_range_slice(builder, whole(0), even, whole(_CHAINS)) as (tiling, _):
+                for k, chain in enumerate(sums):
+                    add(chain, builder.add(tiling, whole(k)))
+            with cgutils.for_range_slice(builder, even, operands.count, whole(1)) as (tiling, _):
+                add(sums[0], tiling)
+            a, b, c, d = map(builder.load, sums)
+            builder.store(
+                builder.fadd(builder.fadd(a, b), builder.fadd(c, d)), operands.row, align=4
+            )
+
+        return types.void(table, tiles, total, types.int64), generate
+
+    @intrinsic
+    def add_to_vectors(typing: Any, table: Any, tiles: Any, change: Any, column: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            operands = _Operands(context, builder, signature, arguments, kind)
+            vector = builder.load(operands.row, align=4)
+            with cgutils.for_range(builder, operands.count) as loop:
+                row = operands.active(loop.index)
+                builder.store(builder.fadd(builder.load(row, align=4), vector), row, align=4)
+
+        return types.void(table, tiles, change, types.int64), generate
+
+    return sum_vectors, add_to_vectors
 
 
-@intrinsic
-def _add_to_vectors(typing: Any, table: Any, tiles: Any, change: Any, column: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        operands = _Operands(context, builder, signature, arguments)
-        vector = builder.load(operands.row, align=4)
-        with cgutils.for_range(builder, operands.count) as loop:
-            row = operands.active(loop.index)
-            builder.store(builder.fadd(builder.load(row, align=4), vector), row, align=4)
-
-    return types.void(table, tiles, change, types.int64), generate
+_sum_narrow, _add_narrow = _vector_code(LANES)
+_sum_wide, _add_wide = _vector_code(_WIDE)
 
 
 @intrinsic

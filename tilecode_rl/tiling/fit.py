@@ -18,8 +18,6 @@ _KNOTS = 16
 _OUTLIERS = 0.001  # The share of the points at either end that sets no bound.
 _MARGIN = 0.15
 _EVENNESS = 0.5  # The share of an axis's tiles that are spread evenly, not by the data's density.
-_MOST_DIRECTIONS = 32
-_RIDGE = 1e-3  # No whitened direction is stretched by more than its inverse square root.
 
 
 def value_range(points: Floats, outliers: float = 0.0, margin: float = 0.0) -> Floats:
@@ -69,24 +67,6 @@ def principal_axes(points: Floats, left_out: Sequence[int] = ()) -> PrincipalAxe
     varies[list(left_out)] = False
     scaled = (points - centre)[:, varies] / spread[varies]
     return PrincipalAxes(centre, spread, varies, *np.linalg.eigh(scaled.T @ scaled / len(scaled)))
-
-
-def whitened_directions(points: Floats, discrete: Sequence[int], rng: Any) -> Floats:
-    """A matrix (d, k) of directions along which the points have unit variance: two random bases.
-
-    A controller keeps its plant in a thin, slanted region, where the observation's own axes cannot
-    tell good states from bad. Whitening makes that region round.
-    """
-    points = points.clip(*np.quantile(points, [_OUTLIERS, 1 - _OUTLIERS], axis=0))
-    _, spread, varies, variances, axes = principal_axes(points, discrete)
-    if (count := len(variances)) < 2:
-        return np.zeros((len(varies), 0))
-    whitening = (axes / np.sqrt(np.abs(variances) + _RIDGE)) @ axes.T / spread[varies, None]
-    size = count, min(count, _MOST_DIRECTIONS // 2)
-    bases = np.hstack([np.linalg.qr(rng.normal(size=size))[0] for _ in range(2)])
-    mixing = np.zeros((len(varies), bases.shape[1]))
-    mixing[varies] = whitening @ bases
-    return mixing
 
 
 def fitted_options(

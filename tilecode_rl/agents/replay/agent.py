@@ -27,19 +27,19 @@ from tilecode_rl.agents.options import (
     shared_options,
 )
 from tilecode_rl.agents.replay import logs
-from tilecode_rl.agents.replay.buffer import LAST, STEP, TERMINAL
+from tilecode_rl.agents.replay.buffer import LAST, MAX_ROWS, STEP, TERMINAL
 from tilecode_rl.agents.replay.columns import SHARPNESS, Columns
 from tilecode_rl.agents.replay.exploration import EXPLORER, noise_size
 from tilecode_rl.agents.replay.refit import ReplayRule
 from tilecode_rl.agents.replay.update import (
-    MAX_REWARD,
     WIDE_LOG_WEIGHT,
     append_row,
+    boldness,
     complete_row,
     current_gamma,
     decay,
-    expanded,
 )
+from tilecode_rl.agents.replay.values import MAX_REWARD, expanded, returns
 from tilecode_rl.agents.settings import agent_class
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
@@ -51,25 +51,23 @@ from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.defaults import FITTED_TILINGS
 
-HORIZON = 100  # Steps: at first, and always where there is no time limit.
-SHORTEST_HORIZON, LONGEST_HORIZON = 10, 250
-CONTINUOUS_LAM = 0.7  # With no maximum over actions, values spread more slowly.
-GENTLE = {"epsilon": 0.005, "noise": 0.15}  # In place of the defaults, after `learn_from`.
+FIRST_HORIZONS = 10, 100  # Steps. Within these, the first horizon is half the time limit.
+CONTINUOUS = {"lam": 0.7, "alpha": 0.4}  # With no maximum over actions, values spread more slowly.
 _OPTIONS = shared_options() | {
     "alpha": OPTIONS["alpha"]._replace(
         default=0.3,
         check=partial(rate, high=1.0),
-        help="The share of an error that an update removes. A plain number falls as 1/sqrt(steps).",
+        help="The share of an error that an update removes: 0.3, or 0.4 for a Box. It falls.",
     ),
     "epsilon": OPTIONS["epsilon"]._replace(
         default=0.06,
         help="The chance of starting a repeated random action. It falls as alpha does.",
     ),
     "gamma": OPTIONS["gamma"]._replace(
-        help="The discount: 1 - 2 / time limit, within 0.9 to 0.996."
+        default=0.9999, help="The discount. Left out, it is measured, and this is its limit."
     ),
     "first_gamma": Option(
-        1.0, share, "X", "A lower discount to start from: 0.99, unless gamma is given."
+        1.0, share, "X", "The least discount: 1 - 2 / time limit, within 0.9 to 0.99."
     ),
     "lam": OPTIONS["lam"]._replace(
         default=0.5, help="The weight of longer returns: 0.5, or 0.7 for a Box."
@@ -85,7 +83,10 @@ _OPTIONS = shared_options() | {
         32, partial(whole_number, low=0, high=1024), "N", "Replays a step.", changeable=True
     ),
     "buffer_size": Option(
-        500_000, partial(whole_number, low=1024, high=10**7), "N", "The most observations kept."
+        500_000,
+        partial(whole_number, low=1024, high=MAX_ROWS),
+        "N",
+        "The most steps of its own that are kept.",
     ),
     "n_tilings": Option(
         FITTED_TILINGS, optional(partial(whole_number, high=1024)), "N", "The tilings to fit."
@@ -111,6 +112,7 @@ class ReplayQLearning(ControlAgent):
     """
 
     _random_stream, _mixes = FITTING, True
+    _combines = True  # Whether a space's few combinations of choices are learned as such.
 
     def __init__(
         self,
@@ -131,7 +133,7 @@ class ReplayQLearning(ControlAgent):
         """Learn from logged steps, or start as a copy of a policy. It takes no step in `env`.
 
         The agent imitates, and then improves on what it imitated as far as the rewards show.
-        `learn` goes on from there, and explores gently unless you changed `epsilon` and `noise`.
+        `learn` goes on from there, and at first explores no more than the log did.
 
         Args:
             source: `Demonstrations`, a clone, or a function from an observation to an action.
@@ -156,15 +158,10 @@ class ReplayQLearning(ControlAgent):
                 engine.learner.state,
             )
             rows = logs.log_rows(demos, rule.columns, state.buffer.allowed.shape[1])
-            state, first = logs.appended(state, rows, settings["buffer_size"])
-            learned = logs.learn_log(
-                rule, engine.learner._replace(state=state), engine.tables, first
-            )
+            state = logs.appended(state, rows, settings["buffer_size"])
+            learned = logs.learn_logs(rule, engine.learner._replace(state=state), engine.tables)
             engine.episode["running"] = False
             engine.adopt_tables(*learned)
-            self.set_options(
-                **{n: x for n, x in GENTLE.items() if settings[n] == _OPTIONS[n].default}
-            )
         return self
 
     def update(
@@ -193,9 +190,9 @@ class ReplayQLearning(ControlAgent):
             engine.check(BAD_REWARD)
         with self._lock:
             sums, next_sums = self.model.sums(points)
-            later = 0.0 if terminated else columns.best(np.where(allowed, next_sums, -np.inf))
-            value, later = self._returns(np.array([columns.taken(sums, taken, self._jumps), later]))
-            error = float(reward + current_gamma(engine.learner) * later - value)
+            value = self._returns(columns.taken(sums, taken, self._jumps))
+            later = self._returns(columns.best(np.where(allowed, next_sums, -np.inf)))
+            error = float(reward + current_gamma(engine.learner) * later * (not terminated) - value)
             self._keep(points, taken, reward, terminated, allowed)
         return error
 
@@ -206,6 +203,7 @@ class ReplayQLearning(ControlAgent):
             at = np.flatnonzero(buffer.kinds[: max(self._stats["rows"] - 1, 0)] == STEP)
             seen, following = (buffer.points[i, : self._binding.flat.width] for i in (at, at + 1))
             done, rewards, after = buffer.actions[at], buffer.rewards[at], buffer.kinds[at + 1]
+        done = columns.combinations[done[:, 0].astype(int)] if columns.combined else done
         done = columns.scaling.offsets + columns.scaling.scales * done
         following[after == TERMINAL] = np.nan  # It is not kept.
         ends = np.flatnonzero(after != STEP)
@@ -233,8 +231,10 @@ class ReplayQLearning(ControlAgent):
             sums = np.where(allowed, why.contributions.sum(axis=0), -np.inf)
             shares = columns.q_values(why.contributions, sums[None], self._jumps)
             q_values = self._returns(log_values := shares.sum(axis=0))
-            # The table holds log values, so each action's shares are scaled to its value.
-            shares *= np.divide(q_values, log_values, out=0 * log_values, where=log_values != 0)
+            # The table holds log values. Each tile gets an equal share of the value, and as much
+            # more as its weight, beyond the others', adds to it.
+            slopes = self._stats["unit"] * (1 - expanded(log_values).clip(None, 0))
+            shares = q_values / len(shares) + slopes * (shares - shares.mean(axis=0))
             buffer, action = self._engine.learner.state.buffer, columns.from_env(why.action, 1)
             visits, support = np.zeros((2, len(shares)), np.int64)
             for part in self._engine.tables.chunks(int(self._stats["rows"])):
@@ -253,7 +253,7 @@ class ReplayQLearning(ControlAgent):
             columns.scaling.offsets, columns.scaling.scales, columns.choices(), strict=True
         )
         values = np.concatenate([offset + scale * choices for offset, scale, choices in scaled])
-        shape = columns.space.shape if columns.n_dimensions == 1 else ()
+        shape = columns.space.shape if len(columns.low) == 1 else ()
         return values.astype(columns.space.dtype).reshape(-1, *shape)
 
     @property
@@ -292,15 +292,14 @@ class ReplayQLearning(ControlAgent):
             None if env is None else time_limit(env),
             OPTIONS[name].check(name, given.get(name)),
         )
-        limit = min(filter(None, limits), default=2 * HORIZON)
-        gamma = round(1 - 1 / min(max(limit / 2, SHORTEST_HORIZON), LONGEST_HORIZON), 3)
-        discounts = {} if "gamma" in given else {"gamma": gamma, "first_gamma": 1 - 1 / HORIZON}
-        return discounts | (
-            {"lam": CONTINUOUS_LAM} if Columns(self.action_space).continuous else {}
-        )
+        shortest, longest = FIRST_HORIZONS
+        horizon = np.clip(min(filter(None, limits), default=np.inf) / 2, shortest, longest)
+        defaults = {} if "gamma" in given else {"first_gamma": round(1 - 1 / horizon, 3)}
+        return defaults | (CONTINUOUS if Columns(self.action_space).continuous else {})
 
     def _algorithm(self) -> Algorithm:
-        columns, actions = Columns(self.action_space), Actions.written(self.action_space)
+        columns = Columns(self.action_space, self._combines)
+        actions = Actions.written(self.action_space)
         self._rule = ReplayRule(self._binding.flat, columns, self._settings)
         return Algorithm(self._rule, EXPLORER, actions, columns.heads(), columns.width)
 
@@ -319,20 +318,18 @@ class ReplayQLearning(ControlAgent):
 
     def _explored(self, obs: Any, mask: Any, greedy: Any) -> Any:
         """As in training, but with no repeats."""
-        columns, rng, options = (
-            self._rule.columns,
-            self._prediction_rng,
-            self._engine.learner.options[0],
-        )
-        batch = self._binding.flat.flatten(obs).shape[:-1]
+        columns, rng, stats = self._rule.columns, self._prediction_rng, self._stats
+        batch, bold = self._binding.flat.flatten(obs).shape[:-1], in_python(boldness)(stats)
         actions = np.reshape(greedy, (*batch, -1)).astype(np.float64)
         if columns.continuous:
-            noise = in_python(noise_size)(options, self._stats) * columns.scaling.scales
-            return self.model.in_space(rng.normal(actions, noise).clip(columns.low, columns.high))
+            noise = bold * in_python(noise_size)(self._engine.learner.options[0], stats)
+            levels = rng.normal(actions, noise * columns.scaling.scales)
+            return self.model.in_space(levels.clip(columns.low, columns.high))
         scores = self._allowed(mask, batch) + rng.random((*batch, columns.width))
-        drawn = columns.low + np.stack([part.argmax(-1) for part in columns.parts(scores)], -1)
-        explores = rng.random(actions.shape) < self._current("epsilon")
-        return self.model.in_space(np.where(explores, drawn, actions))
+        drawn = np.stack([part.argmax(-1) for part in columns.parts(scores)], -1)
+        explores = rng.random(drawn.shape) < bold**3 * self._current("epsilon")
+        drawn = columns.combinations[drawn[..., 0]] if columns.combined else drawn
+        return self.model.in_space(np.where(explores, columns.low + drawn, actions))
 
     def _metrics(self) -> dict[str, float]:
         return super()._metrics() | {
@@ -341,7 +338,12 @@ class ReplayQLearning(ControlAgent):
             "train/buffer_rows": float(self._stats["rows"]),
         }
 
+    def _store(self, saved: Saved) -> None:
+        super()._store(saved)
+        saved.header["combines"] = self._combines
+
     def _load(self, saved: Saved) -> None:
+        self._combines = bool(saved.header["combines"])
         super()._load(saved)
         whole_number("rows", self._stats["rows"], int(self._engine.episode["running"] != 0))
 
@@ -356,6 +358,14 @@ class ReplayQLearning(ControlAgent):
             saved.header["replay_coder"],
         )
         header["coder"], header["state"] = coder, {_RENAMED.get(n, n): x for n, x in old.items()}
+        header["state"] |= {
+            "horizon": old["seen"] / 330,  # As it grew then.
+            "terminates": 1,
+            "log_spread": 1.0,  # Its epsilon and its noise were lowered instead.
+            **dict.fromkeys(("least", "second_least"), old["least_reward"] + old["least_final"]),
+            **dict.fromkeys(("most", "second_most"), old["most_reward"] + old["most_final"]),
+        }
+        header["combines"] = False
         header["counters"] = header["counters"] | {"random": old["random"]}
         average = saved.array("replay_average", np.float32, (None, None))
         arrays = {
@@ -383,9 +393,12 @@ class ReplayQLearning(ControlAgent):
         append_row(engine.packed, points[1], terminated)
         buffer.allowed[row + 1] = allowed if buffer.allowed.size else True
         if running:  # The agent's own episode goes on from the buffer's last row.
-            for array in buffer:
-                array[row + 2] = array[last]
-            self._stats["rows"] += 1
+            engine.learner.next_tiles[:] = buffer.tiles[last]
+            append_row(engine.packed, buffer.points[last], False)
+            buffer.actions[row + 2], buffer.allowed[row + 2] = (
+                buffer.actions[last],
+                buffer.allowed[last],
+            )
         complete_row(engine.packed, row, reward, terminated)
 
     @property
@@ -406,8 +419,9 @@ class ReplayQLearning(ControlAgent):
         columns = self._rule.columns
         allowed = np.ones((*batch, columns.width), bool)
         if mask is not None:
-            allowed[..., 1 : columns.firsts[-1]] = self._engine.actions.allowed(mask, batch)
+            flags = self._engine.actions.allowed(mask, batch)
+            allowed[..., 1 : columns.firsts[-1]] = columns.allowed(flags)
         return allowed
 
     def _returns(self, log_values: Floats) -> Floats:
-        return expanded(log_values) * float(self._stats["unit"])
+        return returns(log_values, self._stats, current_gamma(self._engine.learner))

@@ -8,7 +8,8 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from tilecode_rl._checks import real_number, whole_number
-from tilecode_rl._numba.jit import Floats, noinline
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel, noinline
+from tilecode_rl._numba.packed import Packed
 from tilecode_rl._numba.rows import Rows
 from tilecode_rl.agents.engine.learner import Learner
 from tilecode_rl.agents.engine.sections import SectionReader, SectionWriter
@@ -24,6 +25,8 @@ TERMINAL = 4
 
 BATCH = 64  # New rows between two replays.
 SPARE_ROWS = 3  # The most that one step or one `update` adds.
+MAX_ROWS = 10**7  # Of the agent's own, and again of logs.
+COUNTED = 16  # The tilings in which visits are counted.
 
 STATS = np.dtype(
     [
@@ -32,15 +35,30 @@ STATS = np.dtype(
         ("fresh", "i8"),  # Of those, the last ones that have not been replayed.
         ("fit_at", "i8"),  # The count of transitions at which the tiles are fitted anew.
         ("averaged_at", "i8"),
-        ("unit", "f8"),  # The return that the table holds as 1. It is 0 until a reward is not.
-        ("least_reward", "f8"),  # These two count 0, and no reward that ended an episode.
-        ("most_reward", "f8"),
-        ("least_final", "f8"),
-        ("most_final", "f8"),
+        ("n_novel", "i8"),  # See `Replay.novel`.
+        ("next_novel", "i8"),  # The one of them that was replayed last.
+        ("least", "f8"),  # Of all rewards.
+        ("second_least", "f8"),
+        ("second_most", "f8"),
+        ("most", "f8"),
+        ("terminates", "i8"),  # Whether any episode has.
         ("error_size", "f8"),  # The recent mean of |δ|, in log values.
-        ("imitation_weight", "f8"),  # How firmly logged actions pull. 0 if none were given.
         ("repeats_left", "i8"),  # The further steps for which a random action is repeated.
         ("repeated_dimension", "i8"),  # Counting from 1. 0 is none.
+        # `survey.py` measures these.
+        ("origin", "f8"),  # The reward whose endless run the table holds as 0.
+        ("unit", "f8"),  # The gain on that which it holds as 1. It is 0 while rewards are all 0.
+        ("horizon", "f8"),
+        ("clock", "i8"),  # The length at which episodes end by time, or 0.
+        ("sees_clock", "i8"),  # Whether the observation tells that they are about to.
+        ("pace", "f8"),  # The factor on alpha, which is below 1 where rewards are mostly luck.
+        ("is_exact", "i8"),  # Whether the task is small and certain enough for a plain table.
+        ("caution", "f8"),  # The factor on exploration.
+        ("bonus", "f8"),  # For a state that is wholly new, in the table's unit.
+        # And `logs.py` these.
+        ("imitation_weight", "f8"),  # How firmly logged actions pull. 0 if none were given.
+        ("log_spread", "f8"),  # How much they vary, as a share of the usual exploration.
+        ("logged_at", "i8"),  # The count of transitions after the latest log.
     ]
 )
 
@@ -63,25 +81,42 @@ class Replay(NamedTuple):
     buffer: Buffer
     scaling: Scaling
     average: Rows  # The recent mean of `learner.weights`. It is the model's table.
+    visits: Rows  # Like the table: the buffer's own steps with each choice, or for a Box in V.
+    novel: Ints  # The first `n_novel` are the rows that made such a count 1.
     sums: Rows  # Two rows to work in.
     change: Rows
+
+    @property
+    def filled(self) -> Buffer:
+        return Buffer._make(array[: self.stats[0]["rows"]] for array in self.buffer)
+
+    def recounted(self) -> "Replay":
+        """With `visits` and `novel` as the buffer gives them. A file leaves them out."""
+        visits, novel = (
+            np.zeros(len(self.average), np.float32),
+            np.zeros_like(self.buffer.kinds, int),
+        )
+        state = self._replace(visits=visits, novel=novel)
+        _count_visits(Packed(state))
+        return state
 
     def store(self, out: SectionWriter) -> None:
         out.record(self.stats)
         for name in Buffer._fields[:-1]:
-            out.array(name, getattr(self.buffer, name)[: self.stats[0]["rows"]])
+            out.array(name, getattr(self.filled, name))
 
     def restored(self, saved: SectionReader) -> "Replay":
         """Check all that becomes an index or the length of a loop."""
         saved.record(self.stats)
         stats, scaling = self.stats[0], self.scaling
         whole_number("fresh", stats["fresh"], 0, 4 * BATCH + stats["rows"])
-        for name in ("unit", "error_size", "imitation_weight"):
+        for name in ("unit", "error_size", "horizon", "caution", "imitation_weight", "log_spread"):
             real_number(name, stats[name], 0.0)
+        real_number("pace", stats["pace"], 1e-6, 1.0)
         blanks = zip(Buffer._fields[:-1], list[Any](self.buffer), strict=False)
         arrays = [saved.array(n, x.dtype, (stats["rows"], *x.shape[1:])) for n, x in blanks]
         points, actions, _, kinds, _ = arrays
-        least, most = (-1, 1) if scaling.continuous else (0, scaling.high - scaling.low)
+        least, most = (-1, 1) if scaling.continuous else (0, np.diff(scaling.firsts) - 1)
         if len(kinds) and not (
             kinds.max() <= TERMINAL
             and kinds[-1] >= IMITATED
@@ -90,7 +125,8 @@ class Replay(NamedTuple):
         ):
             raise ValueError("the buffer holds a step that the spaces do not allow")
         longer = [_resized(array, len(kinds) + SPARE_ROWS) for array in arrays]
-        return self._replace(buffer=Buffer._make([*longer, saved.tables.visit(points, SPARE_ROWS)]))
+        buffer = Buffer._make([*longer, saved.tables.visit(points, SPARE_ROWS)])
+        return self._replace(buffer=buffer).recounted()
 
 
 def new_buffer(rows: int, width: int, n_actions: int, n_masked: int, n_active: int) -> Buffer:
@@ -104,23 +140,32 @@ def new_buffer(rows: int, width: int, n_actions: int, n_masked: int, n_active: i
     )
 
 
+def is_logged(kinds: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    """Which rows came from a log: its steps, and where they led."""
+    return (kinds == LOGGED) | (kinds == IMITATED) | (np.roll(kinds, 1) == LOGGED)
+
+
 def with_room(state: Replay, needed: int, cap: int) -> Replay:
-    """The state with room for more rows. A buffer at its cap drops its oldest quarter."""
+    """The state with room for more rows. At `cap` of the agent's own, their oldest quarter goes."""
     rows = int(state.stats[0]["rows"])
     if rows + needed <= len(state.buffer.kinds):
         return state
-    dropped = max(rows // 4, rows + needed - cap) if rows + needed > cap else 0
-    size, stats = min(2 * (rows + needed), cap), state.stats.copy()
-    stats["rows"] -= dropped
-    stats["fresh"] = min(stats[0]["fresh"], stats[0]["rows"])
-    buffer = Buffer._make(_resized(array[dropped:rows], size) for array in state.buffer)
-    return state._replace(stats=stats, buffer=buffer)
+    own = np.flatnonzero(~is_logged(state.filled.kinds))
+    is_full = len(own) + SPARE_ROWS >= cap
+    kept = np.delete(np.arange(rows), own[: is_full * len(own) // 4])
+    room = max(needed, min(rows + needed, cap - len(own) + rows - len(kept)))
+    stats = state.stats.copy()
+    stats["rows"], stats["fresh"] = len(kept), min(stats[0]["fresh"], len(kept))
+    buffer = Buffer._make(_resized(array[kept], len(kept) + room) for array in state.buffer)
+    state = state._replace(stats=stats, buffer=buffer)
+    return state.recounted()
 
 
 @noinline
 def append(learner: Learner, point: Floats, terminal: bool) -> None:
     """Add a row on `next_tiles`, with no action yet. A terminal state repeats the row before."""
-    stats, buffer = state_of(learner).stats[0], state_of(learner).buffer
+    state = state_of(learner)
+    stats, buffer = state.stats[0], state.buffer
     row = stats.rows
     for j in range(len(point)):
         given = buffer.points[row - 1, j] if terminal else point[j]
@@ -134,6 +179,40 @@ def append(learner: Learner, point: Floats, terminal: bool) -> None:
     buffer.kinds[row], buffer.rewards[row] = TERMINAL if terminal else LAST, 0.0
     stats.rows += 1
     stats.fresh += 1
+
+
+@inline
+def count_visit(state: Replay, row: int) -> None:
+    """Count one of the agent's own steps, once."""
+    stats, scaling, is_novel = state.stats[0], state.scaling, False
+    for d in range(1 if scaling.continuous else state.buffer.actions.shape[1]):
+        column = 0 if scaling.continuous else scaling.firsts[d] + int(state.buffer.actions[row, d])
+        for tile in state.buffer.tiles[row, :COUNTED]:
+            is_novel |= state.visits[tile + column] == 0
+            state.visits[tile + column] += 1
+    state.novel[stats.n_novel] = row
+    stats.n_novel += is_novel
+
+
+@kernel
+def _count_visits(state: Replay) -> None:
+    state.stats[0].n_novel = 0
+    for row in range(state.stats[0].rows):
+        if state.buffer.kinds[row] == STEP:
+            count_visit(state, row)
+
+
+@inline
+def is_terminal(state: Replay, row: int) -> bool:
+    """Whether nothing follows a row that has no action. The clock's endings ignore their flags."""
+    stats, kinds = state.stats[0], state.buffer.kinds
+    first = row - stats.clock
+    if stats.clock and first >= 0 and (first == 0 or kinds[first - 1] >= IMITATED):
+        while first < row and kinds[first] < IMITATED:
+            first += 1
+        if first == row:
+            return stats.sees_clock != 0
+    return kinds[row] == TERMINAL
 
 
 @intrinsic

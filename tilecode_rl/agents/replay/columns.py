@@ -4,6 +4,9 @@ Column 0 is the state's value, V. A dimension with a list of choices has an adva
 
     Q(s, a) = V(s) + Σ_d A_d(s, a_d)
 
+A sum misses choices that pay only together. So where a space has few combinations of choices, they
+are learned as the choices of one dimension.
+
 A continuous dimension, scaled to [-1, 1], has an action μ, and a parabola around that. Its two
 limits have advantages of their own, so that the policy can jump where μ could only creep:
 
@@ -12,6 +15,7 @@ limits have advantages of their own, so that the policy can jump where μ could 
 Its greedy action is the best of μ and the two limits.
 """
 
+import itertools
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -28,6 +32,7 @@ from tilecode_rl.model.masks import choices_of
 from tilecode_rl.tiling.axes import UNBOUNDED, read_numbers
 
 MAX_COLUMNS = 1024
+MAX_COMBINATIONS = 128
 SLOPE, CURVE, MEAN, LOW, HIGH, SPAN = range(6)  # A continuous dimension's columns, and their count.
 LEVELS = 9  # The actions of a continuous dimension whose values are reported.
 SHARPNESS = 3.0  # The parabola flattens out for actions farther than 1 / SHARPNESS from μ.
@@ -42,17 +47,25 @@ class Scaling(NamedTuple):
     scales: Floats
     low: Floats  # which rounding must not take past these.
     high: Floats
+    combinations: Ints  # (combination, dimension). Empty if each dimension is chosen apart.
+    likeness: Floats  # (combination, combination): the share of one's error that another learns.
 
 
 class Columns:
     """Maps between an environment's actions and a learner's: choices from 0, or -1 to 1."""
 
-    def __init__(self, space: Any) -> None:
+    def __init__(self, space: Any, combines: bool = True) -> None:
         self.space = space
         self.low, self.high = _range_of(space)
         self.continuous = isinstance(space, gym.spaces.Box) and space.dtype.kind == "f"
         span = self.high - self.low
         sizes = np.full(len(span), float(SPAN)) if self.continuous else span + 1
+        self.combinations = np.zeros((0, len(span)), np.int64)
+        is_small = len(span) > 1 and np.log(sizes).sum() < np.log(MAX_COMBINATIONS + 0.5)
+        self.combined = bool(combines and is_small and not self.continuous)
+        if self.combined:
+            self.combinations = np.array(list(itertools.product(*map(range, sizes.astype(int)))))
+            sizes = np.array([len(self.combinations)])
         if not 0 < sizes.sum() < MAX_COLUMNS:
             raise ValueError(
                 f"The action space {space} needs {sizes.sum():,.0f} columns of weights, and the "
@@ -61,11 +74,15 @@ class Columns:
         self.firsts = np.cumsum([1, *sizes]).astype(np.int64)
         self.width = row_width(int(self.firsts[-1]))
         scaling = (self.low + span / 2, span / 2) if self.continuous else (self.low, span * 0 + 1)
-        self.scaling = Scaling(self.continuous, self.firsts, *scaling, self.low, self.high)
-        self.n_dimensions = len(span)
+        shared = (self.combinations[:, None] == self.combinations).mean(axis=2)
+        joint = self.combinations, (shared + 3 * np.eye(len(shared))) / 4
+        self.scaling = Scaling(self.continuous, self.firsts, *scaling, self.low, self.high, *joint)
+        self.n_dimensions = len(sizes)
 
     def heads(self) -> list[Head]:
         """Those of the model, which give the greedy action."""
+        if self.combined:
+            return [Largest(1, self.low + self.combinations)]
         _, firsts, offsets, scales, *_ = self.scaling
         each = zip(firsts[:-1].tolist(), offsets, scales, self.low, self.high, strict=True)
         return [
@@ -78,7 +95,7 @@ class Columns:
     def from_env(self, actions: Any, count: int) -> Floats:
         """Map the environment's actions to (count, dimensions). A Box's are clipped."""
         values = read_numbers("The action", actions)
-        fits: Any = values.size == count * self.n_dimensions and np.isfinite(values).all()
+        fits: Any = values.size == count * len(self.low) and np.isfinite(values).all()
         if fits:
             given = values.reshape(count, -1)
             values = given - self.scaling.offsets
@@ -89,9 +106,16 @@ class Columns:
                 "Pass it as the environment takes it."
             )
         if not self.continuous:
-            return values
+            return self._numbered(values)[:, None] * 1.0 if self.combined else values
         scaled = values / np.where(self.scaling.scales > 0, self.scaling.scales, 1.0)
         return np.select([given <= self.low, given >= self.high], [-1.0, 1.0], scaled)
+
+    def allowed(self, flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """From a flag for each dimension's choices in turn, to one for each advantage."""
+        if not self.combined:
+            return flags
+        counts = self.combinations[-1] + 1
+        return flags[..., self.combinations + np.cumsum(counts) - counts].all(axis=-1)
 
     def parts(self, sums: Floats) -> list[Floats]:
         """Each dimension's columns."""
@@ -108,6 +132,12 @@ class Columns:
         columns = self._by_dimension(sums)
         return sums[0] + (columns * _features(action, columns[:, MEAN], jumps)).sum()
 
+    def outputs(self, sums: Rows) -> Floats | None:
+        """What changes smoothly with a Box's state: the value, and then each μ."""
+        if not self.continuous:
+            return None
+        return np.column_stack([self.best(sums), self._by_dimension(sums)[..., MEAN]])
+
     def choices(self) -> list[Floats]:
         """For each dimension, the actions whose values are reported."""
         spans = self.high - self.low
@@ -118,6 +148,15 @@ class Columns:
 
         Given those this is linear, so `rows` may be the same sums, or one tile's share of them.
         """
+        if self.combined:
+            greedy = self.combinations[self.parts(sums)[0].argmax(axis=-1), None]
+            dimensions = np.arange(len(self.low))
+            varied = [
+                np.where(dimensions == d, choices[:, None], greedy)
+                for d, choices in enumerate(self.choices())
+            ]
+            columns = 1 + self._numbered(np.concatenate(varied, axis=-2))
+            return rows[..., :1] + np.take_along_axis(rows, columns, axis=-1)
         if self.continuous:
             own, whole = self._by_dimension(rows), self._by_dimension(sums)
             chosen = np.where(whole[..., LOW] >= whole[..., HIGH], own[..., LOW], own[..., HIGH])
@@ -129,6 +168,11 @@ class Columns:
             chosen = np.take_along_axis(rows, self.firsts[:-1] + greedy, axis=-1)
         values = [part - chosen[..., d, None] for d, part in enumerate(parts)]
         return rows[..., :1] + chosen.sum(axis=-1, keepdims=True) + np.concatenate(values, axis=-1)
+
+    def _numbered(self, choices: Any) -> Any:
+        """Which of `combinations` these choices (..., dimension) are."""
+        each = tuple(np.moveaxis(choices.astype(np.int64), -1, 0))
+        return np.ravel_multi_index(each, self.combinations[-1] + 1)
 
     def _by_dimension(self, sums: Any) -> Floats:
         """A Box's columns, (..., dimensions, SPAN)."""
@@ -160,13 +204,6 @@ def squash(distance: Any) -> Any:
 @inline
 def clipped(action: float) -> float:
     return min(max(action, -1.0), 1.0)
-
-
-@inline
-def best_limit(sums: Rows, at: int) -> float:
-    """-1 or 1 if that limit of the dimension whose columns start `at` is better than μ, else 0."""
-    low, high = sums[at + LOW], sums[at + HIGH]
-    return 0.0 if max(low, high) <= 0.0 else -1.0 if low >= high else 1.0
 
 
 @inline

@@ -1,13 +1,12 @@
 """Learning from another controller's steps: imitate it first, then improve where the log allows."""
 
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from tilecode_rl._numba.jit import Floats
+from tilecode_rl._numba.jit import Floats, in_python
 from tilecode_rl._numba.rows import Rows
 from tilecode_rl.agents.engine.learner import Learner
 from tilecode_rl.agents.engine.tables import FARTHEST, Tables
@@ -15,16 +14,20 @@ from tilecode_rl.agents.replay.buffer import (
     IMITATED,
     LAST,
     LOGGED,
+    MAX_ROWS,
     SPARE_ROWS,
     TERMINAL,
     Buffer,
     Replay,
+    is_logged,
     new_buffer,
     with_room,
 )
 from tilecode_rl.agents.replay.columns import MEAN, Columns
-from tilecode_rl.agents.replay.refit import ReplayRule, relearn
-from tilecode_rl.agents.replay.update import MAX_REWARD
+from tilecode_rl.agents.replay.refit import FIT_ALPHA, ReplayRule, add_everywhere, relearn
+from tilecode_rl.agents.replay.survey import survey
+from tilecode_rl.agents.replay.update import MARGIN, current_gamma
+from tilecode_rl.agents.replay.values import MAX_REWARD, compressed, in_units, note_reward
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.envs.binding import EnvBinding
 from tilecode_rl.envs.policies import Player
@@ -32,11 +35,12 @@ from tilecode_rl.envs.stepping import reset_env
 from tilecode_rl.model.masks import choices_of
 
 PASSES = 60  # Of replay over the log.
-MARGIN = 0.02  # How much better a logged choice looks at first, in the table's unit.
 CHOICE_WEIGHT = 0.1  # A logged choice's gain at each replay, as a share of a typical TD error.
 NARROWNESS_WEIGHT = 0.3
+_USUAL_NOISE = 0.5  # A log that varies so much, in half ranges, is explored from as usual.
 _IMITATION_PASSES = 6
 _UPDATES = 2**17, 2**24  # A small log is replayed more often, and a large one less.
+_MEASURED = 50_000  # Rows on which the imitation's error is measured.
 _QUESTIONS = 20_000  # The points at which a policy is asked,
 _STARTS = 20  # around the starts of this many episodes.
 
@@ -64,51 +68,55 @@ def log_rows(demos: Demonstrations, columns: Columns, n_masked: int) -> Buffer:
     return rows
 
 
-def appended(state: Replay, rows: Buffer, cap: int) -> tuple[Replay, int]:
-    """The state with these rows after its own, not yet tiled, and the first of them."""
-    if (count := len(rows.kinds)) > (most := cap - SPARE_ROWS - 1):
-        warnings.warn(
-            f"The log needs {count:,} rows, and the buffer holds {cap:,}, so only its newest part "
-            "is learned from. Pass a larger buffer_size.",
-            stacklevel=3,
+def appended(state: Replay, rows: Buffer, cap: int) -> Replay:
+    """The state with these rows after its own, not yet tiled."""
+    count = len(rows.kinds)
+    if (total := count + np.count_nonzero(is_logged(state.filled.kinds))) > MAX_ROWS:
+        raise ValueError(
+            f"The logs need {total:,} rows, and the limit is {MAX_ROWS:,}. Pass a sample of "
+            "their episodes."
         )
-        rows, count = Buffer._make(array[-most:] for array in rows), most
     state = with_room(state, count + SPARE_ROWS + 1, cap)
     state = state._replace(stats=state.stats.copy())
     stats = state.stats[0]
-    first = int(stats["rows"])
     for array, added in zip(list[Any](state.buffer)[:-1], rows[:-1], strict=True):
-        array[first : first + count] = added
-    is_final = np.append(rows.kinds[1:] == TERMINAL, False)
-    for name, rewards in (("reward", rows.rewards[~is_final]), ("final", rows.rewards[is_final])):
-        stats[f"least_{name}"] = rewards.min(initial=stats[f"least_{name}"])
-        stats[f"most_{name}"] = rewards.max(initial=stats[f"most_{name}"])
+        array[stats["rows"] : stats["rows"] + count] = added
+    rewards = np.sort(rows.rewards[rows.kinds == LOGGED])
+    for reward in (*rewards[:2], *rewards[2:][-2:]):
+        in_python(note_reward)(stats, reward)
     stats["rows"] += count
-    stats["seen"] += np.count_nonzero(rows.kinds == LOGGED)
-    return state, first
+    stats["seen"] += len(rewards)
+    stats["logged_at"], stats["is_exact"] = stats["seen"], False
+    return state
 
 
-def learn_log(
-    rule: ReplayRule, learner: Learner, tables: Tables, first: int
-) -> tuple[Learner, Tables]:
-    """Start afresh from the whole buffer, by imitating the rows from `first` on."""
-    columns, buffer = rule.columns, learner.state.buffer
-    count = int(learner.state.stats[0]["rows"])
-    acted = first + np.flatnonzero(buffer.kinds[first:count] < LAST)
-    targets = _imitation(columns, buffer.actions[:count])
-    passes = int(np.clip(_UPDATES[0] // len(acted), _IMITATION_PASSES, 10 * _IMITATION_PASSES))
-    learner = rule.in_new_unit(learner, np.zeros_like(targets), 0)
-    learner, tables = rule.on_new_tiles(learner, tables, 0, targets, acted, passes)
-    stats = learner.state.stats[0]
-    stats["imitation_weight"] = CHOICE_WEIGHT
+def learn_logs(rule: ReplayRule, learner: Learner, tables: Tables) -> tuple[Learner, Tables]:
+    """Start afresh: imitate every logged step, and then replay the whole buffer."""
+    columns, buffer, stats = rule.columns, learner.state.filled, learner.state.stats[0]
+    learner = learner._replace(counters=learner.counters.copy())
+    logged = np.flatnonzero((buffer.kinds == LOGGED) | (buffer.kinds == IMITATED))
+    targets = _imitation(columns, buffer.actions)
+    passes = np.clip(_UPDATES[0] // len(logged), _IMITATION_PASSES, 10 * _IMITATION_PASSES)
+    alphas = FIT_ALPHA / np.arange(1, passes + 1)
+    learner, tables = rule.on_new_tiles(learner, tables, targets, logged, 0, alphas)
+    some = logged[:: len(logged) // _MEASURED + 1]
+    sums = tables.sums(learner.state.buffer.tiles[some])
     if columns.continuous:
         # Random play has a variance of 1/3, and gets no weight. The narrower, the firmer.
-        errors = tables.sums(learner.state.buffer.tiles[:count]) - targets
-        variance = np.mean(errors[acted] ** 2, axis=0).sum()
-        narrowness = columns.n_dimensions / (3 * max(variance, 1e-6)) - 1
+        variance = np.mean((sums - targets[some]) ** 2, axis=0).sum() / columns.n_dimensions
+        narrowness = 1 / (3 * max(variance, 1e-6)) - 1
         stats["imitation_weight"] = max(NARROWNESS_WEIGHT * narrowness, 1e-3)
+        stats["log_spread"] = variance**0.5 / _USUAL_NOISE
+    else:
+        greedy = np.column_stack([part.argmax(axis=1) for part in columns.parts(sums)])
+        stats["imitation_weight"] = CHOICE_WEIGHT
+        stats["log_spread"] = np.mean(greedy != buffer.actions[some]) ** (1 / 3)
+    usual, stats["error_size"] = survey(learner, 0), 0.0
     if stats["unit"]:
-        relearn(learner, tables, int(np.clip(PASSES * count, *_UPDATES)))
+        gamma = current_gamma(learner)
+        level = compressed(in_units(usual.value(gamma), stats, gamma))
+        add_everywhere(tables, np.eye(columns.width)[0] * level)
+        relearn(learner, tables, int(np.clip(PASSES * len(targets), *_UPDATES)))
     return learner, tables
 
 

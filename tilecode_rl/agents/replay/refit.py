@@ -3,20 +3,18 @@
 That work is done on copies, in short kernel calls, so Ctrl-C is heard and loses nothing.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from tilecode_rl._numba.jit import Floats, Ints
+from tilecode_rl._numba.jit import Ints, in_python
 from tilecode_rl._numba.packed import Packed
 from tilecode_rl._numba.rows import Rows
 from tilecode_rl.agents.engine.learner import Learner
 from tilecode_rl.agents.engine.rule import Rule
 from tilecode_rl.agents.engine.tables import Tables
 from tilecode_rl.agents.replay.buffer import (
-    IMITATED,
     SPARE_ROWS,
     STATS,
     Replay,
@@ -24,23 +22,23 @@ from tilecode_rl.agents.replay.buffer import (
     with_room,
 )
 from tilecode_rl.agents.replay.columns import MEAN, Columns
-from tilecode_rl.agents.replay.update import HOOKS, MAX_REWARD, current_gamma, expanded, replay_rows
-from tilecode_rl.tiling.axes import MAX_DIMENSIONS
-from tilecode_rl.tiling.coder import TileCoder
-from tilecode_rl.tiling.fit import fitted_options, sample, whitened_directions
+from tilecode_rl.agents.replay.devices import Devices
+from tilecode_rl.agents.replay.survey import is_small_and_certain, survey
+from tilecode_rl.agents.replay.tiles import fitted_tiles, table_tiles
+from tilecode_rl.agents.replay.update import HOOKS, current_gamma, replay_rows
+from tilecode_rl.agents.replay.values import MAX_REWARD, compressed, in_units, returns, value_range
 from tilecode_rl.tiling.spaces import FlatSpace
 
-FIRST_FIT = 250  # Transitions. The tiles are fitted again each time that their count doubles.
-RELEARNING = 8  # Passes over the buffer after a fit.
-_SMALL_REWARDS = 0.15  # The quantile of the rewards' sizes that sets the unit.
-_ROWS_A_TILING = 2048
+FIRST_FIT = 250  # Transitions.
+_GROWTH, _EXACT_GROWTH = 2, 1.25  # From one fit to the next. Certainty is checked more often.
+FIT_ALPHA = 0.8  # Of the first pass that teaches new tiles.
 _FIRST_ROWS = 1024
 
 
 class ReplayRule(Rule):
     """It trains and explores with the table "online". The model's weights are its recent mean."""
 
-    hooks = HOOKS
+    hooks, devices = HOOKS, Devices()
     options = ("alpha", "gamma", "first_gamma", "lam", "replay_ratio")
     arrays, trained, dtype, may_diverge = ("online",), "online", np.float32, False
 
@@ -49,83 +47,107 @@ class ReplayRule(Rule):
 
     def new_state(self, tables: Tables) -> Replay:
         columns, stats = self.columns, np.zeros(1, STATS)
-        stats["fit_at"], n_masked = FIRST_FIT, columns.width * self._settings["action_masks"]
+        stats[["least", "second_least"]] = MAX_REWARD, MAX_REWARD
+        stats[["most", "second_most"]] = -MAX_REWARD, -MAX_REWARD
+        stats[["fit_at", "pace", "caution"]] = FIRST_FIT, 1.0, 1.0
+        n_masked = columns.width * self._settings["action_masks"]
         sizes = self._flat.width, columns.n_dimensions, n_masked, tables.coder.n_active
         buffer, rows = new_buffer(_FIRST_ROWS, *sizes), np.zeros((2, columns.width), np.float32)
-        return Replay(stats, buffer, columns.scaling, tables.arrays["weights"], *rows)
+        average = tables.arrays["weights"]
+        visits, novel = np.zeros_like(average), np.zeros(_FIRST_ROWS, int)
+        return Replay(stats, buffer, columns.scaling, average, visits, novel, *rows)
 
     def grow(self, learner: Learner) -> Learner:
         cap = self._settings["buffer_size"]
         return learner._replace(state=with_room(learner.state, SPARE_ROWS + 1, cap))
 
+    def derived(self, settings: Mapping[str, Any]) -> dict[str, Any]:
+        return self.devices._asdict()
+
     def refit(self, learner: Learner, tables: Tables) -> tuple[Learner, Tables] | None:
         seen, rows, fit_at = learner.state.stats[0][["seen", "rows", "fit_at"]].item()
         if seen < fit_at:
             return None
-        first = rows // 2 if seen > 4 * FIRST_FIT else 0  # Where the policy now dwells.
-        targets = tables.sums(learner.state.buffer.tiles[:rows])
-        learner = self.in_new_unit(learner, targets, first)
-        learner, tables = self.on_new_tiles(learner, tables, first, targets, np.arange(rows), 2)
-        relearn(learner, tables, RELEARNING * rows)
+        has_log = learner.state.stats[0]["imitation_weight"] > 0
+        first = rows // 2 if seen > 4 * FIRST_FIT and not has_log else 0  # Where it now dwells.
+        targets = tables.sums(learner.state.filled.tiles)
+        learner = self._surveyed(learner, targets, first)
+        # Short steps smooth away what luck had taught, but would blur an imitated policy too.
+        alpha = FIT_ALPHA * (1.0 if has_log else learner.state.stats[0]["pace"])
+        lesson = targets, np.arange(rows), first, [alpha, alpha / 2]
+        learner, tables = self.on_new_tiles(learner, tables, *lesson)
+        relearn(learner, tables, self.devices.relearning * rows)
         return learner, tables
 
     def on_new_tiles(
-        self, learner: Learner, tables: Tables, first: int, targets: Rows, rows: Ints, passes: int
+        self,
+        learner: Learner,
+        tables: Tables,
+        targets: Rows,
+        taught: Ints,
+        first: int,
+        alphas: Iterable[float],
     ) -> tuple[Learner, Tables]:
-        """Fit tiles to the buffer from `first` on, and teach them the targets of these rows."""
-        state, stats, seed = (
-            learner.state,
-            learner.state.stats[0],
-            int(learner.counters[0]["random"]),
-        )
-        points, rng = state.buffer.points[: stats["rows"]], np.random.default_rng(seed)
+        """Fit tiles to the rows from `first` on, and teach them the `taught` rows' targets.
+
+        There is a pass for each step size. A tile that no row meets holds the targets' mean.
+        """
+        state, seed = learner.state, int(learner.counters[0]["random"])
+        points, rng = state.filled.points, np.random.default_rng(seed)
         coder, mixing = tables.coder, tables.mixing
-        if count := self._settings["n_tilings"]:
-            coder, mixing = self._fitted(points[first:], count, seed)
-        orders = ((rng.permutation(rows), 0.8 / done) for done in range(1, passes + 1))
-        spare_rows = len(state.buffer.kinds) - len(points)
-        tables, tiles = tables.refit(coder, mixing, points, targets, orders, spare_rows)
-        stats["fit_at"] = max(2 * stats["seen"], FIRST_FIT)
+        if state.stats[0]["is_exact"]:
+            coder, mixing = table_tiles(self._flat, points)
+        elif count := self._settings["n_tilings"]:
+            outputs = self.columns.outputs(targets[first:]) if self.devices.whitening else None
+            coder, mixing = fitted_tiles(
+                self._flat, points[first:], outputs, count, seed, self.devices.metric_rounds
+            )
+        orders = ((rng.permutation(taught), alpha) for alpha in alphas)
+        mean, spare_rows = targets[taught].mean(axis=0), len(state.buffer.kinds) - len(points)
+        tables, tiles = tables.refit(coder, mixing, points, targets - mean, orders, spare_rows)
+        add_everywhere(tables, mean)
+        growth = _EXACT_GROWTH if state.stats[0]["is_exact"] else _GROWTH
+        state.stats["fit_at"] = max(growth * state.stats[0]["seen"], FIRST_FIT)
         buffer = state.buffer._replace(tiles=tiles)
         state = state._replace(buffer=buffer, average=tables.arrays["weights"])
+        state = state.recounted()
         return learner._replace(**tables.learner_fields(), state=state), tables
 
-    def in_new_unit(self, learner: Learner, sums: Rows, first: int) -> Learner:
-        """A copy whose unit is measured on the rows from `first` on. `sums` are rewritten in it.
-
-        The unit is the return of a run of the smaller rewards.
-        """
+    def _surveyed(self, learner: Learner, sums: Rows, first: int) -> Learner:
+        """A copy that has surveyed the buffer anew. `sums` are rewritten to mean what they did."""
+        old, old_gamma = learner.state.stats[0], current_gamma(learner)
         state = learner.state._replace(stats=learner.state.stats.copy())
         learner = learner._replace(counters=learner.counters.copy(), state=state)
-        stats, buffer, rows = state.stats[0], state.buffer, slice(first, len(sums))
-        sizes = np.abs(buffer.rewards[rows][buffer.kinds[rows] < IMITATED])
-        if sizes.max(initial=0) <= 1 / MAX_REWARD:
+        may_be_exact = self._settings["n_tilings"] and not self.columns.continuous
+        is_online = may_be_exact and not old["imitation_weight"]
+        state.stats["is_exact"] = bool(is_online and is_small_and_certain(state.filled))
+        usual = survey(learner, first)
+        stats, gamma = state.stats[0], current_gamma(learner)
+        if not stats["unit"]:
             return learner
-        small = max(np.quantile(sizes[sizes > 0], _SMALL_REWARDS), 1e-6 * sizes.mean())
-        old, stats["unit"] = stats["unit"], small / max(1 - current_gamma(learner), 1e-3)
-        if not old:
-            return learner
-        ratio, best = old / stats["unit"], self.columns.best(sums).astype(np.float64)
-        before = expanded(best).clip(-1e15, 1e15)
-        after = (ratio * before).clip(-1e15, 1e15)
-        stretch = ratio * (1 - before.clip(None, 0)) / (1 - after.clip(None, 0))
+        # The first steps were learned with no origin, so only their policy is kept.
+        is_first, best = not old["horizon"], self.columns.best(sums).astype(np.float64)
+        gains = (returns(best, old, old_gamma) - usual.value(old_gamma)) * (not is_first)
+        values = usual.value(gamma) + gains
+        after = in_units(values, stats, gamma).clip(-1e15, 1e15)
+        stretch = np.exp(np.minimum(-best, 35).clip(0)) / (1 - after.clip(None, 0))
+        stretch *= old["unit"] / stats["unit"] * (not is_first)
+        # What an ending that was misread has taught is dropped.
+        lowest, highest = in_python(value_range)(stats, gamma)
+        possible = after.clip(lowest, highest)
+        stretch *= np.abs(after - possible) <= highest - lowest
         stats["error_size"] *= np.median(stretch)
         is_value = np.ones(sums.shape[1], bool)
         is_value[self.columns.firsts[:-1] + MEAN if self.columns.continuous else []] = False
         sums[:, is_value] *= stretch.clip(None, 1e15)[:, None]
-        sums[:, 0] += np.where(after >= 0, after, -np.log1p(np.abs(after))) - stretch * best
+        sums[:, 0] += compressed(possible) - self.columns.best(sums)
         return learner
 
-    def _fitted(self, points: Floats, count: int, seed: int) -> tuple[TileCoder, Floats]:
-        """`count` tilings. For continuous actions, half of them lie on whitened directions."""
-        flat, points, mixing = self._flat, sample(points), np.zeros((self._flat.width, 0))
-        if self.columns.continuous and count > 1:
-            mixing = whitened_directions(points, flat.discrete, np.random.default_rng(seed))
-            mixing = np.ascontiguousarray(mixing[:, : MAX_DIMENSIONS - flat.width])
-        if n_mixed := mixing.shape[1]:
-            flat = FlatSpace(spaces.Tuple([flat.space, spaces.Box(-np.inf, np.inf, (n_mixed,))]))
-        options = fitted_options(np.hstack([points, points @ mixing]), flat, count, seed, n_mixed)
-        return TileCoder(**options, hash_size=_ROWS_A_TILING * count), mixing
+
+def add_everywhere(tables: Tables, sums: Any) -> None:
+    """Raise every point's sums by these."""
+    for name in tables.arrays:
+        tables.matrix(name)[:] += np.float32(sums / tables.coder.n_active)
 
 
 def relearn(learner: Learner, tables: Tables, updates: int) -> None:

@@ -2,9 +2,6 @@
 
     G ← R + γ [λ G + (1 − λ) max Q(S′, ·)]                                 (Peng and Williams, 1996)
 
-The table holds log values: values in units of a typical return, with costs as logarithms (after
-Pohlen and others, 2018), so that large errors far from a goal do not drown the values near it.
-
 From the top: each step is kept, a batch of them is replayed, and a sweep updates one row at a time.
 """
 
@@ -14,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, in_python, inline, kernel, noinline
-from tilecode_rl._numba.rows import add_to_rows, prefetch, sum_rows
+from tilecode_rl._numba.rows import Rows, add_to_rows, prefetch, sum_rows
 from tilecode_rl.agents.engine.draws import scheduled, uniform
 from tilecode_rl.agents.engine.learner import BAD_REWARD, OK, Learner, Transition
 from tilecode_rl.agents.engine.rule import Hooks
@@ -27,6 +24,8 @@ from tilecode_rl.agents.replay.buffer import (
     TERMINAL,
     Replay,
     append,
+    count_visit,
+    is_terminal,
     state_of,
 )
 from tilecode_rl.agents.replay.columns import (
@@ -41,18 +40,28 @@ from tilecode_rl.agents.replay.columns import (
     clipped,
     squash,
 )
+from tilecode_rl.agents.replay.novelty import add_bonuses
+from tilecode_rl.agents.replay.values import (
+    MAX_REWARD,
+    believed_range,
+    compress,
+    discount,
+    endless,
+    expand,
+    horizon_of,
+    note_reward,
+    value_range,
+)
 
-STRETCH = 128  # Rows replayed in one backward sweep.
+STRETCH = 32  # Rows replayed in one backward sweep.
 DECAY_START = 5000  # Transitions before step sizes and exploration start to fall.
-GAP = 0.4  # The share of an action's shortfall that lowers its target (Baird's advantage learning).
+ACTOR_STEP = 0.02  # μ's step size, as a share of alpha.
 LOGGED_LAM = 0.5  # A logged step's λ, as a share of lam.
 WIDE_LOG_WEIGHT = 0.1  # A log with less imitation weight has tried most actions in most states.
 WIDE_EDGE = 0.7  # Its actions from here on stand for a limit, which it may never hit exactly.
-ACTOR_STEP = 0.02  # μ's step size, as a share of alpha.
-STEPS_A_HORIZON = 330  # Past `first_gamma`, the horizon grows by one step for each this many.
-AVERAGED_SHARE = 0.05  # The greedy policy is the mean over about this share of the experience.
-MAX_REWARD = 1e100
-_LARGEST = 1e30  # In the table, so that float32 cannot overflow.
+MARGIN = 0.02  # How much better a logged choice is made to look, in log values.
+_BOLD_AFTER = 100_000  # Steps after a log.
+_EXACT_RATIO, _EXACT_PASSES = 3, 8  # A plain table is cheap to replay, but soon needs no more.
 
 
 @inline
@@ -92,14 +101,11 @@ def _complete(learner: Learner, row: int, reward: float, terminated: bool, steps
     state, options = state_of(learner), learner.options[0]
     stats, errors = state.stats[0], 0.0
     state.buffer.kinds[row], state.buffer.rewards[row] = STEP, reward
-    if terminated:
-        stats.least_final = min(stats.least_final, reward)
-        stats.most_final = max(stats.most_final, reward)
-    else:
-        stats.least_reward = min(stats.least_reward, reward)
-        stats.most_reward = max(stats.most_reward, reward)
-    if not stats.unit and abs(reward) > 1 / MAX_REWARD:  # Values have been 0 in any unit.
-        stats.unit = abs(reward) / max(1.0 - discount(options, stats), 1e-3)
+    note_reward(stats, reward)
+    count_visit(state, row)
+    stats.terminates |= terminated
+    if not stats.unit and abs(reward) > 1 / MAX_REWARD:  # Values have been the same in any unit.
+        stats.unit = abs(reward) * horizon_of(discount(options, stats))
     stats.seen += 1
     if stats.fresh >= BATCH:
         newest, alpha = stats.rows - 1, _step_size(learner, steps)
@@ -113,7 +119,7 @@ def _complete(learner: Learner, row: int, reward: float, terminated: bool, steps
 @inline
 def _average(learner: Learner) -> None:
     stats, table, average = state_of(learner).stats[0], learner.weights, state_of(learner).average
-    waited, window = stats.seen - stats.averaged_at, AVERAGED_SHARE * stats.seen
+    waited, window = stats.seen - stats.averaged_at, learner.options[0].averaging * stats.seen
     if waited >= min(max(4 * BATCH, window / 5), stats.seen / 4):  # It reads the whole table.
         stats.averaged_at, share = stats.seen, np.float32(min(waited / window, 1.0))
         for i in range(len(table)):
@@ -123,10 +129,17 @@ def _average(learner: Learner) -> None:
 @noinline
 def _replay(learner: Learner, alpha: float, updates: int) -> None:
     """Sweep about this many rows, in stretches that favour the recent ones."""
-    rows = state_of(learner).stats[0].rows
+    state = state_of(learner)
+    stats, rows = state.stats[0], state.stats[0].rows
+    if stats.is_exact and stats.n_novel:  # Value iteration: each distinct step in turn, backward.
+        for _ in range(min(_EXACT_RATIO * updates, _EXACT_PASSES * stats.n_novel)):
+            stats.next_novel = (stats.next_novel - 1) % stats.n_novel
+            sweep(learner, alpha, state.novel[stats.next_novel], state.novel[stats.next_novel] + 1)
+        return
     while updates > 0:
+        age = uniform(learner.counters[0]) ** learner.options[0].recency
         # Ends run past the newest row, and starts before the oldest, so that neither is slighted.
-        last = rows - 1 + STRETCH // 2 - int(uniform(learner.counters[0]) ** 2 * rows)
+        last = rows - 1 + STRETCH // 2 - int(age * (rows + STRETCH // 2 - 1))
         first, last = max(last - STRETCH, 0), min(last, rows - 1)
         sweep(learner, alpha, first, last)
         updates -= last - first + 1
@@ -137,158 +150,148 @@ def sweep(learner: Learner, alpha: float, first: int, last: int) -> float:
     """Update rows `last - 1` down to `first`. Return the sum of |δ|, in the rewards' units."""
     state = state_of(learner)
     options, stats, buffer = learner.options[0], state.stats[0], state.buffer
-    sums, change, continuous = state.sums, state.change, state.scaling.continuous
-    n_active = buffer.tiles.shape[1]
-    step = alpha / n_active
-    gamma, lam = discount(options, stats), options.lam
+    alpha, lam = (1.0, 0.0) if stats.is_exact else (max(alpha * stats.pace, 1e-12), options.lam)
+    n_active, gamma = buffer.tiles.shape[1], discount(options, stats)
     per_unit = 1.0 / stats.unit if stats.unit else 0.0
-    # No return lies outside these, so that the maximum's upward bias cannot feed on itself.
-    horizon = 1.0 / max(1.0 - gamma, 1e-12)
-    lowest = (stats.least_reward * horizon + stats.least_final) * per_unit
-    highest = (stats.most_reward * horizon + stats.most_final) * per_unit
-    # An imitated policy moves slowly until there is enough experience to judge it by.
-    actor_step = (
-        step
-        * ACTOR_STEP
-        * (min(stats.seen / DECAY_START, 1.0) ** 2 if stats.imitation_weight else 1.0)
-    )
-    # After a narrow log the policy only creeps: no action counts as a limit, to jump to.
-    own_edge, logged_edge = (
-        (1.0, WIDE_EDGE) if stats.imitation_weight < WIDE_LOG_WEIGHT else (2.0, 2.0)
-    )
+    least, most = believed_range(stats)
+    lowest, highest = value_range(stats, gamma) if options.bounded else (-math.inf, math.inf)
+    can_jump = options.jumps and stats.imitation_weight < WIDE_LOG_WEIGHT
     following, errors = 0.0, 0.0
     for row in range(last, first - 1, -1):
         kind = buffer.kinds[row]
-        if kind == TERMINAL:
-            following = 0.0
+        if kind >= LAST and is_terminal(state, row):
+            following = -endless(stats.origin, gamma) * per_unit
             continue
         if row > first + 1:  # The buffer is far larger than any cache.
             for t in range(0, n_active, 16):
                 prefetch(buffer.tiles, (row - 2) * n_active + t)
-        sum_rows(learner.weights, buffer.tiles[row], sums)
-        edge = own_edge if kind == STEP else logged_edge
-        best, taken = _continuous(state, row, edge) if continuous else _choices(state, row)
-        value = min(max(expand(best), lowest), highest)
-        if kind == LAST or row == last:
-            following = value
+        sum_rows(learner.weights, buffer.tiles[row], state.sums)
+        # After a narrow log the policy only creeps: no action counts as a limit, to jump to.
+        edge = 2.0 if not can_jump else 1.0 if kind == STEP else WIDE_EDGE
+        best, taken = _values(state, state.sums, row, edge, options.gap)
+        hoped = value = min(max(expand(best), lowest), highest)
+        if stats.bonus:
+            for column in range(len(state.sums)):
+                state.change[column] = state.sums[column]
+            add_bonuses(state, row, state.change)
+            hoped = min(
+                max(expand(_values(state, state.change, row, edge, 0.0)[0]), lowest), highest
+            )
+        if kind >= LAST or row == last:
+            following = hoped
             continue
-        target, error, better = value, 0.0, False
+        target, error = value, 0.0
         if kind != IMITATED:
-            target = buffer.rewards[row] * per_unit + gamma * following
-            log_value = compress(target)
-            error, better = log_value - taken, log_value > best
+            reward = buffer.rewards[row]
+            if buffer.kinds[row + 1] != TERMINAL:
+                reward = min(max(reward, least), most)
+            target, own = (reward - stats.origin) * per_unit + gamma * following, expand(taken)
+            # The step is taken in the value, not in its logarithm, so that it tends to the mean.
+            error = (compress(own + alpha * (target - own)) - taken) / alpha
             stats.error_size += 1e-3 * (abs(error) - stats.error_size)
-            errors += abs(error) * (1.0 - min(value, 0.0))
-        imitation = 0.0 if kind == STEP else stats.imitation_weight
-        share = change[0] = step * error / len(state.scaling.firsts)
-        if continuous:
-            _change_parabolas(state, row, edge, share, actor_step, better, imitation)
-            _change_limits(state, row, edge, share)
+            errors += abs(target - own)
+        for column in range(len(state.change)):
+            state.change[column] = 0.0
+        if state.scaling.continuous:
+            _change_levels(learner, row, edge, alpha / n_active, error, target > value)
         else:
-            _change_advantages(state, row, share, step * imitation * stats.error_size)
-        add_to_rows(learner.weights, buffer.tiles[row], change)
+            _change_choices(state, row, alpha / n_active, error)
+        add_to_rows(learner.weights, buffer.tiles[row], state.change)
         # Another controller's later steps say less about what the agent would earn.
-        following = value + (lam if kind == STEP else lam * LOGGED_LAM) * (target - value)
+        following = hoped + lam * (1.0 if kind == STEP else LOGGED_LAM) * (target - value)
     return errors * stats.unit
 
 
 @inline
-def _choices(state: Replay, row: int) -> tuple[float, float]:
-    """Q of the best action, and of the one taken as advantage learning raises it."""
-    sums, firsts, buffer = state.sums, state.scaling.firsts, state.buffer
+def _values(state: Replay, sums: Rows, row: int, edge: float, gap: float) -> tuple[float, float]:
+    """Q of the best action, and of the one taken, as advantage learning raises it.
+
+    For a Box, that widens the gaps between μ and the limits alone.
+    """
+    firsts, actions = state.scaling.firsts, state.buffer.actions
     best = taken = 1.0 * sums[0]
     for d in range(len(firsts) - 1):
-        best += sums[best_column(sums, buffer.allowed[row], firsts[d], firsts[d + 1])]
-        taken += sums[firsts[d] + int(buffer.actions[row, d])]
-    return best, taken + GAP * (best - taken)
-
-
-@inline
-def _change_advantages(state: Replay, row: int, share: float, pull: float) -> None:
-    """A logged action also gains on the greedy one, as in conservative Q-learning."""
-    sums, change, firsts = state.sums, state.change, state.scaling.firsts
-    for column in range(1, len(change)):
-        change[column] = 0.0
-    for d in range(len(firsts) - 1):
-        change[firsts[d] + int(state.buffer.actions[row, d])] = share + pull
-        if pull:
-            change[best_column(sums, state.buffer.allowed[row], firsts[d], firsts[d + 1])] -= pull
-
-
-@inline
-def _continuous(state: Replay, row: int, edge: float) -> tuple[float, float]:
-    """The same for a Box. Advantage learning widens the gaps between μ and the limits alone."""
-    sums, actions = state.sums, state.buffer.actions
-    best = taken = 1.0 * sums[0]
-    for d in range(actions.shape[1]):
-        at, action, own = 1 + SPAN * d, actions[row, d], 0.0
-        if abs(action) < edge:
-            w = squash(action - clipped(sums[at + MEAN]))
-            taken += sums[at + SLOPE] * w + sums[at + CURVE] * w * w
+        at, action, own = firsts[d], actions[row, d], 0.0
+        if not state.scaling.continuous:
+            gain = sums[best_column(sums, state.buffer.allowed[row], at, firsts[d + 1])]
+            own = sums[at + int(action)]
         else:
-            own = sums[at + (LOW if action < 0.0 else HIGH)]
-        gain = max(sums[at + LOW], sums[at + HIGH], 0.0)
-        best, taken = best + gain, taken + own + GAP * (gain - own)
+            gain = max(sums[at + LOW], sums[at + HIGH], 0.0)
+            if abs(action) < edge:
+                w = squash(action - clipped(sums[at + MEAN]))
+                taken += sums[at + SLOPE] * w + sums[at + CURVE] * w * w
+            else:
+                own = sums[at + (LOW if action < 0.0 else HIGH)]
+        best, taken = best + gain, taken + own + gap * (gain - own)
     return best, taken
 
 
 @inline
-def _change_limits(state: Replay, row: int, edge: float, share: float) -> None:
-    """As for a choice among μ and the limits, where μ's own advantage is kept as a part of V.
+def _change_choices(state: Replay, row: int, step: float, error: float) -> None:
+    """V and each chosen advantage share the error.
 
-    So what μ loses, the limits gain on it, until they are tried.
+    A logged choice also gains on its best rival, until it leads by a margin (Hester and others,
+    2018). So the more seldom the rival was tried, the better it must have done.
     """
-    change, actions = state.change, state.buffer.actions
-    for d in range(actions.shape[1]):
-        at, action = 1 + SPAN * d, actions[row, d]
-        own = share * (abs(action) < edge <= 1.0)
-        change[0] += own
-        change[at + LOW] = share * (action <= -edge) - own
-        change[at + HIGH] = share * (action >= edge) - own
+    stats, sums, change, scaling = state.stats[0], state.sums, state.change, state.scaling
+    n_dimensions, shares_v = len(scaling.firsts) - 1, not stats.is_exact
+    share = step * error / (n_dimensions + shares_v)
+    pull = step * stats.imitation_weight * stats.error_size * (state.buffer.kinds[row] != STEP)
+    change[0] = share * shares_v
+    for d in range(n_dimensions):
+        first, choice = scaling.firsts[d], int(state.buffer.actions[row, d])
+        if stats.imitation_weight:
+            own, sums[first + choice] = sums[first + choice], -np.inf
+            rival = best_column(sums, state.buffer.allowed[row], first, scaling.firsts[d + 1])
+            if own < sums[rival] + MARGIN:
+                change[first + choice] += pull
+                change[rival] -= pull
+            if own >= sums[rival]:  # Bad news of the usual choice is no evidence for another.
+                change[0] += share
+                continue
+        if len(scaling.likeness) and shares_v:
+            for other in range(len(scaling.likeness)):
+                change[first + other] += share * scaling.likeness[choice, other]
+        else:
+            change[first + choice] += share
 
 
 @inline
-def _change_parabolas(
-    state: Replay, row: int, edge: float, share: float, step: float, better: bool, imitation: float
+def _change_levels(
+    learner: Learner, row: int, edge: float, step: float, error: float, did_better: bool
 ) -> None:
-    """μ climbs the parabola, and nears an action that was logged or that did better than it.
+    """V, the parabolas and the limits share the error, and μ moves.
 
-    These are the deterministic policy gradient (Silver and others, 2014) and CACLA (van Hasselt
-    and Wiering, 2007). The slope is measured against the errors' size, so that it has no units.
+    μ climbs its parabola, and nears an action that was logged or that did better than it. These
+    are the deterministic policy gradient (Silver and others, 2014) and CACLA (van Hasselt and
+    Wiering, 2007). The slope is measured against the errors' size, so that it has no units.
     """
-    sums, change, actions = state.sums, state.change, state.buffer.actions
-    noise = 0.7 * state.stats[0].error_size + 1e-30
+    state, options = state_of(learner), learner.options[0]
+    stats, sums, change, actions = state.stats[0], state.sums, state.change, state.buffer.actions
+    share = change[0] = step * error / (actions.shape[1] + 1)
+    imitation = 0.0 if state.buffer.kinds[row] == STEP else stats.imitation_weight
+    actor_step = step * ACTOR_STEP / math.sqrt(stats.pace) / (1.0 + imitation)
+    if stats.imitation_weight:  # It moves slowly until there is enough experience to judge it by.
+        actor_step *= min(stats.seen / DECAY_START, 1.0) ** 2
+        actor_step *= 1.0 if imitation else boldness(stats) ** 2
+    # Doing better than the mean is common where the bad luck is rare, so it counts less there.
+    nearing, noise = options.nearing * stats.pace * did_better, 0.7 * stats.error_size + 1e-30
     for d in range(actions.shape[1]):
-        at, inside = 1 + SPAN * d, abs(actions[row, d]) < edge
+        at, action = 1 + SPAN * d, actions[row, d]
         slope, curve, mean = sums[at + SLOPE], sums[at + CURVE], sums[at + MEAN]
-        w = squash(actions[row, d] - clipped(mean)) * inside
+        inside = abs(action) < edge
+        w = squash(action - clipped(mean)) * inside
         climb = clipped(slope / (noise + 2.0 * abs(curve))) - 2.0 * (mean - clipped(mean))
-        pull = SHARPNESS * (actions[row, d] - mean)
-        move = (
-            step
-            * ((climb + 0.5 * (better and inside) * pull) + imitation * pull)
-            / (1.0 + imitation)
-        )
-        change[at + MEAN] = move
+        pull = (nearing * inside + imitation) * SHARPNESS * (action - mean)
+        move = change[at + MEAN] = actor_step * (options.climbing * climb + pull)
         change[at + CURVE] = 0.5 * share * w * w
         # The slope is that at μ, so it changes as μ moves along the parabola.
         change[at + SLOPE] = 0.5 * share * w + 2.0 * min(curve, 0.0) * SHARPNESS * move
-
-
-@inline
-def compress(value: float) -> float:
-    """From a value, in the table's unit, to its log value."""
-    return min(value, _LARGEST) if value >= 0.0 else -math.log(1.0 - value)
-
-
-@inline
-def expand(log_value: float) -> float:
-    return log_value if log_value >= 0.0 else 1.0 - math.exp(min(-log_value, 600.0))
-
-
-def expanded(log_values: Floats) -> Floats:
-    """`expand`, for arrays."""
-    return np.where(log_values >= 0, log_values, -np.expm1(np.minimum(-log_values, 600.0).clip(0)))
+        # μ's own advantage is kept as a part of V. So what μ loses, the limits gain on it.
+        own = share * (inside and edge <= 1.0)
+        change[0] += own
+        change[at + LOW] = share * (action <= -edge) - own
+        change[at + HIGH] = share * (action >= edge) - own
 
 
 @inline
@@ -299,10 +302,12 @@ def decay(line: Any, stats: Any) -> float:
 
 
 @inline
-def discount(options: Any, stats: Any) -> Any:
-    """A short horizon is learned sooner, so it grows with experience (François-Lavet, 2015)."""
-    earned = 1.0 - STEPS_A_HORIZON / max(stats["seen"], 1)
-    return min(max(earned, options["first_gamma"]), options["gamma"])
+def boldness(stats: Any) -> Any:
+    """The factor on noise, and cubed, on epsilon. After a log it grows from the log's own."""
+    if not stats["imitation_weight"]:
+        return stats["caution"]
+    grown = stats["log_spread"] + (stats["seen"] - stats["logged_at"]) / _BOLD_AFTER
+    return min(grown, stats["caution"])
 
 
 def current_gamma(learner: Learner) -> float:

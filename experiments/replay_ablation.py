@@ -1,0 +1,77 @@
+"""`ReplayQLearning` without each of its devices in turn, on a fixed set of tasks.
+
+A score is the median of three seeds, which are those of tuning: this table decides what is kept.
+"""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from any_task import measure, shown
+from report import Report
+
+from tilecode_rl.agents.replay.devices import Devices
+from tilecode_rl.agents.replay.refit import ReplayRule
+
+TASKS = {  # The steps of learning, and the episodes of scoring.
+    "MountainCar": ("MountainCar-v0", 15_000, 20),
+    "Acrobot": ("Acrobot-v1", 15_000, 20),
+    "Pendulum": ("Pendulum-v1", 8000, 30),
+    "Servo": ("servo:Servo-v0", 20_000, 100),
+    "Double pendulum": ("InvertedDoublePendulum-v5", 15_000, 3),
+}
+CHOICES = ("MountainCar", "Acrobot")
+REMOVED: dict[str, dict[str, Any]] = {
+    "Nothing": {},
+    "Advantage learning": {"gap": 0.0},
+    "Favouring recent steps": {"recency": 1.0},
+    "Averaged weights": {"averaging": 1e-9},
+    "Bounds on values": {"bounded": False},
+    "Repeated random actions": {"repeats": 1},
+    "Optimism": {"optimism": 0.0},
+    "A long horizon for sparse rewards": {"patience": 0.0},
+    "Logarithms": {"logarithm": False},
+    "Replay after a refit": {"relearning": 0},
+}
+REMOVED_FROM_BOX: dict[str, dict[str, Any]] = {
+    "Jumps to the limits": {"jumps": False},
+    "Climbing the parabola": {"climbing": 0.0},
+    "Nearing better actions": {"nearing": 0.0},
+    "Caution": {"caution": 1.0},
+    "Learned directions": {"metric_rounds": 0},
+    "Those, and whitening": {"whitening": False},
+}
+SEEDS = 1, 2, 3
+
+
+def score(name: str, removed: str, quick: bool, cache: Path | None) -> str:
+    task, steps, episodes = TASKS[name]
+    if removed in REMOVED_FROM_BOX and name in CHOICES:
+        return ""
+    size = (1200, 2) if quick else (steps, episodes)
+    runs = [
+        measure(task, *size, seed, cache and cache / removed)[0]
+        for seed in SEEDS[: 1 if quick else None]
+    ]
+    return shown(task, [np.median(runs)])[0]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("--cache", type=Path, help="a folder that keeps each finished run")
+    report = Report(__doc__, parser)
+    names, rows = ["Pendulum"] if report.quick else list(TASKS), []
+    try:
+        for removed, changes in (REMOVED | REMOVED_FROM_BOX).items():
+            ReplayRule.devices = Devices(**changes)
+            rows.append(
+                [removed, *(score(x, removed, report.quick, report.args.cache) for x in names)]
+            )
+    finally:
+        ReplayRule.devices = Devices()
+    report.table("replay-ablation", ["Without", *names], rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,136 @@
+"""What the buffer shows of a task: its endings, its horizon, and its rewards' size and luck."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilecode_rl._numba.jit import Floats, Ints, in_python
+from tilecode_rl.agents.clock import find_clock, point_names
+from tilecode_rl.agents.engine.learner import Learner
+from tilecode_rl.agents.replay.buffer import IMITATED, TERMINAL, Buffer, Replay
+from tilecode_rl.agents.replay.columns import SPAN
+from tilecode_rl.agents.replay.values import MAX_REWARD, believed_range, discount, horizon_of
+
+# A short horizon is learned sooner, so each step of it is earned by experience (François-Lavet and
+# others, 2015).
+_STEPS_A_HORIZON, _STEPS_A_SPARSE_HORIZON = 250, 100
+_DENSE_HORIZON = 250  # The longest, where rewards are dense.
+_TIMED_HORIZON = 100  # In episodes. Where the clock is seen, values need no discount to be finite.
+_ORIGIN, _SMALL_GAP = 0.99, 0.15  # Quantiles: of the rewards, and of their gaps to the first.
+_SPARSE = 0.01  # Rewards are sparse if their median lies in this lowest share of their range.
+_PREDICTABLE = 0.05  # With less of their variance foreseen, rewards are mostly luck.
+_SLOWEST_PACE = 0.002
+_FEW = 3  # So few extreme rewards may be a goal as well as luck.
+_PROBED_TILINGS = 16
+_RECURRENCES = 20  # Steps for each distinct observation, in a task that is small.
+
+
+class UsualStep(NamedTuple):
+    """The mean of the present policy's steps."""
+
+    reward: float = 0.0
+    termination: float = 0.0
+
+    def value(self, gamma: float) -> float:
+        return self.reward / max(1 - gamma * (1 - self.termination), 1e-6)
+
+
+def survey(learner: Learner, first: int) -> UsualStep:
+    """Write the measured part of `stats`. The rows from `first` on show the present policy."""
+    state, options = learner.state, learner.options[0]
+    stats, buffer = state.stats[0], state.filled
+    steps, stops = np.flatnonzero(buffer.kinds < IMITATED), np.flatnonzero(buffer.kinds >= IMITATED)
+    if not len(steps):
+        return UsualStep()
+    lengths, is_terminal = np.diff(stops, prepend=-1) - 1, buffer.kinds == TERMINAL
+    believed = buffer.rewards.clip(*in_python(believed_range)(stats))
+    rewards = np.where(is_terminal[steps + 1], buffer.rewards[steps], believed[steps])
+    recent = slice(min(np.searchsorted(steps, first), len(steps) // 2), None)
+
+    clock = find_clock(buffer.points, stops, lengths)
+    stats["clock"], stats["sees_clock"] = clock
+    is_terminal[stops[lengths == (clock.length or -1)]] = clock.is_seen
+    endings = is_terminal[steps + 1]
+    stats["terminates"] = endings.any()
+    has_tiles = stats["horizon"] or stats["imitation_weight"]  # Before a first fit there is one.
+    stats["pace"] = _pace(state, steps, rewards) if has_tiles else 1.0
+    stats["horizon"] = _horizon(stats, rewards[recent], lengths.max(), options["patience"])
+
+    gamma = in_python(discount)(options, stats)
+    horizon, usual = in_python(horizon_of)(gamma), np.median(rewards)
+    origin = np.quantile(rewards[recent], _ORIGIN, method="lower") if gamma < 1 - 1e-6 else 0.0
+    gap = _small_gap(rewards[recent], origin) or _small_gap(rewards, origin) or abs(origin)
+    gap *= 1 if options["logarithm"] else 1e4  # Small values are their own logarithms.
+    stats["origin"], stats["unit"] = origin, gap * horizon
+
+    # To end an episode is to lose what its further steps would have paid.
+    hope = 0.0 if stats["imitation_weight"] else _hope(rewards - endings * usual * horizon, gap)
+    optimism = 1.0 if stats["is_exact"] else options["optimism"]
+    stats["bonus"] = hope * optimism * stats["pace"]
+    can_slip = usual > 0 and endings[recent].any() and not clock.is_seen
+    stats["caution"] = options["caution"] if can_slip and state.scaling.continuous else 1.0
+    return UsualStep(rewards[recent].mean(), endings[recent].mean())
+
+
+def is_small_and_certain(buffer: Buffer) -> bool:
+    """Whether observations keep recurring, and an action has always had one outcome in each."""
+    names, steps = point_names(buffer.points), np.flatnonzero(buffer.kinds < IMITATED)
+    if len(steps) < _RECURRENCES * len(np.unique(names)):
+        return False
+    causes = point_names(np.column_stack([names[steps], buffer.actions[steps]]))
+    _, firsts, groups = np.unique(causes, return_index=True, return_inverse=True)
+    outcomes = np.column_stack([names[steps + 1], buffer.rewards[steps]])
+    return np.array_equal(outcomes, outcomes[firsts][groups])
+
+
+def _horizon(stats: Any, rewards: Floats, longest: int, patience: float) -> float:
+    """Up to half the time limit. Longer where rewards come in lumps, or the clock is seen."""
+    sizes = np.abs(rewards - np.median(rewards))
+    sizes = sizes / (sizes.max() or 1.0)
+    wait = np.mean(sizes**2) / np.mean(sizes) ** 2 if sizes.any() else longest
+    dense = min(stats["clock"] / 2 or 3 * longest, stats["seen"] / _STEPS_A_HORIZON, _DENSE_HORIZON)
+    sparse = min(patience * min(wait, longest), stats["seen"] / _STEPS_A_SPARSE_HORIZON)
+    return max(dense, sparse, _TIMED_HORIZON * stats["clock"] * stats["sees_clock"])
+
+
+def _small_gap(rewards: Floats, origin: float) -> float:
+    """How far the better rewards fall short of the origin, or else pass it. 0 if none does."""
+    sizes = np.abs(rewards - origin)
+    if sizes.max() <= 1 / MAX_REWARD:
+        return 0.0
+    gaps = sizes[rewards < origin] if rewards.min() < origin else sizes[sizes > 0]
+    return max(np.quantile(gaps, _SMALL_GAP), 1e-6 * sizes.mean())
+
+
+def _hope(gains: Floats, gap: float) -> float:
+    """Where gains are sparse, their mean, in gaps. Where they are dense, they lead the way."""
+    least, usual, most = np.quantile(gains, [_SPARSE, 0.5, 1])
+    if gains.min() == most or not gap:
+        return 1.0
+    return max(gains.mean() - usual, 0) / gap if usual - least < _SPARSE * (most - usual) else 0.0
+
+
+def _pace(state: Replay, steps: Ints, rewards: Floats) -> float:
+    """The step size's factor, from how well other steps with its tile and action foretell a reward.
+
+    Short steps average many steps' luck: a rare crash is then neither forgotten nor overrated.
+    """
+    ordered, buffer = np.sort(rewards), state.buffer
+    if len(steps) <= 2 * _FEW or ordered[_FEW] == ordered[-1 - _FEW]:
+        return 1.0
+    if ordered[0] == ordered[len(steps) * 9 // 10]:
+        return 1.0  # Rare gains, and nothing else, mark a goal that is hard to hit.
+    luck = rewards.clip(ordered[_FEW], ordered[-1 - _FEW])
+    luck = (luck - luck.mean()) / np.ptp(luck)
+    if luck[1:] @ luck[:-1] > _PREDICTABLE**0.5 * (luck @ luck):
+        return 1.0  # Each reward foretells the next.
+    choices, n_tilings = buffer.actions[steps], buffer.tiles.shape[1]
+    choices = ((choices + 1) * (SPAN - 1) / 2).round() if state.scaling.continuous else choices
+    foretold = np.zeros(len(steps))
+    for k in range(max(_PROBED_TILINGS, choices.shape[1])):
+        tiling, d = k * n_tilings // _PROBED_TILINGS % n_tilings, k % choices.shape[1]
+        cells = buffer.tiles[steps, tiling] + choices[:, d].astype(np.int64)
+        cells -= cells.min()
+        foretold += (np.bincount(cells, luck)[cells] - luck) / (np.bincount(cells)[cells] + _FEW)
+    foreseen = max(foretold @ luck, 0.0) ** 2 / ((foretold @ foretold) * (luck @ luck) or 1.0)
+    return float(np.clip((foreseen / _PREDICTABLE) ** 2, _SLOWEST_PACE, 1.0))
