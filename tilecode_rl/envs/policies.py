@@ -10,6 +10,8 @@ from gymnasium import spaces
 
 from tilecode_rl.model.masks import choices_of, read_mask
 
+_PREDICTS_KEYWORDS = "state", "episode_start", "deterministic"
+
 
 @runtime_checkable
 class Policy(Protocol):
@@ -37,7 +39,7 @@ class Player:
                 "SB3's predict, or a function from an observation to an action."
             )
         named, takes_any = _keywords(self._call)
-        self._memory = [name for name in ("state", "episode_start") if takes_any or name in named]
+        self._takes = [name for name in _PREDICTS_KEYWORDS if takes_any or name in named]
         self.takes_masks = bool(getattr(policy, "uses_action_masks", "action_masks" in named))
         self._state, self._is_first = None, True
 
@@ -51,9 +53,10 @@ class Player:
         keywords = {} if mask is None else {"action_masks": own_copy(mask)}
         if self._call is self._policy:
             return self._call(observation, **keywords)
-        carried = {"state": self._state, "episode_start": np.array([self._is_first])}
-        keywords |= {name: carried[name] for name in self._memory}
-        answer = self._call(observation, deterministic=True, **keywords)
+        known = {"state": self._state, "episode_start": np.array([self._is_first])}
+        keywords |= {name: known.get(name, True) for name in self._takes}
+        answer = self._call(observation, **keywords)
+        answer = answer if isinstance(answer, tuple) else (answer,)
         action, self._state = answer[0], answer[1] if len(answer) > 1 else None
         self._is_first = False
         # SB3 gives a discrete action as a 0-d array, which tabular environments cannot hash.
