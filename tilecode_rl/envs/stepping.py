@@ -1,6 +1,9 @@
 """Calling an environment from Python, and reading what it returns."""
 
+import contextlib
 import inspect
+import random
+from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
@@ -35,6 +38,19 @@ def reset_env(
         )
     check_discrete(env.observation_space, result[0], "reset")
     return result[0], result[1] or {}
+
+
+@contextlib.contextmanager
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Many environments draw from `random` or `np.random`. Seed both, and then put them back."""
+    states = random.getstate(), np.random.get_state(legacy=False)  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed % _SMALL_SEEDS)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002
 
 
 def accepted_seed(env: gym.Env[Any, Any], seed: int) -> int:

@@ -11,6 +11,7 @@ from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, Steps, episode_seed
 from tilecode_rl.envs.play import play
 from tilecode_rl.envs.signals import Limits
+from tilecode_rl.envs.stepping import seeded_globals
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _KEPT_NUMBERS = 5_000_000
@@ -63,7 +64,8 @@ def record_episodes(
     for number in range(n_episodes):
         options: dict[str, Any] = {"budget": budget, "min_episodes": 0, "max_steps": limit}
         own = episode_seed(seed, number)
-        played = play(policy, env, n_episodes=1, seed=own, keep_steps=True, **options)
+        with seeded_globals(own):
+            played = play(policy, env, n_episodes=1, seed=own, keep_steps=True, **options)
         if not (len(played.returns) and played.steps):
             unfinished = played.unfinished
             break
