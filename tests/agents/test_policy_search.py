@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from tilecode_rl import PolicySearch, evaluate, load
+from tilecode_rl import Demonstrations, PolicySearch, evaluate, load
 from tilecode_rl.agents.search.directions import Directions
 from tilecode_rl.agents.search.imitation import imitations
 from tilecode_rl.agents.search.law import (
@@ -103,9 +103,10 @@ def test_an_agent_with_memory_never_restarts_in_silence(trained):
 
 
 def test_explain_gives_named_gains_and_says_when_a_state_is_unfamiliar(trained):
-    obs, state = np.array([1005.0, 1005.0]), None
-    for t in range(30):
-        _, state = trained.predict(obs, state=state, episode_start=np.array([t == 0]))
+    *earlier, obs = play(trained, Loop(), n_episodes=1, keep_steps=True).steps.observations
+    state = None
+    for t, seen in enumerate(earlier):
+        _, state = trained.predict(seen, state=state, episode_start=np.array([t == 0]))
     why, nudge = trained.explain(obs, state=state), np.array([0, 0.002])
     moved = np.subtract(*(trained.predict(obs + s * nudge, state=state)[0] for s in (1, -1)))
     assert why.gains[1] == pytest.approx(moved / 0.004, rel=0.02)
@@ -253,6 +254,57 @@ def test_a_law_that_overflows_the_plant_loses_only_its_episode(backend):
     assert score(agent, env) > -2
 
 
+class Runaway(gym.Env):
+    """Unstable, and nothing ends an episode that gets away."""
+
+    observation_space, action_space = free(1), spaces.Box(-5.0, 5.0, (1,))
+
+    def __init__(self, steps):
+        self.steps = steps
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.x, self.n = self.np_random.uniform(-1, 1), 0
+        return np.array([self.x]), {}
+
+    def step(self, action):
+        self.x, self.n = 2 * self.x + float(action[0]), self.n + 1
+        return np.array([self.x]), -(self.x**2), False, self.n >= self.steps, {}
+
+
+@pytest.mark.parametrize(
+    ("backend", "steps"), [("compiled", 60), ("compiled", 600), ("gymnasium", 600)]
+)
+def test_a_plant_that_runs_away_or_overflows_is_brought_to_rest(backend, steps):
+    agent = PolicySearch(Runaway(steps), backend=backend, seed=0).learn(60_000)
+    assert agent.met_instability
+    assert score(agent, Runaway(60)) > -100  # One episode that got away would cost 1e30.
+
+
+@pytest.mark.parametrize("backend", ["compiled", "gymnasium"])
+def test_a_fault_of_the_environment_is_not_taken_for_a_runaway(backend):
+    class Faulty(Loop):
+        def step(self, action):
+            if self.n == 35:
+                raise ValueError("a fault of its own")
+            return super().step(action)
+
+    with pytest.raises(ValueError, match="a fault of its own"):
+        PolicySearch(Faulty(), backend=backend, seed=0).learn(1000)
+
+
+def test_an_action_with_one_value_keeps_it():
+    space = spaces.Box(np.float32([0, 1]), np.float32([10, 1]))
+    law = constant_law(free(1), space, False, True)
+    assert law.with_parameters(np.full(4, 9.0)).outputs(np.ones(1)).tolist() == [10, 1]
+
+
+def test_an_unbounded_action_is_searched_at_the_size_that_it_has_reached():
+    law = constant_law(free(1), spaces.Box(0.0, np.inf, (1,)), False, True)
+    directions = Directions(law.with_parameters(np.array([0.0, 5000.0])), np.zeros((9, 1)))
+    assert directions.parameters(np.ones((1, 1))).tolist() == [[0, 10_000]]
+
+
 def test_a_wrappers_statistics_reach_the_users_environment():
     env = gym.wrappers.NormalizeObservation(Loop())
     agent = PolicySearch(env, seed=0).learn(200_000)
@@ -268,7 +320,27 @@ def test_a_pi_is_imitated_exactly_and_then_beaten():
 
 def test_on_a_real_plant_a_search_from_a_controller_stays_near_it():
     agent = PolicySearch(Loop(), memory=True, backend="gymnasium", seed=0).learn_from(PI())
-    assert np.median(agent.learn(6000).episode_returns) > 1.5 * score(PI(), Loop())
+    for each in agent.learn(6000), agent.variant(memory=True).learn(2000):
+        assert np.median(each.episode_returns[-50:]) > 1.5 * score(PI(), Loop())
+
+
+def test_a_logs_columns_are_matched_to_a_dicts_keys_by_name():
+    keyed = spaces.Dict(level=free(1), target=free(1))
+    env = gym.wrappers.TransformObservation(
+        Loop(), lambda x: {"level": x[1:], "target": x[:1]}, keyed
+    )
+    seen = np.random.default_rng(0).uniform(1, 9, (50, 2))
+    log = Demonstrations(seen, seen[:, 0], observation_names=("target", "level"))
+    agent = PolicySearch(env, backend="gymnasium").learn_from(log)
+    assert agent.predict({"level": [2.0], "target": [7.0]})[0] == pytest.approx(7, abs=1e-3)
+
+
+@pytest.mark.parametrize("count", [2, 4])
+def test_a_rule_is_imitated_where_it_seldom_acts_and_a_choice_it_never_makes_is_not_made(count):
+    points = np.random.default_rng(0).uniform(0, 50, (2000, 1))
+    like, starts = constant_law(free(1), spaces.Discrete(count), False, True), np.arange(2000) == 0
+    best = imitations(like, False, points, (count - 1.0) * (points > 48), starts)[0].law
+    assert best.outputs(np.array([[0], [47.5], [48.5]])).ravel().tolist() == [0, 0, count - 1]
 
 
 def test_unordered_choices_are_imitated_by_a_score_for_each():
@@ -303,7 +375,7 @@ def test_adding_memory_and_tiles_in_any_order_changes_no_action(seed):
 def test_a_unit_step_in_any_direction_moves_the_sums_by_at_most_one_and_most_by_about_one():
     rng = np.random.default_rng(0)
     points = 1e4 + rng.normal(size=(3000, 3)) @ [[100, 1, 0], [0, 0.5, 0], [0, 0, 1e-3]]
-    law = constant_law(free(3), free(1), False, True)
+    law = constant_law(free(3), spaces.Box(-1.0, 1.0, (1,)), False, True)
     law, inputs = with_tiles(law.with_parameters(np.array([0.01, -1, 0, 0])), points)
     directions = Directions(law, inputs)
     moved = directions.parameters(np.eye(directions.size))

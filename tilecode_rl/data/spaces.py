@@ -63,17 +63,7 @@ def fit_to_spaces(
     no termination. So a pair can be learned from if it terminated or its next observation is
     finite. With `outcomes=False`, only the observations and actions are checked and converted.
     """
-    seen, done = _rows(demos.observations), _rows(demos.actions)
-    _check_lengths(demos, ("observations", "actions"))
-    _check_finite(seen, done)
-    names, action_names = demos.observation_names, demos.action_names
-    fitted = replace(
-        demos,
-        observations=_flat("observation", seen, names, observation_space),
-        actions=_flat("action", done, action_names, action_space),
-        observation_names=_flat_names("observation", names, observation_space),
-        action_names=_flat_names("action", action_names, action_space),
-    )
+    fitted, names = flattened(demos, observation_space, action_space), demos.observation_names
     _check_actions(fitted.actions, action_space)
     _warn_if_misplaced(fitted, observation_space)
     if not outcomes:
@@ -90,6 +80,21 @@ def fit_to_spaces(
     if known.any():
         flat[known] = _flat("observation", following[known], names, observation_space)
     return replace(fitted, rewards=rewards, next_observations=flat, terminated=terminated)
+
+
+def flattened(demos: Demonstrations, observation_space: Any, action_space: Any) -> Demonstrations:
+    """With the observations and actions as `fit_to_spaces` gives them, whatever their ranges."""
+    seen, done = _rows(demos.observations), _rows(demos.actions)
+    _check_lengths(demos, ("observations", "actions"))
+    _check_finite(seen, done)
+    names, action_names = demos.observation_names, demos.action_names
+    return replace(
+        demos,
+        observations=_flat("observation", seen, names, observation_space),
+        actions=_flat("action", done, action_names, action_space),
+        observation_names=_flat_names("observation", names, observation_space),
+        action_names=_flat_names("action", action_names, action_space),
+    )
 
 
 def within(space: Any, rows: Array) -> Mask:

@@ -27,6 +27,7 @@ from tilecode_rl.agents.search.restarts import Progress, from_nothing
 from tilecode_rl.agents.search.rollouts import RealRollouts, SimulatedRollouts
 from tilecode_rl.agents.settings import agent_class
 from tilecode_rl.data.pairing import Demonstrations, demonstrations_of
+from tilecode_rl.data.spaces import flattened
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import OWN_ENDING_STEPS, Episodes
 from tilecode_rl.envs.play import play
@@ -94,15 +95,11 @@ class PolicySearch(ActingAgent):
             options |= {"n_episodes": _IMITATED_EPISODES, "budget": Budget(steps=MOST_STEPS)}
             played = play(source, self.env, seed=self._seed(FITTING), keep_steps=True, **options)
             source = demonstrations_of(played)
+        source = flattened(source, self.observation_space, self.action_space)
         seen, done, starts = source.observations, source.actions, source.episode_starts
         starts = np.zeros(len(seen), bool) if starts is None else starts.copy()
-        seen, done = (np.reshape(x, (len(x), -1))[:MOST_STEPS] * 1.0 for x in (seen, done))
+        seen, done = (np.array(x[:MOST_STEPS], float) for x in (seen, done))
         like, starts[0] = self._course.progress.best, True
-        if (seen.shape[1], done.shape[1]) != (like.width, like.n_outputs):
-            raise ValueError(
-                f"The demonstrations have {seen.shape[1]} observation(s) and {done.shape[1]} "
-                f"action(s), but the environment has {like.width} and {like.n_outputs}."
-            )
         memory = self._settings["memory"]
         first, *others = imitations(like, memory, seen, done, starts[:MOST_STEPS])
         with self._lock:
@@ -117,7 +114,9 @@ class PolicySearch(ActingAgent):
         """A copy with memory or without. It keeps the law, unless it then could not run it."""
         other = copy.copy(self)
         other._settings["memory"] = flag("memory", memory)
-        other._begin(self._course.progress.for_memory(memory))
+        progress = self._course.progress
+        is_gentle = progress.imitates and self.backend == "gymnasium"  # The plant may be real.
+        other._begin(progress.for_memory(memory, is_gentle))
         return other
 
     def adopt(self, other: Self, played: Sequence[Episodes]) -> None:
@@ -149,6 +148,11 @@ class PolicySearch(ActingAgent):
     def uses_memory(self) -> bool:
         """Whether the law has found a use for memory."""
         return bool(self._course.progress.best.state_size)
+
+    @property
+    def met_instability(self) -> bool:
+        """Whether the observations have grown without bound under any law that it tried."""
+        return self._course.progress.is_unstable
 
     @property
     def weights(self) -> Floats:

@@ -40,6 +40,11 @@ class Directions:
         steps = np.vstack([on_inputs, on_bias, on_tiles])  # Rows in the order of the parameters.
         self._steps = np.column_stack([steps, np.arange(len(steps)) == n_inputs])
         self._origin, self._reaches = law.parameters, reaches(law)
+        for head in law.heads:
+            if not np.isfinite(head.limits).all():  # Only the law itself shows the action's size.
+                assert law.linear
+                sums = inputs @ law.linear.weights[:, head.column] + law.linear.bias[head.column]
+                self._reaches[head.column] = max(np.median(np.abs(sums)), 1.0)
         self.size = self._steps.shape[1] * law.n_columns
 
     def parameters(self, points: Floats) -> Floats:

@@ -23,7 +23,7 @@ def find_step_size(
     while size > SMALLEST_STEP:
         steps = size / 2 * rng.normal(size=(_PROBES, directions.size))
         points = np.vstack([0 * steps[:1], steps, -steps])
-        outcome = yield Batch(law, directions.parameters(points), objective.seeds(rng))
+        outcome = yield objective.batch(law, directions.parameters(points), rng)
         own, *others = objective.ranks(outcome)
         if sum(other >= own for other in others) >= 2:
             break
@@ -52,7 +52,7 @@ def evolve(
     for _ in range(generations):
         points = np.array([strategy.ask() for _ in range(strategy.population_size)])
         parameters = directions.parameters(points[:, : directions.size])
-        outcome = yield Batch(law, parameters, objective.seeds(rng))
+        outcome = yield objective.batch(law, parameters, rng)
         strategy.tell(list(zip(points, -objective.ranks(outcome), strict=True)))
         means.append(strategy.mean[: directions.size].copy())
         watch(means[-1])

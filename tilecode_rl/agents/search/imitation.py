@@ -1,15 +1,24 @@
 """Starting from a controller that exists: the linear laws that are nearest to its actions."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.agents.search.law import can_be_unordered, constant_law, single, with_memory
+from tilecode_rl.agents.search.law import (
+    can_be_unordered,
+    constant_law,
+    single,
+    sum_for,
+    with_memory,
+)
 from tilecode_rl.agents.search.lineage import Lineage
 from tilecode_rl.model.heads.clipped import Clipped
+from tilecode_rl.model.heads.head import Head
 from tilecode_rl.model.heads.largest import Largest
+from tilecode_rl.model.heads.nearest import Nearest
 from tilecode_rl.model.linear import LinearTerm
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array
@@ -18,7 +27,7 @@ from tilecode_rl.tiling.fit import value_range
 
 MOST_STEPS, _TESTED_STEPS = 20_000, 2000
 _FIRST_STEP = 0.0005  # Small, since the plant may be a real one.
-_RIDGE = 1e-7
+_RIDGE, _CERTAINTY = 1e-7, 100.0
 _DEPTH = 2
 _SIMPLER = 2.0  # Memory must divide the squared error by this, to go first.
 
@@ -53,7 +62,7 @@ def _memories(law: Model, observations: Floats, actions: Floats, starts: Array) 
 def _fit(law: Model, observations: Floats, actions: Floats, starts: Array) -> tuple[float, Model]:
     """The fitted law, and its error when it remembers its own actions, not the controller's."""
     inputs = _inputs(law, observations, actions, starts)
-    law, state, own = replace(law, linear=_least_squares(law, inputs, actions)), None, []
+    law, state, own = replace(law, linear=_nearest_term(law, inputs, actions)), None, []
     for point, is_first in zip(observations[:_TESTED_STEPS], starts, strict=False):
         action, state = law.step(point, state, is_first, None)
         own.append(np.ravel(action))
@@ -78,25 +87,42 @@ def _inputs(law: Model, observations: Floats, actions: Floats, starts: Array) ->
     return np.hstack([observations, cells[:-1]])
 
 
-def _least_squares(law: Model, inputs: Floats, actions: Floats) -> LinearTerm:
+def _nearest_term(law: Model, inputs: Floats, actions: Floats) -> LinearTerm:
     weights, bias = np.zeros((inputs.shape[1], law.n_columns)), np.zeros(law.n_columns)
     for head, action in zip(law.heads, actions.T, strict=True):
         low, high = head.limits
-        is_free = (low < action) & (
-            action < high
-        )  # An action at its limit hides the law behind it.
-        if isinstance(head, Largest):
-            wanted, is_free = 1.0 * (action[:, None] == head.values.T), np.full(len(action), True)
-        elif isinstance(head, Clipped):
-            wanted = (action[:, None] - head.offset) / (head.scale or 1.0)
-        else:
-            wanted = action[:, None] - low
-        is_free |= is_free.mean() < 0.1 or len(np.unique(action[is_free])) < 3
-        given, wanted = inputs[is_free], wanted[is_free]
+        is_choice = isinstance(head, Largest) or (isinstance(head, Nearest) and high - low == 1)
+        is_free = (low < action) & (action < high)  # A limit hides the law behind it.
+        is_free |= is_choice or is_free.mean() < 0.1 or len(np.unique(action[is_free])) < 3
+        given, fit = inputs[is_free], _logistic if is_choice else _least_squares
         centre, spread = given.mean(axis=0), given.std(axis=0)
         spread[spread <= 1e-9 * np.abs(centre)] = np.inf
-        scaled = (given - centre) / spread
-        square = scaled.T @ scaled + _RIDGE * len(scaled) * np.eye(len(centre))
-        weights[:, head.columns] = np.linalg.solve(square, scaled.T @ wanted) / spread[:, None]
-        bias[head.columns] = wanted.mean(axis=0) - centre @ weights[:, head.columns]
+        gains, middle = fit(head, (given - centre) / spread, action[is_free])
+        weights[:, head.columns] = gains / spread[:, None]
+        bias[head.columns] = middle - centre @ weights[:, head.columns]
     return LinearTerm(weights, bias)
+
+
+def _least_squares(head: Head, scaled: Floats, actions: Floats) -> tuple[Array, Array]:
+    wanted = sum_for(head, actions[:, None])
+    square = scaled.T @ scaled + _RIDGE * len(scaled) * np.eye(scaled.shape[1])
+    return np.linalg.solve(square, scaled.T @ wanted), wanted.mean(axis=0)
+
+
+def _logistic(head: Head, scaled: Floats, actions: Floats) -> tuple[Floats, Floats]:
+    """It finds a rule's threshold or its argmin, where least squares would ignore rare choices."""
+    from sklearn.linear_model import LogisticRegression
+
+    choices = np.arange(head.limits[0], head.limits[1] + 1)
+    taken, scores = np.isin(choices, actions), np.zeros((scaled.shape[1] + 1, len(choices)))
+    if taken.sum() > 1:
+        is_known = np.isin(actions, choices)
+        with warnings.catch_warnings(action="ignore"):  # A rule's choices never converge.
+            found = LogisticRegression(C=_CERTAINTY).fit(scaled[is_known], actions[is_known])
+        odds = np.vstack([found.coef_.T, found.intercept_])  # Two choices have one column.
+        scores[:, np.flatnonzero(taken)[-odds.shape[1] :]] = odds
+        scores /= np.abs(scaled @ odds[:-1] + odds[-1]).mean() or 1.0
+    scores[-1, ~taken] = -1.0
+    if isinstance(head, Nearest):  # It rounds at a half.
+        return np.diff(scores[:-1]) / 2, (np.diff(scores[-1]) + 1) / 2
+    return scores[:-1], scores[-1]

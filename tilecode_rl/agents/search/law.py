@@ -50,7 +50,9 @@ def constant_law(observation_space: Any, action_space: Any, masks: bool, ordered
     """A linear law with no gains, which gives the middle of each action's range."""
     heads: list[Head] = []
     if isinstance(action_space, spaces.Box):
-        for low, high in zip(*FlatSpace(action_space).declared_bounds(), strict=True):
+        lows, highs = FlatSpace(action_space).declared_bounds()
+        highs = np.where((action_space.low == action_space.high).ravel(), lows, highs)
+        for low, high in zip(lows, highs, strict=True):
             half = (high - low) / 2
             scale, middle = (half, low + half) if half < np.inf else (1.0, np.clip(0, low, high))
             is_whole = action_space.dtype.kind != "f"
@@ -87,6 +89,13 @@ def is_law(model: Model, like: Model) -> bool:
 def reaches(law: Model) -> Floats:
     """For each column, the change that takes an action from its middle to a limit."""
     return np.concatenate([np.full(head.n_columns, _reach(head)) for head in law.heads])
+
+
+def sum_for(head: Head, action: Floats) -> Floats:
+    """The sum at which a head of one column gives this action."""
+    if isinstance(head, Clipped):
+        return (action - head.offset) / (head.scale or 1.0)
+    return action - head.limits[0]
 
 
 def memory_depth(law: Model) -> int:

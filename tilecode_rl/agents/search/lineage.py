@@ -18,7 +18,15 @@ from tilecode_rl.agents.search.law import (
     with_memory,
     with_tiles,
 )
-from tilecode_rl.agents.search.objective import Batch, Objective, Outcome, Score, peaks_of
+from tilecode_rl.agents.search.objective import (
+    FEWEST_STEPS,
+    WORST,
+    Batch,
+    Objective,
+    Outcome,
+    Score,
+    peaks_of,
+)
 from tilecode_rl.envs.signals import Limits
 from tilecode_rl.model.model import Model
 from tilecode_rl.tiling.fit import value_range
@@ -60,6 +68,7 @@ class Result(NamedTuple):
     seeds: Ints
     score: Score
     before: Score  # That of the law that the stage began with.
+    horizon: int | None  # Where the stage cut its episodes.
 
 
 @dataclass(frozen=True)
@@ -100,12 +109,14 @@ class Lineage:
     ) -> Generator[Batch, Outcome, Result]:
         """One stage: see which states the law meets, whiten on them, evolve, and judge."""
         turns = [None, *self.additions(rules.has_memory)]
-        start, inputs = yield from self._visit(turns[self.stalls % len(turns)], rng)
+        start, inputs, horizon = yield from self._visit(turns[self.stalls % len(turns)], rng)
         if (law := softened(start, inputs, _SATURATION[self.stages % 2])) is not start:
-            _, inputs = yield from replace(self, law=law)._visit(None, rng)
+            _, inputs, horizon = yield from replace(self, law=law)._visit(None, rng)
         directions, scales = Directions(law, inputs), rules.scales(self.law)
         hard = yield from self._hard_seeds(rules, rng)
-        objective = Objective(self.episodes, scales, rules.risk, self.margin, hard, self.bonus)
+        objective = Objective(
+            self.episodes, scales, rules.risk, self.margin, hard, self.bonus, horizon
+        )
         largest = min(4 * self.step_size, LARGE_STEP)
         size = yield from find_step_size(law, directions, objective, largest, rng)
         generations = min(_FIRST_GENERATIONS * (self.stages + 1), _GENERATIONS)
@@ -117,7 +128,7 @@ class Lineage:
 
         evolved = yield from evolve(law, directions, objective, size, generations, rng, show)
         parameters, seeds = np.vstack([start.parameters, evolved]), self._judging_seeds(rules, rng)
-        outcome = yield Batch(law, parameters, seeds, keeps_ranges=True)
+        outcome = yield Batch(law, parameters, seeds, keeps_ranges=True, horizon=horizon)
         judged = outcome.scores(scales)
         before, *scores = (score.with_bonus(self.bonus) for score in judged)
         risks = rules.risk, rules.risk
@@ -144,13 +155,17 @@ class Lineage:
             margin=0.0 if after.shortfall(0.5) else max(self.margin + float(shift), 0.0),
             bonus=self.bonus,
         )
-        return Result(lineage, seeds, judged[(1 + chosen) * is_taken], judged[0])
+        return Result(lineage, seeds, judged[(1 + chosen) * is_taken], judged[0], horizon)
 
     def _visit(
         self, addition: int | None, rng: np.random.Generator
-    ) -> Generator[Batch, Outcome, tuple[Model, Floats]]:
-        """The law with this addition, and its inputs in some episodes."""
-        law = self.law
+    ) -> Generator[Batch, Outcome, tuple[Model, Floats, int | None]]:
+        """The law with this addition, its inputs in some episodes, and where those were cut.
+
+        Where an unstable plant runs away, the last steps drown all that a law could change. So
+        episodes are halved until it does not, as Perdomo et al. (2021) lower the discount.
+        """
+        law, horizon = self.law, None
         if addition and law.familiar is not None:
             typical = law.familiar.mean(axis=0)
             law = with_memory(law, addition, typical, law.outputs(typical))
@@ -160,9 +175,16 @@ class Lineage:
             if self.jitter:  # Such a law has no tiles, so its bias comes last.
                 offsets = self.jitter * reaches(law) * rng.normal(size=law.n_columns)
                 parameters[-law.n_columns :] += offsets
-            parts.append((yield Batch(law, parameters[None], seeds, keeps_inputs=True)).inputs)
+            while True:
+                outcome = yield Batch(law, parameters[None], seeds, True, horizon=horizon)
+                lost = outcome.lengths[outcome.returns == WORST]
+                if not len(lost) or lost.min() < FEWEST_STEPS:
+                    break
+                horizon = int(lost.min()) // 2
+            parts.append(outcome.inputs)
         inputs = np.vstack(parts)
-        return with_tiles(law, inputs) if addition == TILES else (law, inputs)
+        law, inputs = with_tiles(law, inputs) if addition == TILES else (law, inputs)
+        return law, inputs, horizon
 
     def _hard_seeds(
         self, rules: Rules, rng: np.random.Generator

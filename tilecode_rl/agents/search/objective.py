@@ -9,21 +9,27 @@ from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.envs.signals import Limits
 from tilecode_rl.model.model import Model
 
+WORST = -1e100  # The return of an episode that is lost. Its square is still finite.
+FEWEST_STEPS = 8  # A shorter episode cannot show that a plant runs away.
 _LIMIT_WEIGHT = 3  # A place in the ranking by the limits, in places by the return.
 
 
 class Batch(NamedTuple):
-    """Play `law.with_parameters(row)` for each row, from each seed."""
+    """Play `law.with_parameters(row)` for each row, from each seed, for up to `horizon` steps."""
 
     law: Model
     parameters: Floats
     seeds: Ints
     keeps_inputs: bool = False
     keeps_ranges: bool = False
+    horizon: int | None = None
 
 
 class Outcome(NamedTuple):
-    """A batch's results. An episode whose numbers overflowed has the lowest possible return."""
+    """A batch's results.
+
+    An episode is lost if its numbers overflowed, or if the inputs that were asked for ran away.
+    """
 
     returns: Floats  # (law, seed)
     excess: Floats  # (law, seed, limit): how far each was passed; below 0 if it was kept
@@ -67,15 +73,18 @@ class Score(NamedTuple):
         gains = self.returns - other.returns
         return float(gains.mean()), float(gains.std() / math.sqrt(max(len(gains) - 1, 1)))
 
-    def beats(self, other: "Score", risks: tuple[float, float], by: float | None = None) -> bool:
+    def beats(
+        self, other: "Score", risks: tuple[float, float], by: float | None = None, span: float = 0.0
+    ) -> bool:
         """By the limits first, each at its own risk, and then by the return.
 
         With `by`, the gain must be clear of chance, and more than that share of the return. An
-        offset would make such a share meaningless, so five times that share of its spread will do.
+        offset would make such a share meaningless, so that share of the returns' span will do: five
+        standard deviations, or `span` if that is more, as it is on a plant with no noise.
         """
         own, theirs = self.shortfall(risks[0]), other.shortfall(risks[1])
         gain, error = self.gain(other)
-        size = min(abs(other.returns.mean()), 5 * other.returns.std())
+        size = min(abs(other.returns.mean()), max(5 * other.returns.std(), span))
         needed = 0.0 if by is None else max(2 * error, by * size)
         return own < theirs if own != theirs else bool(gain > needed)
 
@@ -98,11 +107,13 @@ class Objective(NamedTuple):
     margin: float
     hard: Ints
     bonus: float  # For each step. See `Lineage`.
+    horizon: int | None
 
-    def seeds(self, rng: np.random.Generator) -> Ints:
-        """New ones for each generation, which all its laws share."""
+    def batch(self, law: Model, parameters: Floats, rng: np.random.Generator) -> Batch:
+        """A generation, with new seeds that all its laws share."""
         hard = rng.permutation(self.hard)[: (self.episodes + 1) // 2]
-        return np.concatenate([rng.integers(2**31, size=self.episodes), hard])
+        seeds = np.concatenate([rng.integers(2**31, size=self.episodes), hard])
+        return Batch(law, parameters, seeds, horizon=self.horizon)
 
     def ranks(self, outcome: Outcome) -> Floats:
         """Higher is better."""

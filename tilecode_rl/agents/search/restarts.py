@@ -35,6 +35,7 @@ class Progress:
     restarts: int = 1
     step_cost: float = 0.0  # Of the best law, if its returns are below 0.
     imitates: bool = False  # Whether it began from a controller that was given.
+    is_unstable: bool = False  # Whether the plant has run away under any law.
     by_leader: bool = True  # Whose the last stage was.
 
     def advanced(
@@ -51,17 +52,19 @@ class Progress:
         most = _RESTART_EPISODES if challenger else MOST_EPISODES
         is_blank = lineage.jitter and not now.stages  # Anything is better, so it is shown at once.
         result = yield from lineage.improve(rules, most, rng, watch if is_blank else None)
-        law, theirs = result.lineage.law, result.before
-        if not np.array_equal(best.parameters, lineage.law.parameters):
-            outcome = yield Batch(best, best.parameters[None], result.seeds)
-            (theirs,) = outcome.scores(rules.scales(lineage.law))
+        law, own, theirs = result.lineage.law, result.score, result.before
+        scales = rules.scales(lineage.law)
+        if result.horizon:  # Only whole episodes decide which law acts.
+            (own,) = (yield Batch(law, law.parameters[None], result.seeds)).scores(scales)
+        if result.horizon or not np.array_equal(best.parameters, lineage.law.parameters):
+            (theirs,) = (yield Batch(best, best.parameters[None], result.seeds)).scores(scales)
 
         # A newcomer must keep the limits with room to spare, and pay clearly for being larger.
         risks = rules.risk / 2, rules.risk
-        if result.score is theirs or result.score.beats(theirs, risks, price(law, best)):
+        if own is theirs or own.beats(theirs, risks, price(law, best)):
             best = law
         leader, other = result.lineage, now.challenger
-        if challenger and result.score.beats(theirs, risks, price(law, best) or 0.0):
+        if challenger and own.beats(theirs, risks, price(law, best) or 0.0):
             leader, other = replace(leader, bonus=0.0), now.leader
         elif challenger:
             has_hope = leader.stalls <= len(leader.additions(rules.has_memory))
@@ -73,14 +76,17 @@ class Progress:
             challenger=other,
             stages=now.stages + 1,
             step_cost=max(-float(np.median(theirs.returns / theirs.lengths)), 0.0),
+            is_unstable=now.is_unstable or bool(result.horizon),
             by_leader=not challenger,
         )
 
-    def for_memory(self, has_memory: bool) -> "Progress | None":
+    def for_memory(self, has_memory: bool, is_gentle: bool) -> "Progress | None":
         """A search that goes on from the best law with memory, or without, if that law allows."""
         if self.best.state_size and not has_memory:
             return None
         leader = Lineage(self.best, episodes=4, stages=self.leader.stages, stalls=int(has_memory))
+        if is_gentle:
+            leader = replace(leader, step_size=self.leader.step_size)
         return replace(self, leader=leader, challenger=None, waiting=[], efforts=(0, 0))
 
     def charged(self, steps: int) -> "Progress":

@@ -9,23 +9,24 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tilecode_rl._numba.jit import Floats, Ints
-from tilecode_rl.agents.search.objective import Batch, Outcome
+from tilecode_rl._numba.jit import Floats
+from tilecode_rl.agents.search.objective import FEWEST_STEPS, WORST, Batch, Outcome
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import OWN_ENDING_STEPS, TERMINATED
 from tilecode_rl.envs.play import Step, play
 from tilecode_rl.envs.signals import Limits
 from tilecode_rl.envs.simulated_play import Played, SimulatedPlay
 from tilecode_rl.envs.simulators.simulator import Simulator
-from tilecode_rl.envs.stepping import find_mask, reset_env
+from tilecode_rl.envs.stepping import find_mask, reset_env, seeded_globals
 from tilecode_rl.model.acting import Controller, ModelPolicy
 from tilecode_rl.model.model import Model
+from tilecode_rl.model.part import Array
 from tilecode_rl.tiling.axes import UNBOUNDED
 
-WORST = -1e100  # The return of an episode whose numbers overflowed. Its square is still finite.
 _KEPT_STEPS, _SAMPLED_STEPS = 4000, 300  # For each episode.
 _THREAD_STEPS = 2000  # Fewer would not pay for waking a thread.
 _SETTLING_STEPS = 1_000_000
+_RUNAWAY, _CUT_RUNAWAY = 20, 3  # Growth in each quarter of a whole episode, and of a cut one.
 
 
 class SimulatedRollouts:
@@ -44,19 +45,18 @@ class SimulatedRollouts:
     def play(self, batch: Batch, ranges: bool) -> Played:
         law, parameters, seeds = batch[:3]
         if batch.keeps_inputs:
-            player = self._player(law, 0)
-            played = self._part(player, parameters, seeds, ranges, _KEPT_STEPS * len(seeds))
+            played = self._visit(player := self._player(law, 0), batch, ranges)
             player.check()
             return played
         work = self._length * len(parameters) * len(seeds)
         count = min(self._n_jobs, max(len(seeds), len(parameters)), int(work / _THREAD_STEPS) or 1)
-        (first, *others), axis = _shares(parameters, seeds, count)
+        (first, *others), axis = _shares(batch, count)
         futures = [
-            self._threads.submit(self._surviving, self._player(law, i), *share, ranges)
+            self._threads.submit(self._surviving, self._player(law, i), share, ranges)
             for i, share in enumerate(others, 1)
         ]
         try:
-            parts = [self._surviving(self._player(law, 0), *first, ranges)]
+            parts = [self._surviving(self._player(law, 0), first, ranges)]
         finally:
             later = [future.result() for future in futures]
         played = joined(parts + later, axis)
@@ -71,30 +71,45 @@ class SimulatedRollouts:
             player.write_back()
             self._player.cache_clear()
 
-    def _part(
-        self, player: SimulatedPlay, parameters: Floats, seeds: Ints, ranges: bool, kept: int = 0
-    ) -> Played:
-        options = {"max_steps": self._max_steps, "keep_steps": kept}
-        return player.play(len(seeds), seeds, parameters=parameters, ranges=ranges, **options)
+    def _part(self, player: SimulatedPlay, batch: Batch, ranges: bool) -> Played:
+        return player.play(
+            len(batch.seeds),
+            batch.seeds,
+            parameters=batch.parameters,
+            max_steps=min(batch.horizon or self._max_steps, self._max_steps),
+            ranges=ranges,
+            keep_steps=_KEPT_STEPS * len(batch.seeds) * batch.keeps_inputs,
+        )
 
-    def _surviving(
-        self, player: SimulatedPlay, parameters: Floats, seeds: Ints, ranges: bool
-    ) -> Played:
+    def _visit(self, player: SimulatedPlay, batch: Batch, ranges: bool) -> Played:
+        """An error is the user's to see, unless shorter episodes show a plant that runs away."""
+        try:
+            return self._part(player, batch, ranges)
+        except (ArithmeticError, ValueError):
+            horizon = FEWEST_STEPS
+            while horizon < _KEPT_STEPS:
+                played = self._part(player, batch._replace(horizon=horizon), ranges)
+                if _runaways(played, batch).any():
+                    return played
+                horizon *= 2
+            raise
+
+    def _surviving(self, player: SimulatedPlay, batch: Batch, ranges: bool) -> Played:
         """A wild law may blow a plant's numbers up. That loses its episode, and not the search."""
         try:
-            return self._part(player, parameters, seeds, ranges)
+            return self._part(player, batch, ranges)
         except (ArithmeticError, ValueError):
-            if len(parameters) == len(seeds) == 1:
+            if len(batch.parameters) == len(batch.seeds) == 1:
                 return _lost(player.model.width * ranges, 1)
-        halves, axis = _shares(parameters, seeds, 2)
-        return joined([self._surviving(player, *half, ranges) for half in halves], axis)
+        halves, axis = _shares(batch, 2)
+        return joined([self._surviving(player, half, ranges) for half in halves], axis)
 
 
-def _shares(parameters: Floats, seeds: Ints, count: int) -> tuple[list[tuple[Floats, Ints]], int]:
+def _shares(batch: Batch, count: int) -> tuple[list[Batch], int]:
     """A batch in so many parts, and the axis along which it was cut: the longer one."""
-    if len(seeds) > len(parameters):
-        return [(parameters, part) for part in np.array_split(seeds, count)], 1
-    return [(part, seeds) for part in np.array_split(parameters, count)], 0
+    if len(batch.seeds) > len(batch.parameters):
+        return [batch._replace(seeds=part) for part in np.array_split(batch.seeds, count)], 1
+    return [batch._replace(parameters=part) for part in np.array_split(batch.parameters, count)], 0
 
 
 class RealRollouts:
@@ -116,13 +131,19 @@ class RealRollouts:
             self._notice_masks(find_mask(self._env, info, observation) is not None)
             self._notice_masks = None
         policy.parameters[:] = batch.parameters[row]
-        ending: dict[str, Any] = {"max_steps": self._max_steps, "budget": budget, "min_episodes": 0}
+        most = min(batch.horizon or self._max_steps, self._max_steps)
+        ending: dict[str, Any] = {"max_steps": most, "budget": budget, "min_episodes": 0}
         try:
-            played = play(policy, self._env, n_episodes=1, seed=seed, on_step=policy.see, **ending)
-        except OverflowError:
-            if batch.keeps_inputs:
+            with seeded_globals(seed):
+                played = play(
+                    policy, self._env, n_episodes=1, seed=seed, on_step=policy.see, **ending
+                )
+        except (OverflowError, ValueError) as error:
+            inputs, is_overflow = np.array(policy.inputs), isinstance(error, OverflowError)
+            if not ((is_overflow and not batch.keeps_inputs) or _runs_away(inputs, batch)):
                 raise
-            return _lost(law.width, len(policy.inputs) + 1)
+            lost = _lost(law.width, len(inputs) + is_overflow)
+            return lost._replace(inputs=inputs[:_KEPT_STEPS]) if batch.keeps_inputs else lost
         if not len(played.returns):
             return None
         inputs, none = np.array(policy.inputs), np.zeros((0, 0))
@@ -156,6 +177,22 @@ def _lost(width: int, length: int) -> Played:
     return Played._make((*ended, -far, far, none, none, none))
 
 
+def _runs_away(inputs: Floats, batch: Batch) -> bool:
+    """Whether an episode's observations grow exponentially to its end, as no drift or jump does."""
+    if len(inputs) < FEWEST_STEPS:
+        return False
+    seen = inputs[:, : batch.law.width].clip(-1e300, 1e300)
+    reached = np.maximum.accumulate(np.abs(seen - seen[0]))[np.arange(1, 5) * len(seen) // 4 - 1]
+    grows = reached[1:] / (_CUT_RUNAWAY if batch.horizon else _RUNAWAY) > reached[:-1]
+    return bool((grows.all(axis=0) & (reached[0] > 0)).any())
+
+
+def _runaways(played: Played, batch: Batch) -> Array:
+    """For each episode whose inputs were kept, whether it ran away."""
+    episodes = np.split(played.inputs, np.minimum(played.lengths, _KEPT_STEPS).cumsum()[:-1])
+    return np.array([_runs_away(inputs, batch) for inputs in episodes])
+
+
 def joined(parts: list[Played], axis: int = 0) -> Played:
     """Along the laws or the seeds."""
     if len(parts) == 1:
@@ -174,6 +211,8 @@ def outcome_of(played: Played, batch: Batch, limits: Limits) -> Outcome:
     """What a search needs of its episodes, in finite numbers."""
     shape = len(batch.parameters), len(batch.seeds)
     returns = finite(played.returns).reshape(shape)
+    if batch.keeps_inputs:
+        returns[0, _runaways(played, batch)] = WORST
     extremes = np.fmax([played.least, played.greatest], -UNBOUNDED).clip(max=UNBOUNDED)
     least, greatest = extremes.reshape(2, *shape, played.least.shape[-1])
     ranges = np.stack([least.min(axis=1), greatest.max(axis=1)], axis=1)

@@ -70,6 +70,7 @@ def restore_course(saved: Saved, course: Course) -> None:
         whole_number("restarts", data["restarts"], 0),
         real_number("step_cost", data["step_cost"], 0.0),
         imitates=data["imitates"] is True,
+        is_unstable=data["is_unstable"] is True,
     )
     ends = np.cumsum([0, *(math.prod(shape) for shape in data["shapes"])])
     flat = saved.array("stage", np.float64, (int(ends[-1]),), finite=False)
