@@ -2,6 +2,7 @@
 
 import json
 import logging
+import random
 import signal
 import sys
 import types
@@ -17,7 +18,13 @@ from typer.testing import CliRunner
 
 from tilecode_rl import PolicySearch, assess, evaluate, export, load, solve, sweep
 from tilecode_rl.cli.main import app
+from tilecode_rl.envs.budget import Budget
+from tilecode_rl.envs.simulated_play import SimulatedPlay
+from tilecode_rl.envs.simulators.simulator import MismatchError
+from tilecode_rl.runs.assessing.performance import record_episodes
 from tilecode_rl.runs.assessing.statistics import interval, is_better, share_bounds
+from tilecode_rl.runs.solving import racing
+from tilecode_rl.runs.solving import solve as solving
 
 FREE = spaces.Box(-np.inf, np.inf, (2,), np.float64)
 
@@ -74,6 +81,12 @@ class PI:
         return np.array([self.sum + 0.2 * (obs[0] - obs[1])])
 
 
+@pytest.fixture
+def laws_alone(monkeypatch):
+    """Leave the TD learners out of the race, where they would only take time."""
+    monkeypatch.setattr(racing, "needs_law", lambda _: True)
+
+
 def solved(env, steps, **options):
     """The agent, and the warnings."""
     with warnings.catch_warnings(record=True) as caught:
@@ -82,7 +95,9 @@ def solved(env, steps, **options):
     return agent, "\n".join(str(each.message) for each in caught)
 
 
-def test_the_command_beats_a_pi_says_so_and_leaves_an_agent_that_exports(tmp_path, monkeypatch):
+def test_the_command_beats_a_pi_says_so_and_leaves_an_agent_that_exports(
+    tmp_path, monkeypatch, laws_alone
+):
     plant = types.ModuleType("own_plant")
     plant.PI = PI
     monkeypatch.setitem(sys.modules, "own_plant", plant)
@@ -106,28 +121,28 @@ def test_the_command_beats_a_pi_says_so_and_leaves_an_agent_that_exports(tmp_pat
     assert json.loads(CliRunner().invoke(app, f"{line} --resume --steps 2e5").stdout)["memory"]
 
 
-def test_without_memory_it_says_that_memory_would_pay():
+def test_without_memory_it_says_that_memory_would_pay(laws_alone):
     agent, warned = solved(Loop(), 3_900_000)
     assert agent.predict([5.0, 5.0])[1] is None
     assert "Pass memory=True" in warned
     assert "Pass memory=True" in str(agent.assessment)
 
 
-def test_where_memory_does_not_pay_none_is_returned_and_limits_are_kept():
+def test_where_memory_does_not_pay_none_is_returned_and_limits_are_kept(laws_alone):
     class Seen(Greedy):
         def step(self, action):
             self.pipe[0], self.load = float(action[0]), 0.0
             return super().step(action)
 
-    agent, warned = solved(Seen(), 3_900_000, memory=True, limits={1: (None, 7)})
+    agent, warned = solved(Seen(), 3_900_000, memory=True, limits={1: (None, 6.5)})
     assert (type(agent), agent.model.state_size) == (PolicySearch, 0)
     assert agent.assessment.violation_share <= 0.01
-    assert 690 < agent.assessment.returns.mean() <= 700
+    assert 640 < agent.assessment.returns.mean() <= 650
     assert "passes a limit" not in warned
 
 
 def test_limits_that_nothing_keeps_get_a_warning_with_the_share():
-    agent, warned = solved(Rig(Loop()), 8000, limits={0: (None, 3)})
+    agent, warned = solved(Rig(Loop()), 2500, limits={0: (None, 3)})
     assert agent.assessment.violation_share == 1
     assert "passes a limit in 100.0% of" in warned
 
@@ -164,10 +179,114 @@ def test_a_result_that_does_not_beat_the_baseline_is_a_warning():
     assert "does not beat the baseline, and is worse" in warned
 
 
-def test_a_tie_with_a_constant_is_a_warning():
-    _, warned = solved(Greedy(), 50_000)
+def test_a_tie_with_a_constant_is_a_warning_even_if_no_grid_has_that_constant(laws_alone):
+    class Steady(Loop):
+        def step(self, action):
+            seen, _, *rest = super().step(action)
+            return seen, -abs(float(action[0]) - 3.21), *rest
+
+    _, warned = solved(Steady(), 3_500_000)
     assert "does not beat the best constant action" in warned
     assert "random play" not in warned
+
+
+def test_a_small_gain_on_a_plant_with_no_noise_is_no_case_for_memory(laws_alone):
+    class Same(Loop):
+        def reset(self, *, seed=None, options=None):
+            self.level, self.n = 0.0, 0
+            return np.zeros(2), {}
+
+        def step(self, action):
+            self.level, self.n = self.level + 0.1 * (float(action[0]) - self.level), self.n + 1
+            cost = (self.level - 5) ** 2 + 0.1 * float(action[0]) ** 2
+            return np.array([0, self.level]), -cost, False, self.n >= 50, {}
+
+    assert solved(Same(), 3_500_000)[1] == ""
+
+
+@pytest.mark.parametrize("steps", [200_000, 3_500_000])
+def test_actions_with_no_bounds_are_left_to_policy_search(steps):
+    env = Loop()
+    env.action_space = spaces.Box(0.0, np.inf, (1,))
+    agent, _ = solved(env, steps)
+    assert type(agent) is PolicySearch
+    assert "beats the best constant action and random play" in agent.assessment.verdict
+
+
+def test_a_plant_that_overflows_under_random_play_gets_a_law_and_a_verdict():
+    class Runaway(Loop):
+        def step(self, action):
+            self.level, self.n = 3 * (self.level - 5) + float(action[0]), self.n + 1
+            self.level += 0.01 * self.np_random.normal()
+            return np.array([5, self.level]), -((self.level - 5) ** 2), False, self.n >= 400, {}
+
+    agent, _ = solved(Runaway(), 3_500_000)
+    assert agent.assessment.returns.mean() > -1
+    assert not agent.assessment.others
+
+
+def test_a_baseline_may_leave_its_bounds_to_the_plant_and_have_a_bare_predict():
+    class Strong:
+        def predict(self, obs):
+            return 5 + 9 * (obs[:1] - obs[1:])
+
+    agent, _ = solved(Rig(Loop()), 3000, baseline=Strong())
+    assert len(agent.assessment.baseline_returns) > 0
+
+
+def test_after_a_wrong_translation_the_plant_still_gets_no_random_action(monkeypatch):
+    def differ(_):
+        raise MismatchError("It differs.")
+
+    monkeypatch.setattr(SimulatedPlay, "check", differ)
+    monkeypatch.setattr(solving, "MANY_STEPS", 0)
+    monkeypatch.setattr(
+        solving, "learn_from_few_steps", lambda search, _: seen.append(search.replay)
+    )
+    seen = []
+    assert "It differs" in solved(Loop(), 20_000, baseline=PI())[1]
+    assert seen == [None]  # So one is made, from the baseline's episodes.
+
+
+def test_a_resumed_search_remembers_that_the_plant_has_a_controller(tmp_path, monkeypatch):
+    plant = types.ModuleType("own_plant")
+    plant.PI = PI
+    monkeypatch.setitem(sys.modules, "own_plant", plant)
+    spec = gym.envs.registration.EnvSpec("Own-v0", lambda: Rig(Loop()), max_episode_steps=20)
+    monkeypatch.setitem(gym.registry, "Own-v0", spec)
+    line = f"solve Own-v0 --out {tmp_path} --json --steps 1000 --seed 0"
+    CliRunner().invoke(app, f"{line} --baseline own_plant:PI")
+    printed = json.loads(CliRunner().invoke(app, f"{line} --resume").stdout)
+    assert printed["n_episodes"] > 0
+    assert (printed["constant_return"], printed["random_return"]) == (None, None)
+
+
+def test_overtime_is_charged_to_the_budget_and_ends_with_its_steps():
+    budget = Budget(1e-9, 10)
+    (extra := budget.overtime(60)).spend(4)
+    assert (budget.lasts(), extra.lasts(), budget.steps_left, extra.steps_left) == (
+        False,
+        True,
+        6,
+        6,
+    )
+    budget.interrupt()
+    assert not extra.lasts()
+
+
+def test_a_plant_that_draws_from_the_global_generators_gives_both_the_same_starts():
+    class Careless(Loop):
+        def reset(self, *, seed=None, options=None):
+            super().reset(seed=0)
+            self.target, self.load = np.random.uniform(4, 6), random.uniform(-2, 2)  # noqa: NPY002
+            return np.array([self.target, self.level]), {}
+
+    result = assess(PI(), Careless(), baseline=PI(), n_episodes=5)
+    np.testing.assert_allclose(result.returns, result.baseline_returns, rtol=1e-5)
+    assert len(set(result.returns)) == 5
+    before = random.getstate()
+    record_episodes(PI(), Careless(), 1, 0)
+    assert random.getstate() == before
 
 
 class Walk(Loop):

@@ -59,12 +59,16 @@ class Budget:
         """At most this much of what is left."""
         return _Part(self, min(seconds, self.seconds_left), min(steps, self.steps_left))
 
+    def overtime(self, seconds: float) -> "Budget":
+        """The steps that are left, with these seconds, however few are left of its own."""
+        return _Overtime(self, seconds, self.steps_left)
+
     def lasts(self) -> bool:
         """Whether work may go on."""
         return not self.interrupted and self.seconds_left > 0 and self.steps_left > 0
 
 
-class _Part(Budget):
+class _Overtime(Budget):
     def __init__(self, whole: Budget, seconds: float, steps: float) -> None:
         super().__init__(seconds, steps)
         self._whole, self._interrupted = whole, whole._interrupted
@@ -73,6 +77,8 @@ class _Part(Budget):
         super().spend(steps)
         self._whole.spend(steps)
 
+
+class _Part(_Overtime):
     def lasts(self) -> bool:
         return super().lasts() and self._whole.lasts()
 

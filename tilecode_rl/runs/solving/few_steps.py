@@ -25,7 +25,7 @@ from tilecode_rl.runs.loading import load
 from tilecode_rl.runs.pool import worker_processes
 from tilecode_rl.runs.solving.candidates import ACTOR_CRITIC, REPLAY, VARIED, Candidate
 from tilecode_rl.runs.solving.judging import select
-from tilecode_rl.runs.solving.laws import leading_law, search_laws
+from tilecode_rl.runs.solving.laws import leading_law, needs_law, search_laws
 from tilecode_rl.runs.solving.modelling import search_in_model
 from tilecode_rl.runs.solving.search import ScoredAgent, Search, kind_of
 from tilecode_rl.runs.trial import Trial
@@ -45,7 +45,7 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
     earlier = search.best
     is_law = earlier in search.laws.values()
     is_far = earlier and is_law and earlier.agent.num_timesteps >= _LEAST_LAW_STEPS / 2
-    if is_far or (search.task.plant and leading_law(search)):
+    if is_far or needs_law(search):
         search_laws(search, budget.share(1 - 2 * _JUDGING_SHARE * (not search.task.fast)))
         _select(search, [earlier], budget)
         return

@@ -41,6 +41,7 @@ class State:
     ranking: list[Candidate] = field(default_factory=list)
     speeds: dict[str, float] = field(default_factory=dict)  # Steps a second, by candidate.
     from_demonstrations: bool = False  # If so, nothing plays at random.
+    has_baseline: bool = False  # Likewise, even if it is not given again.
     logs: list[str] = field(default_factory=list)  # A digest of each that has been learned.
     trial: Trial | None = None  # The saved agent's.
 
@@ -145,6 +146,7 @@ def _read_state(data: Any) -> State:
         ranking=[known_candidate(agent, choices) for agent, choices in data["ranking"]],
         speeds={key: real_number("speed", x, 1e-3) for key, x in data["speeds"].items()},
         from_demonstrations=data.get("from_demonstrations") is True,
+        has_baseline=data.get("has_baseline") is True,
         logs=[str(digest) for digest in data.get("logs", ())],
         trial=trial and Trial(one_of("agent", trial.agent, CONTROL), {**trial.options}, trial.seed),
     )

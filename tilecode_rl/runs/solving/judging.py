@@ -8,14 +8,16 @@ import numpy as np
 
 from tilecode_rl.agents.search.agent import PolicySearch
 from tilecode_rl.agents.search.law import MEMORY_PRICE
-from tilecode_rl.agents.search.objective import Score, peaks_of
+from tilecode_rl.agents.search.objective import WORST, Score, peaks_of
 from tilecode_rl.agents.search.rollouts import finite
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import episode_seed
 from tilecode_rl.envs.simulated_play import SimulatedPlay
+from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
 from tilecode_rl.runs.solving.search import ScoredAgent, Search
 
 _FIRST_EPISODES, _MOST_EPISODES, _REAL_EPISODES = 30, 4000, 50
+_TIE = 0.1  # Of what was learned: the least span by which memory's price is reckoned.
 _STEPS = 300_000  # For each agent, on a simulator.
 _VIOLATIONS = 20  # With limits, there are enough episodes to expect this many at the risk.
 _CHOOSING = 30  # A use of the seed.
@@ -25,17 +27,24 @@ def simulate(search: Search, agent: Any, n_episodes: int, seed: int) -> Score:
     """Episodes that any other agent can be given too. They count against no budget."""
     player = SimulatedPlay(agent.model, agent.simulator)
     seeds = [episode_seed(seed, number) for number in range(n_episodes)]
-    return _score(search, player.play(n_episodes, seeds, ranges=bool(search.limits)))
+    try:
+        return _score(search, player.play(n_episodes, seeds, ranges=bool(search.limits)))
+    except (ArithmeticError, ValueError):  # It let the plant's numbers overflow.
+        return Score(*np.outer([WORST, 1, -WORST if search.limits else -1], np.ones(n_episodes)))
 
 
 def scores_of(search: Search, agents: Sequence[Any], budget: Budget, seed: int) -> list[Score]:
     """On the same episodes: simulated ones, or else the real ones that all had time to finish."""
     if search.task.fast:
-        length = max(simulate(search, x, _FIRST_EPISODES, seed).lengths.mean() for x in agents)
+        longest = max(x.episode_lengths.max(initial=1) for x in agents)
+        fewest = int(np.clip(search.scoring_steps / longest, FEWEST_EPISODES, _FIRST_EPISODES))
+        length = max(simulate(search, x, fewest, seed).lengths.mean() for x in agents)
         count = min(_STEPS / length, 1000)
         if search.limits:
             count = max(count, min(_VIOLATIONS / max(search.goal.risk, 1e-9), 10 * _STEPS / length))
-        count = math.ceil(np.clip(count, _FIRST_EPISODES, _MOST_EPISODES))
+        count = math.ceil(
+            np.clip(min(count, search.scoring_steps / length), fewest, _MOST_EPISODES)
+        )
         return [simulate(search, agent, count, seed) for agent in agents]
     records, count = [], _REAL_EPISODES
     for done, agent in enumerate(agents):
@@ -59,10 +68,17 @@ def select(search: Search, others: Sequence[ScoredAgent | None], budget: Budget)
         for each in rest:
             assert each.judged and simplest.judged
             costs_state = each.agent.model.state_size and not simplest.agent.model.state_size
-            if each.judged.beats(simplest.judged, (risk, risk), MEMORY_PRICE * bool(costs_state)):
+            price, span = MEMORY_PRICE * bool(costs_state), _TIE * learned(each.agent, each.judged)
+            if each.judged.beats(simplest.judged, (risk, risk), price, span):
                 simplest = each
         search.best = simplest
     search.checkpoint(search.best)
+
+
+def learned(agent: Any, score: Score) -> float:
+    """How far it has come since its first episodes. No offset of the rewards changes that."""
+    first = agent.episode_returns[:_FIRST_EPISODES]
+    return float(score.returns.mean() - np.median(first)) if len(first) else 0.0
 
 
 def _complexity(agent: Any) -> tuple[bool, bool]:

@@ -3,6 +3,7 @@
 import warnings
 
 import joblib
+from gymnasium.spaces import Box
 
 from tilecode_rl.data.pairing import Demonstrations, demonstrations_of
 from tilecode_rl.envs.budget import Budget
@@ -110,6 +111,12 @@ def _watch_baseline(search: Search) -> None:
     task, budget = search.task, search.budget.share(_WATCHING_SHARE).part(steps=_WATCHED_STEPS)
     played = task.play(task.baseline, budget, search.seed(_WATCHING), keep_steps=True)
     if played.steps and len(played.steps.rewards):
+        if isinstance(
+            space := task.real.action_space, Box
+        ):  # A PID often leaves this to the plant.
+            played.steps.actions[:] = played.steps.actions.clip(
+                space.low.ravel(), space.high.ravel()
+            )
         task.shown = demonstrations_of(played)
 
 
@@ -119,8 +126,12 @@ def _limit_by_play(search: Search) -> None:
     policy = task.baseline or task.random_policy(seed)
     brief = budget.share(_PROBING_SHARE).part(steps=ENDLESS_STEPS)
     patient = _waiting_budget(search)
-    first = task.play(policy, patient, seed, n_episodes=1)
-    more = task.play(policy, brief.part(steps=brief.steps - patient.steps_spent), seed + 1)
+    try:
+        first = task.play(policy, patient, seed, n_episodes=1)
+        more = task.play(policy, brief.part(steps=brief.steps - patient.steps_spent), seed + 1)
+    except OverflowError:  # The plant ran away, which policy search can cure.
+        _limit(search, patient.steps_spent)
+        return
     if TRUNCATED not in (*first.endings, *more.endings):
         _limit(search, max([*first.lengths, *more.lengths], default=0))
 

@@ -30,7 +30,7 @@ from tilecode_rl.runs.solving.candidates import (
     scoring_episodes,
 )
 from tilecode_rl.runs.solving.judging import select, simulate
-from tilecode_rl.runs.solving.laws import search_laws
+from tilecode_rl.runs.solving.laws import needs_law, search_laws
 from tilecode_rl.runs.solving.measuring import Measures, measure
 from tilecode_rl.runs.solving.search import ScoredAgent, Search, kind_of
 from tilecode_rl.runs.trial import Trial
@@ -65,7 +65,7 @@ def race(search: Search, budget: Budget) -> None:
     while budget.lasts():
         if state.round == _FINAL and _law_leads(search) and not _law_leads(search, _FAR):
             _search_laws(search, budget, _LATER_LAW_SHARE)
-        if state.round >= 2 and _law_leads(search, _FAR):
+        if needs_law(search) or (state.round >= 2 and _law_leads(search, _FAR)):
             _search_laws(search, budget, 1.0)
             return
         if measures is None or state.round != 2:  # Better policies show better ranges.

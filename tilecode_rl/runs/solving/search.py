@@ -19,6 +19,7 @@ from tilecode_rl.runs.solving.task import Task
 from tilecode_rl.runs.trial import Trial
 
 _TICK_SECONDS = 0.1
+_SCORING_SHARE = 0.015
 _ENDLESS = 2**60
 
 
@@ -97,13 +98,20 @@ class Search:
         self.learner: ScoredAgent | None = None  # The best TD learner of a race.
         self.laws: dict[bool, ScoredAgent] = {}  # Policy searches, by whether they have memory.
         self.selections = 0
+        self.speed = math.inf  # Simulated steps in a second of one core.
+        state.has_baseline |= task.baseline is not None
         self.goal, self._lock = state.goal, threading.Lock()
         self.names, self.limits = task.read_signals(self.goal.names, self.goal.limits)
 
     @property
     def is_guided(self) -> bool:
         """If so, no random or constant action is tried on a real environment."""
-        return self.state.from_demonstrations or self.task.baseline is not None
+        return self.state.from_demonstrations or self.state.has_baseline
+
+    @property
+    def scoring_steps(self) -> float:
+        """The simulated steps that there is time for, to score one agent once."""
+        return _SCORING_SHARE * self.budget.seconds * self.speed
 
     def seed(self, *purpose: int) -> int:
         """A seed for each use, so that no episode both trains and judges."""

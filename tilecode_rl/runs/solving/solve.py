@@ -166,10 +166,9 @@ def _learn(search: Search, budget: Budget, method: Callable[[Search, Budget], No
     except MismatchError as mismatch:
         task.fast, task.why_slow = None, "its translation differed from it in training"
         warnings.warn(f"{mismatch} The search goes on with the real environment.", stacklevel=2)
-        search.replay, search.laws = None, {}  # They learned from the translation.
+        search.replay, search.learner, search.laws = None, None, {}  # They learned from it.
         if task.demonstrations is not None:
             learn_demonstrations(search)
-        search.replay_agent()
         learn_from_few_steps(search, budget)
 
 
@@ -194,12 +193,9 @@ def _give_verdict(search: Search) -> None:
     assert search.best
     whole, agent = search.budget, search.best.agent
     seconds = max(whole.seconds_left - _drawing_seconds(search), _scoring_seconds(search))
-    budget = Budget(seconds, whole.steps_left)
-    try:
-        advice = memory_advice(search, budget.share(_ADVICE_SHARE))
-        agent.assessment = result = assess_winner(search, budget)
-    finally:
-        whole.spend(budget.steps_spent)
+    budget = whole.overtime(seconds)
+    advice = memory_advice(search, budget.share(_ADVICE_SHARE))
+    agent.assessment = result = assess_winner(search, budget)
     doubts = result.warnings if result else [_UNSCORED]
     if result and advice:
         result.notes.append(advice)

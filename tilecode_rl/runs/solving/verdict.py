@@ -5,8 +5,8 @@ from gymnasium.spaces import Box
 
 from tilecode_rl._checks import significant
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.agents.search.law import constant_law, reaches
-from tilecode_rl.agents.search.objective import Batch
+from tilecode_rl.agents.search.law import constant_law, reaches, sum_for
+from tilecode_rl.agents.search.objective import WORST, Batch
 from tilecode_rl.agents.search.rollouts import SimulatedRollouts, finite
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import episode_seed
@@ -18,9 +18,9 @@ from tilecode_rl.runs.assessing.assess import EPISODES
 from tilecode_rl.runs.assessing.assessment import CONSTANT, RANDOM, Assessment, longest_episode
 from tilecode_rl.runs.assessing.modelled import Modelled
 from tilecode_rl.runs.assessing.outline import Outline
-from tilecode_rl.runs.assessing.performance import record_episodes
+from tilecode_rl.runs.assessing.performance import Performance, record_episodes
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
-from tilecode_rl.runs.solving.judging import scores_of
+from tilecode_rl.runs.solving.judging import learned, scores_of
 from tilecode_rl.runs.solving.search import Search
 
 _RANDOM_EPISODES, _CONSTANT_EPISODES = 30, 20
@@ -57,13 +57,14 @@ def assess_winner(search: Search, budget: Budget) -> Assessment | None:
         result.simulated_violations = int((score.peaks > 0).sum()), len(score.peaks)
     # A real plant that has a controller is spared these, and a model would only guess at them.
     if not task.plant and (task.fast or not search.is_guided):
-        count = len(record.returns)
-        constant = _best_constant(search, budget.share(0.7), seed, count)
-        env = task.training_env() if task.fast else task.real
-        random = RandomPolicy(env.action_space, seed)
-        played = record_episodes(random, env, min(count, _RANDOM_EPISODES), seed, budget)
-        found = {CONSTANT: constant, RANDOM: played.returns[: len(played.returns) * played.is_fair]}
-        result.others = {name: returns for name, returns in found.items() if len(returns)}
+        for name, play, share in (CONSTANT, _best_constant, 0.7), (RANDOM, _random_play, 1.0):
+            try:
+                returns = play(search, budget.share(share), seed, record)
+            except (ArithmeticError, ValueError) as error:  # An unstable plant may overflow.
+                search.say(f"Left out {name}: {error!r:.200}")
+                continue
+            if len(returns) and returns.min() > WORST:
+                result.others[name] = returns
     return result
 
 
@@ -75,7 +76,7 @@ def memory_advice(search: Search, budget: Budget) -> str | None:
     scores = scores_of(search, [probe.agent, search.best.agent], budget, search.seed(_CHECKING))
     if not scores or len(scores[0].returns) < FEWEST_EPISODES:
         return None
-    if not scores[0].beats(scores[1], (risk, risk), _MEMORY_GAIN):
+    if not scores[0].beats(scores[1], (risk, risk), _MEMORY_GAIN, learned(probe.agent, scores[0])):
         return None
     means = " against ".join(significant(score.returns.mean()) for score in scores)
     return (
@@ -84,11 +85,19 @@ def memory_advice(search: Search, budget: Budget) -> str | None:
     )
 
 
-def _best_constant(search: Search, budget: Budget, seed: int, count: int) -> Floats:
+def _random_play(search: Search, budget: Budget, seed: int, record: Performance) -> Floats:
+    env, count = search.task.training_env(), min(len(record.returns), _RANDOM_EPISODES)
+    played = record_episodes(RandomPolicy(env.action_space, seed), env, count, seed, budget)
+    return played.returns if played.is_fair else np.zeros(0)
+
+
+def _best_constant(search: Search, budget: Budget, seed: int, record: Performance) -> Floats:
     """Chosen on other episodes, and played on the verdict's. Under a mask, the nearest allowed."""
     assert search.best
     task, agent, choosing = search.task, search.best.agent, search.seed(_CONSTANTS)
     law = constant_law(agent.observation_space, agent.action_space, agent.uses_action_masks, True)
+    usual = np.median(np.vstack([steps.actions for steps in record.steps.values()]), axis=0)
+    count = len(record.returns)
     if task.fast:
         rollouts = SimulatedRollouts(agent.simulator, None, 1, True)
 
@@ -96,10 +105,12 @@ def _best_constant(search: Search, budget: Budget, seed: int, count: int) -> Flo
             seeds = np.array([episode_seed(seed, number) for number in range(count)])
             return finite(rollouts.play(Batch(law, rows, seeds), False).returns)
 
-        rows = _constants(law, _SIMULATED_CONSTANTS, choosing)
-        best = returns(rows, choosing, _CONSTANT_EPISODES).mean(axis=1).argmax()
-        return returns(rows[best, None], seed, count)[0]
-    policies = [ModelPolicy(law.with_parameters(x)) for x in _constants(law, _REAL_CONSTANTS, 0)]
+        rows = _constants(law, usual, _SIMULATED_CONSTANTS, choosing)
+        room = search.scoring_steps / record.lengths.mean() / len(rows)
+        best = returns(rows, choosing, int(np.clip(room, 1, _CONSTANT_EPISODES))).mean(axis=1)
+        return returns(rows[best.argmax(), None], seed, count)[0]
+    rows = _constants(law, usual, _REAL_CONSTANTS, 0)
+    policies = [ModelPolicy(law.with_parameters(row)) for row in rows]
     trying = budget.share(0.6)
     tried = [task.record(policy, trying, choosing, 1).returns for policy in policies]
     if not all(map(len, tried)):
@@ -108,8 +119,11 @@ def _best_constant(search: Search, budget: Budget, seed: int, count: int) -> Flo
     return played.returns if played.is_fair else np.zeros(0)
 
 
-def _constants(law: Model, count: int, seed: int) -> Floats:
-    """Parameters for constant actions: evenly spaced along the diagonal, and as many others."""
+def _constants(law: Model, usual: Floats, count: int, seed: int) -> Floats:
+    """Parameters for constant actions: evenly spaced along the diagonal, and as many others.
+
+    The winner's usual action is one too. If that is all that it learned, any grid would flatter it.
+    """
     assert law.linear
     diagonal = np.linspace(-1, 1, count)[:, None] * np.ones(law.n_columns)
     others = np.random.default_rng(seed).uniform(-1, 1, diagonal.shape)
@@ -117,5 +131,6 @@ def _constants(law: Model, count: int, seed: int) -> Floats:
     biases = law.linear.bias + reaches(law) * (
         np.vstack([diagonal, others]) if is_wide else diagonal
     )
+    biases = np.vstack([biases, list(map(sum_for, law.heads, usual))])
     biases = biases if isinstance(law.output_space, Box) else np.unique(biases.round(), axis=0)
     return np.pad(biases, ((0, 0), (law.linear.weights.size, 0)))
