@@ -370,6 +370,8 @@ def test_intervals_are_scipys_and_equal_policies_are_seldom_told_apart():
     assert share_bounds(0, 200) == pytest.approx((0, 1 - 0.05 ** (1 / 200)))
     told = [is_better(*rng.exponential(size=(2, 30))) is True for _ in range(1000)]
     assert 0.005 < np.mean(told) < 0.045
+    assert is_better(1e7 + values + 0.5, 1e7 + values)
+    assert is_better(np.full(9, 1 + 1e-7), np.ones(9)) is None
 
 
 def test_a_policy_search_is_swept_like_any_agent():

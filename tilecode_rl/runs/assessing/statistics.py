@@ -9,6 +9,7 @@ from tilecode_rl._numba.jit import Floats
 
 FEWEST_EPISODES = 5  # With fewer, no difference is called clear.
 _ROUNDING = 1e-6  # One law in float32 and in float64 differs by less than this share.
+_SPREAD_SHARE = 1e-3  # No more is put down to rounding, since rewards may have an offset.
 
 
 def interval(values: Floats) -> tuple[float, float]:
@@ -26,7 +27,7 @@ def is_better(own: Floats, other: Floats) -> bool | None:
     if count < FEWEST_EPISODES:
         return None
     low, high = interval(own[:count] - other[:count])
-    rounding = _ROUNDING * np.abs(own).mean()
+    rounding = min(_ROUNDING * np.abs(own).mean(), _SPREAD_SHARE * np.ptp(own) or math.inf)
     return True if low > rounding else False if high < -rounding else None
 
 
