@@ -97,7 +97,10 @@ def test_a_race_is_the_same_on_any_number_of_cores_and_its_command_trains_the_wi
     assert np.array_equal(load(tmp_path).weights, one.weights)
 
 
-def test_a_race_that_was_stopped_resumes_at_its_round_and_mutes_no_warning(told, tmp_path):
+def test_a_race_that_was_stopped_resumes_at_its_round_and_mutes_no_warning(
+    told, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("tilecode_rl.runs.solving.racing._FAR", np.inf)  # So no round is left out.
     filters = []
 
     class CtrlC(logging.Handler):
