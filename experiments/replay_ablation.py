@@ -17,11 +17,13 @@ from tilecode_rl.agents.replay.refit import ReplayRule
 TASKS = {  # The steps of learning, and the episodes of scoring.
     "MountainCar": ("MountainCar-v0", 15_000, 20),
     "Acrobot": ("Acrobot-v1", 15_000, 20),
+    "CartPole": ("CartPole-v1", 16_100, 10),  # Just after a refit.
+    "Continuous car": ("MountainCarContinuous-v0", 10_000, 5),
     "Pendulum": ("Pendulum-v1", 8000, 30),
     "Servo": ("servo:Servo-v0", 20_000, 100),
     "Double pendulum": ("InvertedDoublePendulum-v5", 15_000, 3),
 }
-CHOICES = ("MountainCar", "Acrobot")
+CHOICES = ("MountainCar", "Acrobot", "CartPole")
 REMOVED: dict[str, dict[str, Any]] = {
     "Nothing": {},
     "Advantage learning": {"gap": 0.0},

@@ -22,6 +22,7 @@ _PREDICTABLE = 0.05  # With less of their variance foreseen, rewards are mostly 
 _SLOWEST_PACE = 0.002
 _FEW = 3  # So few extreme rewards may be a goal as well as luck.
 _PROBED_TILINGS = 16
+_MANY_LEVELS = 4  # The noise of so many dimensions of a Box adds up.
 _RECURRENCES = 20  # Steps for each distinct observation, in a task that is small.
 
 
@@ -68,7 +69,8 @@ def survey(learner: Learner, first: int) -> UsualStep:
     optimism = 1.0 if stats["is_exact"] else options["optimism"]
     stats["bonus"] = hope * optimism * stats["pace"]
     can_slip = usual > 0 and endings[recent].any() and not clock.is_seen
-    stats["caution"] = options["caution"] if can_slip and state.scaling.continuous else 1.0
+    is_delicate = state.scaling.continuous and (can_slip or buffer.actions.shape[1] >= _MANY_LEVELS)
+    stats["caution"] = options["caution"] if is_delicate else 1.0
     return UsualStep(rewards[recent].mean(), endings[recent].mean())
 
 
