@@ -97,7 +97,8 @@ class Replay(NamedTuple):
             np.zeros_like(self.buffer.kinds, int),
         )
         state = self._replace(visits=visits, novel=novel)
-        _count_visits(Packed(state))
+        packed: Any = Packed(state)
+        _count_visits(packed)
         return state
 
     def store(self, out: SectionWriter) -> None:

@@ -115,7 +115,7 @@ class Columns:
         if not self.combined:
             return flags
         counts = self.combinations[-1] + 1
-        return flags[..., self.combinations + np.cumsum(counts) - counts].all(axis=-1)
+        return np.asarray(flags[..., self.combinations + np.cumsum(counts) - counts].all(axis=-1))
 
     def parts(self, sums: Floats) -> list[Floats]:
         """Each dimension's columns."""

@@ -14,7 +14,7 @@ class Devices(NamedTuple):
     climbing: float = 0.7  # μ's pull up its parabola,
     nearing: float = 1.0  # and toward an action that did better than it.
     repeats: int = 20  # The most steps for which a random action is kept.
-    caution: float = 0.55  # The factor on exploration where a slip ends the episode, or noise adds up.
+    caution: float = 0.55  # The factor on exploration where a slip is costly, or noise adds up.
     optimism: float = 0.1  # The bonus of the untried, as a share of the mean gain's return.
     patience: float = 10.0  # The horizon, in waits for a reward that comes in lumps.
     logarithm: bool = True  # Whether values that fall short are held as logarithms.

@@ -53,7 +53,7 @@ class ReplayRule(Rule):
         n_masked = columns.width * self._settings["action_masks"]
         sizes = self._flat.width, columns.n_dimensions, n_masked, tables.coder.n_active
         buffer, rows = new_buffer(_FIRST_ROWS, *sizes), np.zeros((2, columns.width), np.float32)
-        average = tables.arrays["weights"]
+        average: Any = tables.arrays["weights"]
         visits, novel = np.zeros_like(average), np.zeros(_FIRST_ROWS, int)
         return Replay(stats, buffer, columns.scaling, average, visits, novel, *rows)
 

@@ -16,6 +16,7 @@ from tilecode_rl.agents.replay.values import MAX_REWARD, believed_range, discoun
 _STEPS_A_HORIZON, _STEPS_A_SPARSE_HORIZON = 250, 100
 _DENSE_HORIZON = 250  # The longest, where rewards are dense.
 _TIMED_HORIZON = 100  # In episodes. Where the clock is seen, values need no discount to be finite.
+_TIMED_EPISODES = 50  # Before the horizon is one of them.
 _ORIGIN, _SMALL_GAP = 0.99, 0.15  # Quantiles: of the rewards, and of their gaps to the first.
 _SPARSE = 0.01  # Rewards are sparse if their median lies in this lowest share of their range.
 _PREDICTABLE = 0.05  # With less of their variance foreseen, rewards are mostly luck.
@@ -92,7 +93,8 @@ def _horizon(stats: Any, rewards: Floats, longest: int, patience: float) -> floa
     wait = np.mean(sizes**2) / np.mean(sizes) ** 2 if sizes.any() else longest
     dense = min(stats["clock"] / 2 or 3 * longest, stats["seen"] / _STEPS_A_HORIZON, _DENSE_HORIZON)
     sparse = min(patience * min(wait, longest), stats["seen"] / _STEPS_A_SPARSE_HORIZON)
-    return max(dense, sparse, _TIMED_HORIZON * stats["clock"] * stats["sees_clock"])
+    earned = min((stats["seen"] / max(longest, 1) / _TIMED_EPISODES) ** 2, _TIMED_HORIZON)
+    return max(dense, sparse, earned * stats["clock"] * stats["sees_clock"])
 
 
 def _small_gap(rewards: Floats, origin: float) -> float:
@@ -126,7 +128,7 @@ def _pace(state: Replay, steps: Ints, rewards: Floats) -> float:
     luck = (luck - luck.mean()) / np.ptp(luck)
     if luck[1:] @ luck[:-1] > _PREDICTABLE**0.5 * (luck @ luck):
         return 1.0  # Each reward foretells the next.
-    choices, n_tilings = buffer.actions[steps], buffer.tiles.shape[1]
+    choices, n_tilings = buffer.actions[steps].astype(float), buffer.tiles.shape[1]
     choices = ((choices + 1) * (SPAN - 1) / 2).round() if state.scaling.continuous else choices
     foretold = np.zeros(len(steps))
     for k in range(max(_PROBED_TILINGS, choices.shape[1])):

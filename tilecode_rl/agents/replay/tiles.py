@@ -58,8 +58,12 @@ def table_tiles(flat: FlatSpace, points: Floats) -> tuple[TileCoder, Floats]:
         low[j], high[j] = values[0] + size * (np.array([0, counts[j]]) - below - 0.5)
     # Where the tiles must be hashed, further tilings tell apart those that collide.
     offsets = np.zeros((1 if np.log2(counts).sum() <= np.log2(_TABLE_ROWS) else 4, flat.width))
-    options = {"groups": [range(flat.width)], "discrete": flat.discrete, "hash_size": _TABLE_ROWS}
-    coder = TileCoder(low, high, n_tiles=counts, offsets=offsets, **options)
+    options: Any = {
+        "groups": [range(flat.width)],
+        "discrete": flat.discrete,
+        "hash_size": _TABLE_ROWS,
+    }
+    coder = TileCoder(low, high, n_tiles=counts.tolist(), offsets=offsets, **options)
     return coder, np.zeros((flat.width, 0))
 
 
