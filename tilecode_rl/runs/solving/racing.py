@@ -50,9 +50,9 @@ _PLANNED = 0.75  # Of the steps expected, since a schedule must reach its end.
 _TIMING_SHARE = 0.03
 _GUESSED_SPEED = 1e6
 _MEASURING_STEPS = 3000
-_FIRST_LAW_SHARE, _LATER_LAW_SHARE = 0.18, 0.45
+_FIRST_LAW_SHARE, _LATER_LAW_SHARE, _LEVEL_LAW_SHARE = 0.18, 0.45, 0.1
 _LAW_STEPS = 6_000_000  # Policy search needs about this many to find out what memory is worth.
-_FAR = 0.5  # Standard deviations of the returns.
+_NEAR, _FAR = 0.15, 0.5  # Standard deviations of the returns.
 _MEASURING, _DRAWS, _TRAINING, _SCORING = range(4)  # Uses of the seed.
 
 
@@ -64,7 +64,8 @@ def race(search: Search, budget: Budget) -> None:
         _search_laws(search, budget, share)
     while budget.lasts():
         if state.round == _FINAL and _law_leads(search) and not _law_leads(search, _FAR):
-            _search_laws(search, budget, _LATER_LAW_SHARE)
+            is_ahead = _law_leads(search, _NEAR)  # If level, TD's long last run may well pass it.
+            _search_laws(search, budget, _LATER_LAW_SHARE if is_ahead else _LEVEL_LAW_SHARE)
         if needs_law(search) or (state.round >= 2 and _law_leads(search, _FAR)):
             _search_laws(search, budget, 1.0)
             return
