@@ -129,12 +129,13 @@ def shown(task: str, scores: Iterable[float]) -> list[str]:
 def main() -> None:
     parser = argparse.ArgumentParser()
     parser.add_argument("--cache", type=Path, help="a folder that keeps each finished run")
-    parser.add_argument("--seeds", type=int, nargs=2, default=[5, 5], help="with peers; without")
+    parser.add_argument("--seeds", type=int, nargs=3, default=[5] * 3, help="for each table")
     report = Report(__doc__, parser)
     medians, ours = [], ["Score", "Worst to best seed", "Seconds"]
 
     def cells(task: str, steps: int, episodes: int) -> list[str]:
-        seeds = HELD_OUT_SEEDS[: 1 if report.quick else report.args.seeds[task in TASKS]]
+        table = [task in each for each in (CONTROL_SUITE, LOCOMOTION, TASKS)].index(True)
+        seeds = HELD_OUT_SEEDS[: 1 if report.quick else report.args.seeds[table]]
         runs = [measure(task, steps, episodes, seed, report.args.cache) for seed in seeds]
         scores, seconds = np.transpose(runs)
         medians.append(np.median(scores))

@@ -202,3 +202,10 @@ def test_it_searches_a_maze_that_random_play_does_not_get_through():
     env = gym.wrappers.TimeLimit(maze := Maze(21, 0), 500)
     agent = ReplayQLearning(env, seed=0, backend="gymnasium").learn(30_000)
     assert evaluate(agent, env, n_episodes=1)[0] == -maze.shortest()
+
+
+def test_a_cost_of_effort_does_not_end_the_search_for_a_goal():
+    task = "MountainCarContinuous-v0"  # With this seed, the random first steps miss the goal.
+    agent = ReplayQLearning(task, seed=2).learn(12_000)
+    assert agent.episode_lengths[0] == 999
+    assert evaluate(agent, task, n_episodes=3).min() > 90

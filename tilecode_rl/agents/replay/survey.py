@@ -23,6 +23,7 @@ _PREDICTABLE = 0.05  # With less of their variance foreseen, rewards are mostly 
 _SLOWEST_PACE = 0.002
 _FEW = 3  # So few extreme rewards may be a goal as well as luck.
 _PROBED_TILINGS = 16
+_SEARCHING = 2.0  # The factor on exploration while only effort has been paid for.
 _MANY_LEVELS = 4  # The noise of so many dimensions of a Box adds up.
 _RECURRENCES = 20  # Steps for each distinct observation, in a task that is small.
 
@@ -72,6 +73,12 @@ def survey(learner: Learner, first: int) -> UsualStep:
     can_slip = usual > 0 and endings[recent].any() and not clock.is_seen
     is_delicate = state.scaling.continuous and (can_slip or buffer.actions.shape[1] >= _MANY_LEVELS)
     stats["caution"] = options["caution"] if is_delicate else 1.0
+    if (
+        state.scaling.continuous
+        and not endings.any()
+        and _is_effort(buffer.actions[steps], rewards)
+    ):
+        stats["caution"] = _SEARCHING  # Or it would learn to do nothing, and find nothing.
     return UsualStep(rewards[recent].mean(), endings[recent].mean())
 
 
@@ -112,6 +119,13 @@ def _hope(gains: Floats, gap: float) -> float:
     if gains.min() == most or not gap:
         return 1.0
     return max(gains.mean() - usual, 0) / gap if usual - least < _SPARSE * (most - usual) else 0.0
+
+
+def _is_effort(actions: Any, rewards: Floats) -> bool:
+    """Whether the rewards vary, but only with the actions' sizes."""
+    terms = np.column_stack([np.ones(len(actions)), actions, np.abs(actions), actions**2])
+    left = rewards - terms @ np.linalg.lstsq(terms, rewards)[0]
+    return bool(np.ptp(left) < 1e-3 * np.ptp(rewards))
 
 
 def _pace(state: Replay, steps: Ints, rewards: Floats) -> float:
