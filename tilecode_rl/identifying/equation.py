@@ -68,6 +68,10 @@ class Equation(NamedTuple):
     errors: Floats
     cost: float = math.inf
 
+    @property
+    def has_tiles(self) -> bool:
+        return self.weights.shape[1] > len(self.terms)
+
     def value(self, series: TimeSeries, at: Ints) -> Floats:
         """The sum of the terms at these rows, in the first model."""
         return self.weights[0] @ features(self.terms, series, at)
@@ -120,6 +124,14 @@ class EquationFitter:
             best = found
         return best
 
+    def first_order(self, pole: float, lags: list[int], weights: Floats) -> Equation:
+        """The equation with this pole, and these terms for the actions. It has no cost."""
+        terms = self._fixed + [self._linear(k, lag) for k, lag in enumerate(lags)]
+        row = np.array([[0.0, pole - 1, *weights]])
+        left = self._target - row @ features(terms, self._series, self._at)
+        whitener = np.append(1.0, np.full(10, -0.1))  # The load stays at its recent mean.
+        return Equation(self._column, terms, row, whitener, _filtered(left, whitener[None])[0])
+
     def with_tiles(self, equation: Equation) -> Equation:
         """Add, one by one, the tables that explain enough of what is left."""
         tables, best = self._tables(equation), equation
@@ -145,7 +157,8 @@ class EquationFitter:
         That misses the doubt about what only one block shows, so each also gets a draw from its
         own covariance.
         """
-        terms = list(dict.fromkeys(equation.terms + self._near(equation)))
+        is_chosen = equation.cost < math.inf  # A step test keeps its terms, and its weights' mean.
+        terms = list(dict.fromkeys(equation.terms + self._near(equation) * is_chosen))
         blocks = np.array(
             [x @ x.T for x in np.array_split(self._rows(equation, terms), _BLOCKS, 1)]
         )
@@ -154,11 +167,14 @@ class EquationFitter:
         weights[0, : equation.weights.shape[1]] = equation.weights[0]
         for row in weights[1:]:
             gram = self._reduced(np.tensordot(rng.exponential(size=_BLOCKS), blocks, 1), terms)
-            used = self._choose(gram, terms, len(equation.terms), 0)
+            used = (
+                self._choose(gram, terms, len(equation.terms), 0) if is_chosen else [*range(size)]
+            )
             row[used], left = _solve(gram, used)
             root = np.linalg.cholesky(gram[np.ix_(used, used)])
             noise = np.linalg.solve(root.T, rng.normal(size=len(used)))
             row[used] += noise * math.sqrt(max(left, 0.0) / self._count)
+        weights[1:] += (weights[0] - weights[1:].mean(axis=0)) * (not is_chosen)
         terms, weights = _without_zeros(terms, weights)
         return equation._replace(terms=terms, weights=weights)
 
@@ -294,6 +310,7 @@ class EquationFitter:
             taps = (x.factor for x in equation.terms if x.factor % series.width == column)
             used = [-(tap // series.width) for tap in taps]
             lags = set(range(2 if self._is_reward else max(used, default=0) + 2))
+            lags = lags if column == self._column else lags - {3}
             if column in self._delayed:
                 lags = {*range(_DENSE_LAGS), *far, *(x + i for x in used for i in range(-3, 4))}
             first = 0 if self._is_reward or column < series.n_actions else 1
@@ -358,14 +375,16 @@ class EquationFitter:
         return self._constant._replace(factor=tap, centre=float(self._means[column]))
 
     def _prices(self, terms: list[Term]) -> Floats:
-        """In units of twice the log likelihood. BIC's, and as much again for choosing the term."""
+        """In units of twice the log likelihood. BIC's, and more for a longer lag."""
         width, prices = self._series.width, []
         for term in terms:
             column = term.factor % width
             is_plain = column < self._series.n_actions or column == self._column
             least = _TABLE_SHARE if len(term.knots) > 1 else 0.0 if is_plain else _OTHER_SHARE
             least *= not self._is_reward
-            prices.append(max((1 + len(term.knots)) * math.log(self._count), least * self._count))
+            lag = max(-(term.factor // width), 0)
+            price = len(term.knots) * math.log(self._count) + 3 * math.log(2 + lag)
+            prices.append(max(price, least * self._count))
         return np.array(prices)
 
     def _variances(self, errors: Floats) -> Floats:

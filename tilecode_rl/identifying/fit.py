@@ -50,7 +50,7 @@ class Effect(NamedTuple):
         ends, halves = responses[:, -1], responses[:, responses.shape[1] // 2]
         agrees = np.abs(ends - np.median(ends)) < np.abs(np.median(ends))
         is_still = (np.abs(ends - halves) <= _STILL * np.abs(ends)) & (np.abs(ends) < 1e50)
-        settles = bool(np.mean(is_still & agrees) >= 0.75)
+        settles = bool(is_still[0] and np.mean(is_still & agrees) >= 0.6)
         gains = (
             ends if settles else rates[np.arange(len(rates)), np.minimum(delays + 5, window - 1)]
         )

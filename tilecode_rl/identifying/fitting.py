@@ -10,11 +10,12 @@ from tilecode_rl.identifying.equation import Equation, EquationFitter
 from tilecode_rl.identifying.fit import Effect, Fit, Forecast
 from tilecode_rl.identifying.forecasting import forecast, step_responses
 from tilecode_rl.identifying.series import REWARD, TimeSeries
+from tilecode_rl.identifying.step_test import step_test
 
 MODELS = 32  # Beside the best one. A search meets half of them.
 MOST_SIGNALS, FEWEST_ROWS = 32, 60
 _HORIZON, _FORECASTS, _RESPONSE_STEPS = 20, 200, 3000
-_FEEDBACK_LAGS, _OWN_SHARE, _EVIDENCE = 6, 0.25, 50.0
+_FEEDBACK_LAGS, _OWN_SHARE, _OPEN_SHARE, _EVIDENCE = 6, 0.25, 0.7, 25.0
 _TEST_MOVES = 10
 
 
@@ -32,60 +33,49 @@ def fit_equations(
 
     Unless it `is_strict`, an action whose effect does not show is taken to have none.
     """
-    actions, held = range(series.n_actions), series.split()[1]
+    actions, at = range(series.n_actions), series.steps
     outputs = [j for j in range(series.n_actions, len(names)) if j not in external]
-    unused = set_points(series, outputs)
-    inputs = [j for j in range(len(names)) if j not in unused]
+    targets = set_points(series, outputs)
+    inputs = [j for j in range(len(names)) if j not in targets]
+    own = [_own_moves(series, k, [j for j in outputs if j in inputs]) for k in actions]
     fitters = [EquationFitter(series, j, inputs, [*actions, *external]) for j in outputs]
-    linear = [fitter.linear() for fitter in fitters]
-    tiled = [fitter.with_tiles(each) for fitter, each in zip(fitters, linear, strict=True)]
+    equations, tiled = [], []
+    for fitter in fitters:
+        linear = fitter.linear()
+        test = all(share > _OPEN_SHARE for share, _ in own) and step_test(series, fitter, linear)
+        equations.append(test or linear)
+        tiled.append(test or fitter.with_tiles(linear))
 
-    taps = (term.factor for each in linear for term in each.terms)
-    longest = max(-(tap // series.width) for tap in taps)
-    horizon = int(min(longest + _HORIZON, np.quantile(np.ptp(held, axis=1), 0.75)))
-    left_out = np.concatenate([np.arange(first, last) + 1 for first, last in held])
-    starts = np.concatenate([np.arange(first, last - horizon + 1) for first, last in held])
-    # Where feedback merely answers a load, the actions say little of what comes next.
-    own = [_own_moves(series, k, [j for j in outputs if j not in unused]) for k in actions]
-    sizes = sum(moves**2 / (moves.var() + 1e-200) for _, moves in own) + np.full(
-        len(series.rows), 1e-9
-    )
-    starts = starts[np.argsort(-sizes[starts + 1], kind="stable")[:_FORECASTS]]
-    truth = series.rows[starts[:, None] + np.arange(1, horizon + 1)]
-
-    def size_of(errors: Floats) -> Floats:
-        return np.average((errors**2).mean(axis=1), 0, sizes[starts + 1])[outputs] ** 0.5
-
-    def errors_of(equations: list[Equation]) -> Floats:
-        blind = [f.refitted(each, left_out) for f, each in zip(fitters, equations, strict=True)]
-        return size_of(truth - forecast(series, blind, starts, horizon))
-
-    unchanged = size_of(truth - series.rows[starts, None])
-    equations, errors = linear, errors_of(linear)
-    if any(a is not b for a, b in zip(linear, tiled, strict=True)):
-        others = errors_of(tiled)
+    longest = max(-(term.factor // series.width) for each in equations for term in each.terms)
+    held = _HeldOut(series, longest + _HORIZON, [moves for _, moves in own])
+    errors, unchanged = held.errors(fitters, equations)[outputs], held.unchanged[outputs]
+    if any(each.has_tiles for each in tiled):
+        others = held.errors(fitters, tiled)[outputs]
         if np.sum((others - errors) / (unchanged + 1e-200)) < 0:
             equations, errors = tiled, others
     forecasts = {
-        names[x.column]: Forecast(float(error), float(still), x.weights.size > len(x.terms))
-        for x, error, still in zip(equations, errors, unchanged, strict=True)
+        names[each.column]: Forecast(float(error), float(still), each.has_tiles)
+        for each, error, still in zip(equations, errors, unchanged, strict=True)
     }
-
     reward_error = None
     if has_rewards:
         fitters.append(fitter := EquationFitter(series, REWARD, range(len(names)), ()))
-        equations.append(found := fitter.with_tiles(fitter.linear()))
-        at = np.setdiff1d(left_out[series.is_fitted[left_out]], series.terminals)
-        rewards = series.rows[at, REWARD]
-        misses = rewards - fitter.refitted(found, left_out).value(series, at)
-        reward_error = float(misses.std() / (rewards.std() + 1e-9 * abs(rewards.mean()) + 1e-200))
+        equations.append(fitter.with_tiles(fitter.linear()))
+        reward_error = held.reward_error(fitter, equations[-1])
 
+    # In a single loop, a set point that moves is proof enough of moves of the action's own.
+    is_stepped = (
+        len(actions) == 1 and (series.rows[at] != series.rows[at - 1])[:, targets].sum() > 1
+    )
     for k, (share, moves) in enumerate(own if is_strict else ()):
-        moved = series._replace(rows=series.rows.copy())
-        moved.rows[:, k] -= signal.lfilter([1.0], [1.0, -0.9], moves)
-        evidence = sum(f.evidence(each, moved) for f, each in zip(fitters, equations, strict=True))
-        if not evidence or (share < _OWN_SHARE and evidence < _EVIDENCE):
-            raise _refusal(series, names[k], k, share, outputs, step_time)
+        without = series._replace(rows=series.rows.copy())
+        without.rows[:, k] -= signal.lfilter([1.0], [1.0, -0.97], moves)
+        evidence = sum(
+            f.evidence(each, without) for f, each in zip(fitters, equations, strict=True)
+        )
+        is_dictated = share < _OWN_SHARE and not is_stepped
+        if evidence <= _EVIDENCE * is_dictated:
+            raise _refusal(series, names[k], k, is_dictated, outputs, step_time)
 
     equations = [f.plausible(each, MODELS, rng) for f, each in zip(fitters, equations, strict=True)]
     effects = []
@@ -97,7 +87,40 @@ def fit_equations(
             if responses[0, :, j].any()
         ]
     rows = int(series.is_fitted.sum())
-    return equations, Fit(rows, step_time, horizon, forecasts, effects, reward_error)
+    return equations, Fit(rows, step_time, held.horizon, forecasts, effects, reward_error)
+
+
+class _HeldOut:
+    """Tests equations on the held-out third, with weights that were fitted to the rest.
+
+    Forecasts begin at the actions' own moves. Where feedback merely answers a load, the actions say
+    little of what comes next.
+    """
+
+    def __init__(self, series: TimeSeries, horizon: int, own_moves: list[Floats]) -> None:
+        self._series, spans = series, series.split()[1]
+        self.horizon = int(min(horizon, np.quantile(np.ptp(spans, axis=1), 0.75)))
+        self._rows = np.concatenate([np.arange(first, last) + 1 for first, last in spans])
+        starts = np.concatenate([np.arange(a, b - self.horizon + 1) for a, b in spans])
+        sizes = np.sum([x**2 / (x.var() + 1e-200) for x in own_moves], axis=0) + 1e-9
+        self._starts = starts[np.argsort(-sizes[starts + 1], kind="stable")[:_FORECASTS]]
+        self._weights = sizes[self._starts + 1]
+        self.unchanged = self._missed_by(series.rows[self._starts, None])
+
+    def errors(self, fitters: list[EquationFitter], equations: list[Equation]) -> Floats:
+        blind = [f.refitted(each, self._rows) for f, each in zip(fitters, equations, strict=True)]
+        return self._missed_by(forecast(self._series, blind, self._starts, self.horizon))
+
+    def reward_error(self, fitter: EquationFitter, equation: Equation) -> float:
+        series = self._series
+        at = np.setdiff1d(self._rows[series.is_fitted[self._rows]], series.terminals)
+        rewards = series.rows[at, REWARD]
+        misses = rewards - fitter.refitted(equation, self._rows).value(series, at)
+        return float(misses.std() / (rewards.std() + 1e-6 * abs(rewards.mean()) + 1e-200))
+
+    def _missed_by(self, rows: Floats) -> Floats:
+        truth = self._series.rows[self._starts[:, None] + np.arange(1, self.horizon + 1)]
+        return np.average(np.mean((truth - rows) ** 2, axis=1), 0, self._weights) ** 0.5
 
 
 def set_points(series: TimeSeries, outputs: Sequence[int]) -> list[int]:
@@ -132,7 +155,7 @@ def _own_moves(series: TimeSeries, action: int, outputs: Sequence[int]) -> tuple
     alone, left = (_residual(own, np.column_stack(x)) for x in (past, past + causes))
     moves = np.zeros(len(rows))
     moves[at] = left
-    share = left.var() / alone.var() if np.ptp(own) else np.nan
+    share = left.var() / alone.var() if np.ptp(own) and alone.any() else 0.0
     return float(share), moves
 
 
@@ -140,14 +163,14 @@ def _refusal(
     series: TimeSeries,
     name: str,
     action: int,
-    own: float,
+    is_dictated: bool,
     outputs: Sequence[int],
     tick: float | None,
 ) -> ValueError:
     cause = "no signal answers its moves clearly"
-    if np.isnan(own):
+    if not np.ptp(series.rows[series.steps, action]):
         cause = "it never moves"
-    elif own < _OWN_SHARE:
+    elif is_dictated:
         cause = "it moves only as feedback or another action dictates"
     hold = int(np.clip(4 * max(_memory(series.rows[series.steps, j]) for j in outputs), 20, 2000))
     size = np.ptp(series.rows[:, action]) / 4

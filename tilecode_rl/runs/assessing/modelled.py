@@ -46,16 +46,19 @@ class Modelled(NamedTuple):
         return cls(np.array(models), float(stretches), plant.part == HELD_OUT, doubts)
 
     def interval(self, gains: Floats) -> tuple[float, float]:
-        """For the mean gain on the true plant, which is like one more model, on other stretches."""
-        means = [gains[self.models == model].mean() for model in np.unique(self.models)]
-        if min(self.stretches, len(means)) < 2:
+        """Bounds on the true plant's mean gain, each with 95% confidence.
+
+        That plant is like one more model, on other stretches.
+        """
+        _, which, counts = np.unique(self.models, return_inverse=True, return_counts=True)
+        if min(self.stretches, len(counts)) < 2 or len(gains) == len(counts):
             return -math.inf, math.inf
-        parts = (
-            (self.stretches - 1, gains.var() / (self.stretches - 1)),
-            (len(means) - 1, np.var(means, ddof=1)),
-        )
+        means = np.bincount(which, gains) / counts
+        within = np.sum((gains - means[which]) ** 2) / (len(gains) - len(counts))
+        between = max(means.var(ddof=1) - within * np.mean(1 / counts), 0.0)
         half = math.hypot(
-            *(special.stdtrit(free, 0.975) * variance**0.5 for free, variance in parts)
+            special.stdtrit(self.stretches - 1, 0.95) * (within / (self.stretches - 1)) ** 0.5,
+            special.stdtrit(len(counts) - 1, 0.95) * between**0.5,
         )
         return float(gains.mean() - half), float(gains.mean() + half)
 
