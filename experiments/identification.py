@@ -47,7 +47,7 @@ REAL_LOGS = {  # The columns of the actions, and of the temperatures.
     "tclab_two_heaters.txt": ([1, 2], [3, 4]),
     "tclab_steps.txt": ([1, 2], [3, 4]),
 }
-ROWS, SEARCH_STEPS, SHORT_SEARCH_STEPS, RANDOM_LOGS = 10_000, 8_000_000, 1_500_000, 90
+ROWS, SEARCH_STEPS, SHORT_SEARCH_STEPS, RANDOM_LOGS = 10_000, 8_000_000, 1_500_000, 100
 
 
 def record(env, controller, names, rows, seed):
@@ -123,8 +123,8 @@ class RandomLoop(gym.Env):
         self.curve, self.sticks = draw.choice([0, 0, 0.02]), draw.choice([0, 0, 0, 1.0])
         self.noise, self.drift = draw.choice([0.03, 0.1, 0.5]), draw.choice([0.02, 0.1, 0.3])
         self.rows, self.moves = (
-            draw.choice([500, 1500, 3000, 6000]),
-            draw.choice([0, 0.001, 0.005, 0.01, 0.01]),
+            draw.choice([500, 1500, 3000, 6000, 10_000]),
+            draw.choice([0, 0.002, 0.005, 0.01, 0.01]),
         )
         # Skogestad's rule, from as tight as it recommends to five times slower.
         pace = (self.delay + self.sensor_lag) * (1 + draw.choice([1, 2, 5]))

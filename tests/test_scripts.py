@@ -56,6 +56,7 @@ MEASURED = {
     "fig_12_10": ("0.84", "Least steps per episode (α)", 170, 220),
     "fig_12_11": ("dutch | 1.2", "Return per episode", -290, -220),
     "from_logs": ("The tank, its PID", "Learned", 0.9, 10),
+    "identification": ("Heater", "From its log", 0.6, 4),
     "off_policy": ("TDRC | 0.1", "100 steps", 5, 12),
     "parity_accuracy": ("2-D", "KATA", 0.98, 1),
     "parity_speed": ("2-D", "KATA: accuracy", 0.98, 1),

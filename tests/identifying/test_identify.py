@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 from gymnasium import spaces
 from gymnasium.utils.env_checker import check_env
+from scipy import signal
 from typer.testing import CliRunner
 
 from tilecode_rl import PolicySearch, assess, evaluate, identify, load, solve
@@ -197,6 +198,24 @@ def test_a_historians_file_gives_the_same_plant(log, plant, name, tmp_path):
     assert (found.fit.step_time, found.fit.effects[0].delay) == (5, 4)
     assert found.fit.effects[0].gain == pytest.approx(plant.fit.effects[0].gain, rel=0.05)
     assert found.max_episode_steps == 300  # A few bad cells do not cut episodes short.
+
+
+def test_runs_that_were_joined_with_no_mark_are_parted():
+    runs = [loop(300, seed=seed) + np.array([5 * seed, 5 * seed, 0]) for seed in range(12)]
+    runs = [run.assign(OP=run.OP + 2.5 * seed) for seed, run in enumerate(runs)]
+    with pytest.warns(UserWarning, match=r"11 time\(s\), first at row 300"):
+        (effect,) = identify(pd.concat(runs, ignore_index=True), **LOOP).fit.effects
+    assert (effect.gain, effect.delay) == (pytest.approx(2, rel=0.15), 4)
+
+
+def test_a_short_step_test_is_fitted_by_its_output():
+    rng, power = np.random.default_rng(0), np.repeat([0.0, 50, 80, 10], 120)
+    heat = signal.lfilter([0] * 9 + [0.4 / 150], [1, 1 / 150 - 1], power)
+    drift = signal.lfilter([1], [1, -0.95], 0.02 * rng.normal(size=480))
+    table = pd.DataFrame({"OP": power, "PV": 20 + heat + drift + 0.5 * rng.normal(size=480)})
+    with warnings.catch_warnings(action="ignore"):
+        fit = identify(table, action="OP", track={"PV": 30}).fit
+    assert fit.effects[0].gain == pytest.approx(0.4, rel=0.1)
 
 
 def test_a_long_log_keeps_its_only_test(monkeypatch):

@@ -189,9 +189,8 @@ def _read_stretches(log: Log) -> tuple[list[Stretch], float | None]:
             f"The log has {count:,} signals, and identify takes up to {MOST_SIGNALS}. Name those "
             "that matter with observation= (--observation)."
         )
-    stretches, step_time, n_wild = stretches_of_log(log)
-    wild = [f"{n_wild:,} row(s) with a wild reading were left out."] * bool(n_wild)
-    for text in [note.text for note in log.notes if note.warns] + wild:
+    stretches, step_time, notes = stretches_of_log(log)
+    for text in [note.text for note in log.notes if note.warns] + notes:
         warnings.warn(text, stacklevel=3)
     stretches = [each for each in stretches if len(each.rows) > 5]
     if (count := sum(int(each.is_read.sum()) for each in stretches)) < FEWEST_ROWS:

@@ -75,9 +75,19 @@ class TimeSeries(NamedTuple):
         return pieces[~is_held], pieces[is_held]
 
 
-def stretches_of_log(log: Log) -> tuple[list[Stretch], float | None, int]:
-    """Also the time of a step, if there is a clock, and how many wild readings were dropped."""
-    is_wild = _spikes(log.observations)
+def stretches_of_log(log: Log) -> tuple[list[Stretch], float | None, list[str]]:
+    """Also the time of a step, if there is a clock, and what was assumed on the way."""
+    is_wild, starts, notes = _spikes(log.observations), log.starts, []
+    if is_wild.any():
+        notes.append(f"{is_wild.sum():,} row(s) with a wild reading were left out.")
+    if starts is None or starts.sum() < 2:
+        starts = _restarts(log.observations) & ~is_wild
+        if starts.any():
+            notes.append(
+                f"A signal leaps just as a set point moves, {starts.sum():,} time(s), first at "
+                f"{log.locate(int(starts.argmax()))}. Each was taken for the start of a new run."
+            )
+            starts[0] = True
     is_action = np.isfinite(log.actions).all(axis=1)
     is_seen = np.isfinite(log.observations).all(axis=1) & ~is_wild
     clock, tick = np.arange(len(is_seen), dtype=float), None
@@ -87,7 +97,7 @@ def stretches_of_log(log: Log) -> tuple[list[Stretch], float | None, int]:
     gaps, breaks = np.diff(clock[kept]), np.cumsum(~log.continues)[kept]
     if len(gaps) and (is_regular(gaps) or np.mean(np.abs(gaps - 1) < 0.25) > 0.8):
         gaps = gaps.round()
-    episodes = np.cumsum(np.zeros(len(clock)) if log.starts is None else log.starts)[kept]
+    episodes = starts.cumsum()[kept]
     is_lost = (np.diff(breaks) > 0) | (np.diff(kept) > 1)
     ends = (np.diff(episodes) > 0) | (gaps < 0) | (is_lost & (gaps > _BRIDGED))
     rewards = log.outcomes.get(Role.REWARD, np.zeros(len(clock)))
@@ -102,9 +112,8 @@ def stretches_of_log(log: Log) -> tuple[list[Stretch], float | None, int]:
         acted = at[np.append(0, latest[:-1])]
         is_read = (own[latest] > grid - 0.5) | ~np.append(is_lost, False)[part[latest]]
         rows = np.column_stack([log.actions[acted], *seen, rewards[acted], 0 * grid])
-        begins = log.starts is not None and log.starts.sum() > 1 and log.starts[at[0]]
-        stretches.append(Stretch(rows, is_read & np.isfinite(rewards[acted]), bool(begins)))
-    return stretches, tick, int(is_wild.sum())
+        stretches.append(Stretch(rows, is_read & np.isfinite(rewards[acted]), bool(starts[at[0]])))
+    return stretches, tick, notes
 
 
 def stretches_of_steps(steps: Demonstrations) -> list[Stretch]:
@@ -170,6 +179,15 @@ def _within_limit(stretches: list[Stretch], n_actions: int) -> list[Stretch]:
     liveliest = np.argsort(-spreads, axis=0).ravel()[:count]
     even = np.linspace(0, len(pieces) - 1, count).astype(int)
     return [pieces[i] for i in np.union1d(liveliest, even)]
+
+
+def _restarts(values: Floats) -> Mask:
+    """Where runs were joined with no mark. No plant answers a set point within the same row."""
+    moves = np.nan_to_num(np.abs(np.diff(values, axis=0, prepend=values[:1])))
+    is_held = (moves > 0).mean(axis=0) < 0.05
+    leaps = (moves > 4 * np.quantile(moves, 0.97, axis=0))[:, ~is_held].any(axis=1)
+    found = leaps & moves[:, is_held].any(axis=1)
+    return found & (found.sum() > 2)
 
 
 def _spikes(values: Floats) -> Mask:

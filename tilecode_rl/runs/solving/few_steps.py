@@ -32,7 +32,7 @@ from tilecode_rl.runs.trial import Trial
 
 PARALLEL_SECONDS = 20  # Another process needs a few to start.
 _ACTOR_STEPS = 1_500_000  # Of the bare environment. With fewer, an actor-critic cannot win.
-_JUDGING_SHARE, _CHECKING_SHARE = 0.08, 0.25
+_JUDGING_SHARE, _CHECKING_SHARE = 0.08, 0.2
 _LAW_SHARE, _TRYING_SHARE, _LEARNING_SHARE = 0.35, 0.1, 0.3
 _MOST_SPEED_UP = 10  # Of a bare environment, over a replay learner on it.
 _LEAST_LAW_STEPS, _LEAST_LAW_EPISODES = 100_000, 800
@@ -65,7 +65,8 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
     if search.task.shown and search.task.playable:  # An imitation is a candidate with no step.
         leading_law(search)
     has_choice = bool(trials or search.laws or earlier not in (None, main))
-    training = budget.share(1 - (_CHECKING_SHARE if is_modelled else _JUDGING_SHARE * has_choice))
+    judging = _CHECKING_SHARE if is_modelled and not search.task.fast else _JUDGING_SHARE
+    training = budget.share(1 - judging * has_choice)
     with _training_elsewhere(search, trials, training) as collect:
         trial, is_unbroken = main.trial, main.agent.num_timesteps == budget.steps_spent
         search.train(main, training, lambda each: each is search.best)

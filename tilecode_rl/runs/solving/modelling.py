@@ -10,6 +10,7 @@ from tilecode_rl.data.pairing import demonstrations_of
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.limits import time_limit
+from tilecode_rl.envs.play import Step
 from tilecode_rl.identifying.fit import Fit
 from tilecode_rl.identifying.fitting import FEWEST_ROWS, fit_equations
 from tilecode_rl.identifying.identify import assemble
@@ -20,11 +21,11 @@ from tilecode_rl.runs.solving.search import ScoredAgent, Search
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _FEWEST_STEPS, _MOST_STEPS = 2000, 300_000  # With more, a search on the real steps does as well.
-_FEWEST_SECONDS, _MOST_SIGNALS = 10, 18
+_SECONDS_FOR_SIGNAL, _MOST_SIGNALS = 2.5, 18
 _FIRST_SHARE, _FIRST_STEPS, _LATER_SHARE, _LATER_STEPS = 0.3, 4000, 0.2, 2400
 # The noise of each later round's play, as a share of an action's range.
 _NOISES = 0.1, 0.05
-_TIME_SHARE, _SIMULATED, _MOST_SIMULATED = 0.7, 3000, 12_000_000  # 3000 for each real step.
+_TIME_SHARE, _SIMULATED, _MOST_SIMULATED = 0.6, 3000, 12_000_000  # 3000 for each real step.
 _WORST_ERROR, _WORST_REWARD_ERROR = 0.85, 0.6
 _LONGEST_EPISODE, _FEW_STARTS = 1000, 30
 _PLAYING, _FITTING, _SEARCHING = 40, 41, 42  # Uses of the seed.
@@ -43,10 +44,12 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
     expected = min(first.steps_spent / first.seconds_spent * budget.seconds, budget.steps)
     if expected > _MOST_STEPS or replay.diverged or not budget.lasts():
         return None
+    fitting = Budget()
     plant = _model_of(search, plays := [replay.agent.own_steps()])
     if not (plant and _predicts_well(plant.fit)):
         search.say("A model of the first steps predicts too poorly to search in.")
         return None
+    refit_seconds = 2 * fitting.seconds_spent
     options = search.goal._asdict() | {"names": search.names, "n_jobs": search.n_jobs}
     inner = ScoredAgent(PolicySearch(plant, seed=search.seed(_SEARCHING), **options), None)
     if search.task.shown:
@@ -62,14 +65,17 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
         if budget.interrupted:
             simulated.interrupt()
 
+    def share(step: Step) -> None:
+        """The replay learner learns from these steps too, in case it is the one that wins."""
+        replay.agent.update(*step[1:])
+
     for number, noise in enumerate(_NOISES):
         inner.train(simulated.share(1 / (len(_NOISES) + 2 - number)), watch)
         seed, part = search.seed(_PLAYING, number), budget.part(simulated.seconds_left / 4, each)
-        plays.append(
-            search.task.play(_Explorer(inner.agent, noise, seed), part, seed, keep_steps=True)
-        )
-        if simulated.lasts() and (plant := _model_of(search, plays)):
-            inner.agent.set_env(plant)
+        explorer = _Explorer(inner.agent, noise, seed)
+        plays.append(search.task.play(explorer, part, seed, keep_steps=True, on_step=share))
+        if simulated.seconds_left > 2 * refit_seconds and not budget.interrupted:
+            inner.agent.set_env(_model_of(search, plays) or inner.agent.env)
     inner.train(simulated, watch)
     if law := leading_law(search):
         law.agent.adopt(inner.agent, plays)
@@ -84,7 +90,7 @@ def _suits(search: Search, budget: Budget) -> bool:
     return (
         budget.steps >= _FEWEST_STEPS
         and (budget.steps <= _MOST_STEPS or not task.fast)
-        and budget.seconds_left >= _FEWEST_SECONDS
+        and budget.seconds_left >= _SECONDS_FOR_SIGNAL * (seen.width + done.width)
         and seen.width + done.width <= _MOST_SIGNALS
         and len(seen.discrete) < seen.width
         and np.isfinite(done.declared_bounds()).all()
