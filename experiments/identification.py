@@ -47,7 +47,7 @@ REAL_LOGS = {  # The columns of the actions, and of the temperatures.
     "tclab_two_heaters.txt": ([1, 2], [3, 4]),
     "tclab_steps.txt": ([1, 2], [3, 4]),
 }
-ROWS, SEARCH_STEPS, SHORT_SEARCH_STEPS, RANDOM_LOGS = 10_000, 8_000_000, 1_500_000, 100
+ROWS, SEARCH_STEPS, SHORT_SEARCH_STEPS, RANDOM_LOGS = 10_000, 8_000_000, 1_500_000, 80
 
 
 def record(env, controller, names, rows, seed):

@@ -7,7 +7,6 @@ errors that D leaves are news to the controller too, so least squares on those i
 from its last values and its running means, which covers drifting loads and noisy sensors alike.
 """
 
-import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,45 +16,16 @@ from scipy import ndimage, signal
 
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.data.episodes import Mask
-from tilecode_rl.identifying.series import REWARD, ZERO, TimeSeries
+from tilecode_rl.identifying.series import REWARD, TimeSeries
+from tilecode_rl.identifying.terms import Term, TermMenu, features
 
 _EXACT_LAGS, _LONGEST_MEMORY = 8, 300
 _POLES = np.array([0.7, 0.85, 0.93, 0.98])[:, None]
 # First guesses at D: for a wandering load, for white noise, and for a noisy sensor.
 _FIRST_FILTERS = np.array([1.0, -1.0]), np.ones(1), 0.9 ** np.arange(60)
-_DENSE_LAGS, _MOST_TERMS, _MOST_STEPS = 32, 24, 8
-_KNOTS = 0, 0.04, 0.15, 0.32, 0.5, 0.68, 0.85, 0.96, 1  # Quantiles of the axis.
-_MOST_AXES, _MOST_TABLES = 7, 6
-# The share of the error that these must explain, however long the log. Another signal can explain
-# a little merely because it shows the same load.
-_TABLE_SHARE, _OTHER_SHARE = 0.01, 0.15
+_MOST_TERMS, _MOST_TABLES, _MOST_STEPS = 24, 6, 8
 _RIDGE, _TILE_RIDGE = 1e-10, 1e-4
 _BLOCKS = 24
-
-
-class Term(NamedTuple):
-    """(factor − centre) × a weight, or with several knots × a CMAC's value at (axis − origin).
-
-    The three signals are taps. The tiles are hats, one on each knot.
-    """
-
-    factor: int
-    centre: float
-    axis: int
-    origin: int
-    knots: tuple[float, ...] = (0.0,)
-
-    def features(self, series: TimeSeries, at: Ints) -> Floats:
-        """(weight, row)."""
-        factor = series.read(self.factor, at) - self.centre
-        if len(self.knots) == 1:
-            return factor[None]
-        place = series.read(self.axis, at) - series.read(self.origin, at)
-        return factor * np.array([np.interp(place, self.knots, x) for x in np.eye(len(self.knots))])
-
-
-def features(terms: Sequence[Term], series: TimeSeries, at: Ints) -> Floats:
-    return np.vstack([term.features(series, at) for term in terms])
 
 
 class Equation(NamedTuple):
@@ -84,28 +54,24 @@ class Equation(NamedTuple):
 
 
 class EquationFitter:
-    """Chooses and fits the terms for one column. `inputs` are the other columns that may act.
-
-    Those in `delayed` may do so after a dead time. A reward has no D, and no past of its own.
-    """
+    """Chooses and fits the terms for one column. A reward has no D, and no past of its own."""
 
     def __init__(
         self, series: TimeSeries, column: int, inputs: Sequence[int], delayed: Sequence[int]
     ) -> None:
-        self._series, self._column, self._inputs, self._delayed = series, column, inputs, delayed
-        self._is_reward, self._means = column == REWARD, series.rows[series.steps].mean(axis=0)
+        self._series, self._column, self._is_reward = series, column, column == REWARD
+        self._menu = TermMenu(series, column, inputs, delayed)
         self._memories = _memories(size := min(_LONGEST_MEMORY, 2 * series.depth + _EXACT_LAGS))
         # Each stretch's first row is repeated, so that D begins at rest there.
         self._at = np.concatenate([np.arange(a - size, b + 1).clip(a) for a, b in series.spans])
         self._target = series.rows[self._at, column]
         self._is_fitted = series.is_fitted[self._at]
-        self._constant = Term(zero := series.tap(ZERO), -1.0, zero, zero)
-        self._fixed = [self._constant]
+        self._fixed = [self._menu.constant]
         if self._is_reward:
             self._is_fitted = self._is_fitted & ~np.isin(self._at, series.terminals)
         else:
             self._target = self._target - series.rows[self._at - 1, column]
-            self._fixed.append(self._linear(column, 1))
+            self._fixed.append(self._menu.term(column, 1))
         self._count = max(int(self._is_fitted.sum()), 2)
         self._least = 1e-9 * self._target.var() + 1e-200  # A smaller squared error is rounding.
 
@@ -114,11 +80,11 @@ class EquationFitter:
         tried = []
         for whitener in [np.ones(1)] if self._is_reward else _FIRST_FILTERS:
             found = Equation(self._column, self._fixed, np.zeros(0), whitener, 0 * self._target)
-            inputs = [x for x in self._candidates(found) if not self._is_own(x)]
+            inputs = self._inputs_of(self._menu.linear([]))
             tried.append(self._descend(self._step(found, inputs, self._series.n_actions)))
         best = min(tried, key=lambda each: each.cost)
         while len(best.terms) < _MOST_TERMS:
-            found = self._descend(self._step(best, self._candidates(best), 1))
+            found = self._descend(self._step(best, self._menu.linear(best.terms), 1))
             if found.cost > best.cost - 2:
                 break
             best = found
@@ -126,7 +92,7 @@ class EquationFitter:
 
     def first_order(self, pole: float, lags: list[int], weights: Floats) -> Equation:
         """The equation with this pole, and these terms for the actions. It has no cost."""
-        terms = self._fixed + [self._linear(k, lag) for k, lag in enumerate(lags)]
+        terms = self._fixed + [self._menu.term(k, lag) for k, lag in enumerate(lags)]
         row = np.array([[0.0, pole - 1, *weights]])
         left = self._target - row @ features(terms, self._series, self._at)
         whitener = np.append(1.0, np.full(10, -0.1))  # The load stays at its recent mean.
@@ -134,7 +100,7 @@ class EquationFitter:
 
     def with_tiles(self, equation: Equation) -> Equation:
         """Add, one by one, the tables that explain enough of what is left."""
-        tables, best = self._tables(equation), equation
+        tables, best = self._menu.tables(equation.terms), equation
         for is_robust in False, True:  # At first, what a table could explain looks like outliers.
             now = best if is_robust else best._replace(errors=0 * best.errors)
             if not (added := self._useful(now, tables)):
@@ -158,18 +124,17 @@ class EquationFitter:
         own covariance.
         """
         is_chosen = equation.cost < math.inf  # A step test keeps its terms, and its weights' mean.
-        terms = list(dict.fromkeys(equation.terms + self._near(equation) * is_chosen))
-        blocks = np.array(
-            [x @ x.T for x in np.array_split(self._rows(equation, terms), _BLOCKS, 1)]
-        )
+        near = self._inputs_of(self._menu.near(equation.terms)) if is_chosen else []
+        terms = list(dict.fromkeys(equation.terms + near))
+        blocks = [x @ x.T for x in np.array_split(self._rows(equation, terms), _BLOCKS, 1)]
         size = sum(len(term.knots) for term in terms)
         weights = np.zeros((1 + count, size))
         weights[0, : equation.weights.shape[1]] = equation.weights[0]
         for row in weights[1:]:
             gram = self._reduced(np.tensordot(rng.exponential(size=_BLOCKS), blocks, 1), terms)
-            used = (
-                self._choose(gram, terms, len(equation.terms), 0) if is_chosen else [*range(size)]
-            )
+            used = list(range(size))
+            if is_chosen:
+                used = self._choose(gram, terms, len(equation.terms), 0)
             row[used], left = _solve(gram, used)
             root = np.linalg.cholesky(gram[np.ix_(used, used)])
             noise = np.linalg.solve(root.T, rng.normal(size=len(used)))
@@ -182,13 +147,16 @@ class EquationFitter:
         """How far it predicts other values for other actions, in squared sizes of its errors."""
         change = equation.value(self._series, self._at) - equation.value(moved, self._at)
         change = _filtered(change[None], equation.whitener[None])[0][self._is_fitted]
-        return float(
-            change @ change / (np.mean(equation.errors[self._is_fitted] ** 2) + self._least)
-        )
+        variance = np.mean(equation.errors[self._is_fitted] ** 2) + self._least
+        return float(change @ change / variance)
+
+    def _inputs_of(self, terms: list[Term]) -> list[Term]:
+        """Without its own past, which one step cannot tell from a change of D."""
+        return [term for term in terms if term.factor % self._series.width != self._column]
 
     def _descend(self, equation: Equation) -> Equation:
         for _ in range(_MOST_STEPS):
-            found = self._step(equation, near := self._near(equation))
+            found = self._step(equation, near := self._menu.near(equation.terms))
             if found.cost > equation.cost + 1:  # Too long a step. With D held, none is.
                 found = self._step(equation, near, moves_whitener=False)
             gain, equation = equation.cost - found.cost, min(found, equation, key=lambda x: x.cost)
@@ -218,12 +186,10 @@ class EquationFitter:
         if not self._is_reward:
             past, trust = self._past(errors), self._trust(equation.errors)
             shares = np.linalg.lstsq((past * trust).T, errors * trust, rcond=1e-6)[0]
-            whitener, errors = (
-                np.append(1.0, -shares @ self._memories[:, 1:]),
-                errors - shares @ past,
-            )
+            whitener = np.append(1.0, -shares @ self._memories[:, 1:])
+            errors = errors - shares @ past
         cost = np.log(self._variances(errors)[self._is_fitted]).sum()
-        cost += self._prices(terms).sum()
+        cost += self._menu.prices(terms, self._count).sum()
         return Equation(self._column, terms, weights, whitener, errors, float(cost))
 
     def _rows(self, equation: Equation, terms: list[Term], moves_whitener: bool = True) -> Floats:
@@ -247,7 +213,7 @@ class EquationFitter:
         size, ridge = len(each) + 1, _RIDGE * gram.diagonal() + 1e-200
         for i, term in enumerate(each):
             ridge[i] += _TILE_RIDGE * gram[i, i] * (len(term.knots) > 1)
-            ridge[i] += 0.01 * (term.factor == self._constant.factor)  # D may hide a constant.
+            ridge[i] += 0.01 * (term.factor == self._menu.constant.factor)  # D may hide a constant.
         gram = gram + np.diag(ridge)
         across = gram[size:, :size]
         return gram[:size, :size] - across.T @ np.linalg.solve(gram[size:, size:], across)
@@ -255,7 +221,7 @@ class EquationFitter:
     def _choose(self, gram: Floats, terms: list[Term], n_chosen: int, growth: int) -> list[int]:
         """Add, drop or swap one linear term at a time. Return the places of the weights in use."""
         sizes = np.array([len(term.knots) for term in terms])
-        prices = np.where(sizes == 1, self._prices(terms), np.inf).repeat(sizes)
+        prices = np.where(sizes == 1, self._menu.prices(terms, self._count), np.inf).repeat(sizes)
         used = list(range(sizes[:n_chosen].sum()))
         kept = [i for i in used if i < len(self._fixed) or np.isinf(prices[i])]
         used, best = [i for i in used if i not in kept], math.inf
@@ -276,10 +242,8 @@ class EquationFitter:
     def _useful(self, equation: Equation, tables: list[Term]) -> list[Term]:
         rows = self._rows(equation, equation.terms)
         target = rows[size := equation.weights.shape[1]]
-        basis, trust = (
-            np.linalg.qr(np.delete(rows, size, axis=0).T)[0],
-            self._trust(equation.errors),
-        )
+        basis = np.linalg.qr(np.delete(rows, size, axis=0).T)[0]
+        trust = self._trust(equation.errors)
         left = {
             x: trust * _filtered(x.features(self._series, self._at), equation.whitener[None])
             for x in tables
@@ -294,98 +258,13 @@ class EquationFitter:
                 pull, whole = own @ target, target @ target + self._least * self._count
                 share = pull @ np.linalg.solve(own @ own.T + ridges[table], pull) / whole
                 gain = -self._count * math.log(max(1 - share, 1e-12))
-                gains[table] = gain - self._prices([table])[0]
+                gains[table] = gain - self._menu.prices([table], self._count)[0]
             if gains[best := max(gains, key=gains.__getitem__)] <= 0:
                 break
             added.append(best)
             basis, sizes, _ = np.linalg.svd(left.pop(best).T, full_matrices=False)
             basis = basis[:, sizes > 1e-6 * sizes[0]]
         return added
-
-    def _candidates(self, equation: Equation) -> list[Term]:
-        """Every short lag, some long ones, and those near any in use."""
-        series, found = self._series, []
-        far = np.geomspace(_DENSE_LAGS, 10 * _DENSE_LAGS, 22).astype(int)
-        for column in self._inputs if self._is_reward else {self._column, *self._inputs}:
-            taps = (x.factor for x in equation.terms if x.factor % series.width == column)
-            used = [-(tap // series.width) for tap in taps]
-            lags = set(range(2 if self._is_reward else max(used, default=0) + 2))
-            lags = lags if column == self._column else lags - {3}
-            if column in self._delayed:
-                lags = {*range(_DENSE_LAGS), *far, *(x + i for x in used for i in range(-3, 4))}
-            first = 0 if self._is_reward or column < series.n_actions else 1
-            found += [self._linear(column, x) for x in sorted(lags) if first <= x <= series.depth]
-        return found
-
-    def _tables(self, equation: Equation) -> list[Term]:
-        """Along each signal, for a curve or for another's gain. A reward may be of differences."""
-        series, n_actions, at = self._series, self._series.n_actions, self._series.steps
-        if self._is_reward:
-            taps = [series.tap(column, lag) for column in self._inputs for lag in (0, 1)]
-            seen = [series.tap(column) for column in self._inputs if column >= n_actions]
-            pairs = [(series.tap(k), series.tap(k, 1)) for k in range(n_actions)]
-            pairs += [(a, b) for a, b in itertools.combinations(seen, 2) if self._are_alike(a, b)]
-            pairs += [
-                (a - series.width, b)
-                for a, b in itertools.permutations(seen, 2)
-                if self._is_set_for(a, b)
-            ]
-            axes, factors = pairs + [(tap, series.tap(ZERO)) for tap in taps], [self._constant]
-        else:
-            linear = [x for x in equation.terms[1:] if len(x.knots) == 1]
-            linear += [self._linear(column, int(column >= n_actions)) for column in self._inputs]
-            firsts: dict[int, Term] = {}
-            for term in linear:
-                firsts.setdefault(term.factor % series.width, term)
-            factors = [self._constant, *list(firsts.values())[:_MOST_AXES]]
-            axes = [(term.factor, series.tap(ZERO)) for term in factors[1:]]
-        tables = []
-        for axis, origin in axes:
-            places = series.read(axis, at) - series.read(origin, at)
-            if len(knots := np.unique(places)) > len(_KNOTS):
-                knots = np.quantile(places, _KNOTS)
-                if origin != series.tap(ZERO):
-                    knots[np.abs(knots[1:-1]).argmin() + 1] = 0.0
-            if len(knots := np.unique(knots)) > 1:
-                own = {"axis": axis, "origin": origin, "knots": tuple(knots.tolist())}
-                tables += [x._replace(**own) for x in factors if x.factor != axis]  # type: ignore[arg-type]
-        return tables
-
-    def _are_alike(self, one: int, other: int) -> bool:
-        """Whether two signals overlap, as a set point and its reading do."""
-        gaps = self._series.read(one, self._at) - self._series.read(other, self._at)
-        return bool(gaps.min() < 0 < gaps.max())
-
-    def _is_set_for(self, one: int, other: int) -> bool:
-        """Whether one seldom moves. A reward may then be of its last value, or of its new one."""
-        moves = np.diff(self._series.read(one, self._series.steps)) != 0
-        return bool(moves.mean() < 0.1 and self._are_alike(one, other))
-
-    def _near(self, equation: Equation) -> list[Term]:
-        """The candidates within a few steps of a term in use."""
-        found, used = self._candidates(equation), [term.factor for term in equation.terms]
-        gaps = np.subtract.outer([term.factor for term in found], used) / self._series.width
-        return list(itertools.compress(found, np.isin(gaps, range(-3, 4)).any(axis=1)))
-
-    def _is_own(self, term: Term) -> bool:
-        return term.factor % self._series.width == self._column
-
-    def _linear(self, column: int, lag: int) -> Term:
-        tap = self._series.tap(column, int(lag))
-        return self._constant._replace(factor=tap, centre=float(self._means[column]))
-
-    def _prices(self, terms: list[Term]) -> Floats:
-        """In units of twice the log likelihood. BIC's, and more for a longer lag."""
-        width, prices = self._series.width, []
-        for term in terms:
-            column = term.factor % width
-            is_plain = column < self._series.n_actions or column == self._column
-            least = _TABLE_SHARE if len(term.knots) > 1 else 0.0 if is_plain else _OTHER_SHARE
-            least *= not self._is_reward
-            lag = max(-(term.factor // width), 0)
-            price = len(term.knots) * math.log(self._count) + 3 * math.log(2 + lag)
-            prices.append(max(price, least * self._count))
-        return np.array(prices)
 
     def _variances(self, errors: Floats) -> Floats:
         local = np.abs(ndimage.uniform_filter1d(errors**2 * self._is_fitted, 7))

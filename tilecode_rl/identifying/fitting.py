@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import signal
 
-from tilecode_rl._numba.jit import Floats, Ints
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.identifying.equation import Equation, EquationFitter
 from tilecode_rl.identifying.fit import Effect, Fit, Forecast
 from tilecode_rl.identifying.forecasting import forecast, step_responses
@@ -27,15 +27,17 @@ def fit_equations(
     step_time: float | None,
     rng: np.random.Generator,
     *,
+    targets: Sequence[int] = (),
     is_strict: bool = True,
 ) -> tuple[list[Equation], Fit]:
     """An equation for each observation but the `external` ones, and last any for the reward.
 
-    Unless it `is_strict`, an action whose effect does not show is taken to have none.
+    `targets` are known to be set points. Unless it `is_strict`, an action whose effect does not
+    show is taken to have none.
     """
     actions, at = range(series.n_actions), series.steps
     outputs = [j for j in range(series.n_actions, len(names)) if j not in external]
-    targets = set_points(series, outputs)
+    targets = sorted({*targets, *set_points(series, outputs)})
     inputs = [j for j in range(len(names)) if j not in targets]
     own = [_own_moves(series, k, [j for j in outputs if j in inputs]) for k in actions]
     fitters = [EquationFitter(series, j, inputs, [*actions, *external]) for j in outputs]
@@ -47,7 +49,8 @@ def fit_equations(
         tiled.append(test or fitter.with_tiles(linear))
 
     longest = max(-(term.factor // series.width) for each in equations for term in each.terms)
-    held = _HeldOut(series, longest + _HORIZON, [moves for _, moves in own])
+    slowest = min(max(_time_constant(each, series.width) for each in equations), series.depth)
+    held = _HeldOut(series, longest + max(_HORIZON, slowest // 2), [moves for _, moves in own])
     errors, unchanged = held.errors(fitters, equations)[outputs], held.unchanged[outputs]
     if any(each.has_tiles for each in tiled):
         others = held.errors(fitters, tiled)[outputs]
@@ -183,11 +186,18 @@ def _refusal(
     )
 
 
-def _memory(values: Floats) -> Ints:
+def _time_constant(equation: Equation, width: int) -> int:
+    """Roughly, from how fast the signal decays by itself. One that never does has 0."""
+    own = [x.factor % width == equation.column for x in equation.terms for _ in x.knots]
+    decay = -equation.weights[0, own].sum()
+    return int(1 / decay) if decay > 1e-3 and len(equation.terms) > 2 else 0
+
+
+def _memory(values: Floats) -> int:
     """The steps after which a signal's autocorrelation has fallen below 1/e."""
     centred = values - values.mean()
     products = signal.fftconvolve(centred, centred[::-1])[len(values) - 1 :]
-    return np.argmax(products <= products[0] / np.e)
+    return int(np.argmax(products <= products[0] / np.e))
 
 
 def _residual(target: Floats, causes: Floats) -> Floats:

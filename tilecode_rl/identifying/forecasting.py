@@ -6,8 +6,9 @@ import numpy as np
 from scipy import signal
 
 from tilecode_rl._numba.jit import Floats, Ints
-from tilecode_rl.identifying.equation import Equation, features
+from tilecode_rl.identifying.equation import Equation
 from tilecode_rl.identifying.series import TimeSeries
+from tilecode_rl.identifying.terms import features
 
 
 def forecast(
@@ -17,10 +18,8 @@ def forecast(
 
     The load is what D expects from that past.
     """
-    depth, firsts = (
-        series.depth,
-        series.spans[series.spans[:, 0].searchsorted(starts, "right") - 1, 0],
-    )
+    depth, firsts = series.depth, series.spans[:, 0]
+    firsts = firsts[firsts.searchsorted(starts, "right") - 1]
     rows = series.rows[starts[:, None] + np.arange(-depth, horizon + 1)]
     own, at = series._replace(rows=rows), np.arange(len(starts)) * rows.shape[1] + depth
     loads = []

@@ -1,5 +1,6 @@
 """`identify`: from a log, or from played steps, to a `Plant`."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -32,6 +33,7 @@ from tilecode_rl.tiling.spaces import FlatSpace
 GAIN_MARGIN = 0.1  # No log shows how wrong the form of a model is, so gains vary by this more.
 _EPISODE_STEPS, _LONGEST_EPISODE, _MOST_LEVELS = 300, 3000, 16
 _NEAR, _FAR = 0.25, 10.0  # Beyond a signal's logged range, in units of that range.
+_SEEN = "the observations"
 
 
 def identify(
@@ -66,18 +68,15 @@ def identify(
         ValueError: The log cannot show an action's effect. The message gives the test to run.
     """
     rng = np.random.default_rng(None if seed is None else whole_number("seed", seed, 0))
-    if max_episode_steps is not None:
-        max_episode_steps = whole_number(
-            "max_episode_steps", max_episode_steps, 1, MAX_EPISODE_STEPS
-        )
-    if not isinstance(track := {} if track is None else track, Mapping):
+    length = max_episode_steps
+    if length is not None:
+        length = whole_number("max_episode_steps", length, 1, MAX_EPISODE_STEPS)
+    track, function = {} if track is None else track, reward if callable(reward) else None
+    if not isinstance(track, Mapping):
         raise ValueError(f'track must be a dict such as {{"PV": "SP"}}, not {track!r:.80}.')
-    function = reward if callable(reward) else None
     is_modelled = function is None and (reward is not None or not track)
     if observation is None and track:
-        named = [x for pair in track.items() for x in pair[::-1] if isinstance(x, str)]
-        more = external.split(",") if isinstance(external, str) else external
-        observation = list(dict.fromkeys([*named, *np.ravel(more or []).tolist()]))
+        observation = _implied_observations(track, external)
     choices: Any = {Role.OBSERVATION: observation, Role.ACTION: action, Role.EPISODE: episode}
     log = read_log(source, choices | {Role.REWARD: reward if is_modelled else ""})
     if is_modelled and Role.REWARD not in log.outcomes:
@@ -85,34 +84,35 @@ def identify(
             'The log has no reward, so say what is wanted: track={"PV": "SP"} (--track PV=SP) to '
             "hold a signal at its set point, or reward=."
         )
-    seen, done = log.observation_names, log.action_names
-    track, replayed = (
-        _read_track(track, seen),
-        choose(seen, "external", external, "the observations") if external else [],
+    seen, count = log.observation_names, len(log.action_names)
+    track, names = _read_track(track, seen), [*log.action_names, *seen]
+    targets = [count + seen.index(x) for x in track.values() if isinstance(x, str)]
+    others = (
+        choose(seen, "external", external, _SEEN)
+        if external is not None and np.size(external)
+        else []
     )
-    replayed += [seen.index(x) for x in track.values() if isinstance(x, str)]
-    if len(set(replayed)) == len(seen):
+    if len(replayed := sorted({*targets, *(count + j for j in others)})) == len(seen):
         raise ValueError("Every observation is external. Name one that answers to the action.")
     stretches, step_time = _read_stretches(log)
-    series, names = join_stretches(stretches, len(done)), [*done, *seen]
-    space = _action_space(series, action_range)
-    rewards = series.rows[series.steps, REWARD]
+    series = join_stretches(stretches, count)
+    space, rewards = _action_space(series, action_range), series.rows[series.steps, REWARD]
     if function:
-        rewards = rewards_at(function, series.rows, len(done), rng.choice(series.steps, 1000))
+        rewards = rewards_at(function, series.rows, count, rng.choice(series.steps, 1000))
 
-    columns = [len(done) + j for j in replayed]
-    equations, fit = fit_equations(series, names, columns, is_modelled, step_time, rng)
-    for each in equations[: len(fit.forecasts)]:
-        for k in range(len(done)):
-            factors = np.exp(GAIN_MARGIN * rng.normal(size=(MODELS, 1)))
-            each.weights[1:, each.reads(k, series.width)] *= factors
+    equations, fit = fit_equations(
+        series, names, replayed, is_modelled, step_time, rng, targets=targets
+    )
+    for each, k in itertools.product(equations[: len(fit.forecasts)], range(count)):
+        factors = np.exp(GAIN_MARGIN * rng.normal(size=(MODELS, 1)))
+        each.weights[1:, each.reads(k, series.width)] *= factors
     if not (function or is_modelled):
         equations.append(tracking(series, names, track, 1 + MODELS))
         rewards = equations[-1].value(series, series.steps)
     for text in fit.warnings:
         warnings.warn(text, stacklevel=2)
     box = spaces.Box(-np.inf, np.inf, (len(seen),), np.float64)
-    plant = assemble(series, equations, fit, rewards, box, space, names, max_episode_steps)
+    plant = assemble(series, equations, fit, rewards, box, space, names, length)
     plant.track, plant.reward = track, function
     return plant
 
@@ -170,9 +170,15 @@ def _bounds(series: TimeSeries, action_space: gym.Space[Any], cost: float) -> Fl
     return bounds
 
 
+def _implied_observations(track: Mapping[str, Any], external: Any) -> list[Any]:
+    named = [x for name, target in track.items() for x in (target, name) if isinstance(x, str)]
+    others = external.split(",") if isinstance(external, str) else external
+    return list(dict.fromkeys([*named, *np.ravel([] if others is None else others).tolist()]))
+
+
 def _read_track(track: Mapping[str, Any], names: Sequence[str]) -> dict[str, str | float]:
     def spelt(name: Any) -> str:
-        return names[choose(names, "track", name, "the observations")[0]]
+        return names[choose(names, "track", name, _SEEN)[0]]
 
     return {
         spelt(name): spelt(x) if isinstance(x, str) else real_number(f"{name}'s set point", x)

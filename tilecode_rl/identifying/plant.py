@@ -177,10 +177,8 @@ class Plant(HasSimulator):
         whole_number("max_episode_steps", plain["max_episode_steps"], 1, MAX_EPISODE_STEPS)
         count = len(plain["action_names"])
         width = count + len(plain["names"]) + 2
-        terms, knots = (
-            saved.array("terms", np.int64, (None, 5)),
-            saved.array("knots", float, (None,)),
-        )
+        terms = saved.array("terms", np.int64, (None, 5))
+        knots = saved.array("knots", float, (None,))
         own = Dynamics(
             saved.array("rows", float, (None, width)),
             saved.array("equations", np.int64, (None, 3)),

@@ -14,8 +14,9 @@ from tilecode_rl._numba.jit import Floats, Ints, callee, jit
 from tilecode_rl._numba.packed import Callee
 from tilecode_rl.envs.simulators.simulator import ENTRY
 from tilecode_rl.envs.simulators.user_functions import plain_function
-from tilecode_rl.identifying.equation import Equation, Term
+from tilecode_rl.identifying.equation import Equation
 from tilecode_rl.identifying.series import REWARD, ZERO, TimeSeries
+from tilecode_rl.identifying.terms import Term
 
 Reward = Callable[[Floats, Floats, Floats], Any]
 

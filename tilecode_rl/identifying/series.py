@@ -16,6 +16,7 @@ from tilecode_rl.data.times import is_regular
 
 MOST_ROWS, LONGEST_LAG = 50_000, 300
 ZERO, REWARD = -1, -2  # The last two columns.
+_MOST_NUMBERS = 300_000
 _PIECE = 2500  # A longer log is cut into pieces of this many rows, and some are left out.
 _BRIDGED = 5  # A gap of up to this many steps is interpolated, to be replayed but not fitted.
 _SHORTEST_LAGS = 4
@@ -167,14 +168,15 @@ def join_stretches(stretches: Sequence[Stretch], n_actions: int) -> TimeSeries:
 
 def _within_limit(stretches: list[Stretch], n_actions: int) -> list[Stretch]:
     """Half are the pieces in which each action moves most, and half are evenly spread."""
-    if sum(len(each.rows) for each in stretches) <= MOST_ROWS:
+    most = min(MOST_ROWS, _MOST_NUMBERS // (stretches[0].rows.shape[1] + REWARD))
+    if sum(len(each.rows) for each in stretches) <= most:
         return stretches
     pieces = [
         Stretch(x.rows[i : i + _PIECE], x.is_read[i : i + _PIECE], x.begins_episode and not i)
         for x in stretches
         for i in range(0, len(x.rows) - 1, _PIECE)
     ]
-    count = int(MOST_ROWS / 2 / np.mean([len(each.rows) for each in pieces]))
+    count = int(most / 2 / np.mean([len(each.rows) for each in pieces]))
     spreads = np.array([each.rows[:, :n_actions].std(axis=0) for each in pieces])
     liveliest = np.argsort(-spreads, axis=0).ravel()[:count]
     even = np.linspace(0, len(pieces) - 1, count).astype(int)

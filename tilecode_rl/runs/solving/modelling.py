@@ -26,6 +26,7 @@ _FIRST_SHARE, _FIRST_STEPS, _LATER_SHARE, _LATER_STEPS = 0.3, 4000, 0.2, 2400
 # The noise of each later round's play, as a share of an action's range.
 _NOISES = 0.1, 0.05
 _TIME_SHARE, _SIMULATED, _MOST_SIMULATED = 0.6, 3000, 12_000_000  # 3000 for each real step.
+_WITH_TIME = 5  # Times as many, if a limit of seconds bounds them.
 _WORST_ERROR, _WORST_REWARD_ERROR = 0.85, 0.6
 _LONGEST_EPISODE, _FEW_STARTS = 1000, 30
 _PLAYING, _FITTING, _SEARCHING = 40, 41, 42  # Uses of the seed.
@@ -55,9 +56,8 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
     if search.task.shown:
         inner.agent.learn_from(search.task.shown)
     steps = min(_SIMULATED * budget.steps, _MOST_SIMULATED)
-    simulated = Budget(
-        _TIME_SHARE * budget.seconds_left, steps * (1 + 4 * (budget.seconds < math.inf))
-    )
+    steps *= 1 if math.isinf(budget.seconds) else _WITH_TIME
+    simulated = Budget(_TIME_SHARE * budget.seconds_left, steps)
     each = int(min(_LATER_SHARE * budget.steps, _LATER_STEPS))
 
     def watch() -> None:
@@ -105,42 +105,36 @@ def _predicts_well(fit: Fit) -> bool:
 
 
 def _model_of(search: Search, plays: list[Episodes]) -> Plant | None:
-    real, logs = (
-        search.task.real,
-        [demonstrations_of(x) for x in plays if x.steps and len(x.steps[0])],
-    )
+    real = search.task.real
+    spaces = real.observation_space, real.action_space
+    logs = [demonstrations_of(x) for x in plays if x.steps and len(x.steps.rewards)]
     lengths = np.concatenate([np.append(each.lengths, each.unfinished) for each in plays])
     if lengths.sum() < 5 * FEWEST_ROWS or lengths.max() < 5:
         return None
-    n_actions, n_seen = (FlatSpace(x).width for x in (real.action_space, real.observation_space))
+    n_seen, n_actions = (FlatSpace(space).width for space in spaces)
     series = join_stretches([x for log in logs for x in stretches_of_steps(log)], n_actions)
     rewards = series.rows[np.setdiff1d(series.steps, series.terminals), REWARD]
     if not (np.ptp(rewards) or (len(series.terminals) and rewards[0] >= 0)):
         return None  # Nothing has yet shown what pays.
     names = [f"signal {j}" for j in range(n_actions + n_seen)]
+    rng = np.random.default_rng(search.seed(_FITTING))
     try:
-        rng = np.random.default_rng(search.seed(_FITTING))
-        equations, fit = fit_equations(series, names, (), True, None, rng, is_strict=False)
-    except np.linalg.LinAlgError:
+        with np.errstate(all="ignore"):
+            equations, fit = fit_equations(series, names, (), True, None, rng, is_strict=False)
+    except ValueError:  # Numbers too wild for least squares.
         return None
-    spaces = real.observation_space, real.action_space
     plant = assemble(series, equations, fit, rewards, *spaces, names, None)
     length, whole = lengths.max(), np.concatenate([each.lengths[:-1] for each in plays])
     if len(series.terminals) and len(np.unique(whole)) > 1:  # Otherwise a clock ended them.
-        length, last = (
-            time_limit(real) or length,
-            float(series.rows[series.terminals, REWARD].mean()),
-        )
+        length = time_limit(real) or length
+        last = float(series.rows[series.terminals, REWARD].mean())
         # If failing costs the same at any time, a search that always fails learns to fail sooner.
         plant.ending = last, float(max(-rewards.min(), 0.0) * (last < rewards.min()))
-    plant.max_episode_steps, plant.starts = (
-        int(min(length, _LONGEST_EPISODE)),
-        series.spans[:, 0].copy(),
-    )
+    plant.max_episode_steps = int(min(length, _LONGEST_EPISODE))
+    plant.starts, plant.spaces_inferred = series.spans[:, 0].copy(), False
     if len(logs) > 1 and len(plant.starts) < _FEW_STARTS:  # Half begin wherever a law has been.
         later = series.steps[len(logs[0]) :] - 1
         plant.starts = np.append(later, np.resize(plant.starts, len(later)))
-    plant.spaces_inferred = False
     return plant
 
 

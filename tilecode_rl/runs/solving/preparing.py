@@ -87,7 +87,7 @@ def _reopen(search: Search) -> None:
     assert search.folder
     run, task = search.folder.run, search.task
     if run.has_agent:
-        agent = load(run.path, task.real)
+        agent = load(run.path, task.plant or task.real)
         search.best = ScoredAgent(agent, search.state.trial)
         search.replay = search.best if named(type(agent)) == REPLAY else None
         if named(type(agent)) == POLICY_SEARCH:
