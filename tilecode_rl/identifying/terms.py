@@ -104,7 +104,8 @@ class TermMenu:
 
     def _are_alike(self, one: int, other: int) -> bool:
         """Whether two signals overlap, as a set point and its reading do."""
-        gaps = self._series.read(one, self._at) - self._series.read(other, self._at)
+        at = self._series.steps
+        gaps = self._series.read(one, at) - self._series.read(other, at)
         return bool(gaps.min() < 0 < gaps.max())
 
     def _is_set_for(self, one: int, other: int) -> bool:
