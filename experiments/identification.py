@@ -41,13 +41,13 @@ LOGGED = {
     ),
     "Dryer": (*LOOP, (0.231 / 3, 24.8, 4.17)),
 }
-FEW_STEPS = [("Heater", 20_000), ("Heater", 3000), ("Dryer", 20_000), ("Inventory", 20_000)]
+FEW_STEPS = [("Heater", 20_000), ("Heater", 3000)]
 REAL_LOGS = {  # The columns of the actions, and of the temperatures.
     "tclab_one_heater.csv": ([1], [2]),
     "tclab_two_heaters.txt": ([1, 2], [3, 4]),
     "tclab_steps.txt": ([1, 2], [3, 4]),
 }
-ROWS, SEARCH_STEPS, SHORT_SEARCH_STEPS, RANDOM_LOGS = 10_000, 8_000_000, 1_500_000, 80
+ROWS, SEARCH_STEPS, SHORT_SEARCH_STEPS, RANDOM_LOGS = 10_000, 8_000_000, 1_500_000, 50
 
 
 def record(env, controller, names, rows, seed):
@@ -266,11 +266,11 @@ def main():
         else (HELD_OUT_SEEDS, range(101, 101 + RANDOM_LOGS))
     )
     parts = {
+        "scale": lambda: scale(report),  # First, since a process inherits its parent's peak.
         "logs": lambda: from_logs(report, seeds),
         "few-steps": lambda: from_few_steps(report, seeds),
         "promises": lambda: promises(report, loops),
         "real": lambda: report.args.logs and real_logs(report),
-        "scale": lambda: scale(report),
     }
     for name in report.args.only or parts:
         parts[name]()

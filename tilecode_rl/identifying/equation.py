@@ -9,7 +9,7 @@ from its last values and its running means, which covers drifting loads and nois
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import ndimage, signal
@@ -22,7 +22,7 @@ from tilecode_rl.identifying.terms import Term, TermMenu, features
 _EXACT_LAGS, _LONGEST_MEMORY = 8, 300
 _POLES = np.array([0.7, 0.85, 0.93, 0.98])[:, None]
 # First guesses at D: for a wandering load, for white noise, and for a noisy sensor.
-_FIRST_FILTERS = np.array([1.0, -1.0]), np.ones(1), 0.9 ** np.arange(60)
+_FIRST_FILTERS: tuple[Any, ...] = np.array([1.0, -1.0]), np.ones(1), 0.9 ** np.arange(60)
 _MOST_TERMS, _MOST_TABLES, _MOST_STEPS = 24, 6, 8
 _RIDGE, _TILE_RIDGE = 1e-10, 1e-4
 _BLOCKS = 24
@@ -294,7 +294,7 @@ def _filtered(rows: Floats, kernels: Floats) -> Floats:
 
 def _solve(gram: Floats, used: list[int]) -> tuple[Floats, float]:
     """The least-squares weights, and the squared error that they leave."""
-    weights = np.linalg.solve(gram[np.ix_(used, used)], gram[used, -1])
+    weights: Any = np.linalg.solve(gram[np.ix_(used, used)], gram[used, -1])
     return weights, float(gram[-1, -1] - weights @ gram[used, -1])
 
 

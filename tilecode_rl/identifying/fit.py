@@ -1,6 +1,6 @@
 """`Fit`: how well a plant was learned, and what each action was found to do."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -117,9 +117,8 @@ class Fit:
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         forecasts = {name: Forecast(**each) for name, each in data["forecasts"].items()}
-        return cls(
-            **data | {"forecasts": forecasts, "effects": [Effect(**x) for x in data["effects"]]}
-        )
+        effects = [Effect(**each) for each in data["effects"]]
+        return replace(cls(**data), forecasts=forecasts, effects=effects)
 
     def summary(self) -> str:
         """All that `print` shows but the warnings."""

@@ -117,7 +117,7 @@ class TermMenu:
         """The candidates within a few steps of a term in use."""
         found, taps = self.linear(used), [term.factor for term in used]
         gaps = np.subtract.outer([term.factor for term in found], taps) / self._series.width
-        return list(itertools.compress(found, np.isin(gaps, range(-3, 4)).any(axis=1)))
+        return [found[i] for i in np.flatnonzero(np.isin(gaps, range(-3, 4)).any(axis=1))]
 
     def term(self, column: int, lag: int) -> Term:
         tap = self._series.tap(column, int(lag))

@@ -51,7 +51,7 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
         search.say("A model of the first steps predicts too poorly to search in.")
         return None
     refit_seconds = 2 * fitting.seconds_spent
-    options = search.goal._asdict() | {"names": search.names, "n_jobs": search.n_jobs}
+    options: Any = search.goal._asdict() | {"names": search.names, "n_jobs": search.n_jobs}
     inner = ScoredAgent(PolicySearch(plant, seed=search.seed(_SEARCHING), **options), None)
     if search.task.shown:
         inner.agent.learn_from(search.task.shown)
@@ -93,7 +93,7 @@ def _suits(search: Search, budget: Budget) -> bool:
         and budget.seconds_left >= _SECONDS_FOR_SIGNAL * (seen.width + done.width)
         and seen.width + done.width <= _MOST_SIGNALS
         and len(seen.discrete) < seen.width
-        and np.isfinite(done.declared_bounds()).all()
+        and bool(np.isfinite(done.declared_bounds()).all())
         and not task.options.get("action_masks")
     )
 

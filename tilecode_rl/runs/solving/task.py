@@ -55,7 +55,8 @@ class Task:
         self.baseline = None if baseline is None else Baseline(baseline, self.real.action_space)
         is_log = isinstance(self.demonstrations, Demonstrations)
         self.shown: Demonstrations | None = self.demonstrations if is_log else None  # To imitate.
-        self.shown = self.shown or (self.plant and self.plant.logged_steps())
+        if self.plant and not self.shown:
+            self.shown = self.plant.logged_steps()
         self.fast: gym.Env[Any, Any] | None = self.plant
         self.why_slow: str | None = "no step was taken"
         self._has_masks = False
