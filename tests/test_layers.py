@@ -5,6 +5,7 @@ import collections
 import doctest
 import graphlib
 import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -15,22 +16,9 @@ from numba.extending import is_jitted
 import tilecode_rl
 
 PACKAGE = Path(tilecode_rl.__file__).parent
-LAYERS = [
-    ["_checks", "_numba", "halving"],
-    ["storage", "progress"],
-    ["event_log"],
-    ["tiling"],
-    ["cmac"],
-    ["model"],
-    ["envs"],
-    ["compiler"],
-    ["bounds", "data"],
-    ["agents", "estimators", "identifying", "wrappers", "sb3"],
-    ["cloning", "plots"],
-    ["exporting"],
-    ["runs"],
-    ["cli"],
-]
+PAGE = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8")
+ROWS = re.findall(r"^\| \d+ \| (.*?) \|", PAGE, re.MULTILINE)
+LAYERS = [re.findall(r"`(\w+)", row) for row in reversed(ROWS)]
 HEIGHT = {room: height for height, rooms in enumerate(LAYERS) for room in rooms}
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts): path

@@ -160,6 +160,15 @@ def test_a_real_plant_with_a_controller_gets_no_random_or_constant_action(caplog
     assert result.returns.mean() > 1.1 * result.baseline_returns.mean()
 
 
+@pytest.mark.parametrize("seed", [1, 2])
+def test_with_very_few_steps_the_result_is_no_worse_than_a_pi_that_was_shown(seed):
+    options = {"baseline": PI(0.1), "memory": True, "seconds": None, "total_timesteps": 3000}
+    with warnings.catch_warnings(action="ignore"):
+        agent = solve(Rig(Loop()), seed=seed, **options)
+    result = assess(agent, Loop(), baseline=PI(0.1), n_episodes=30)
+    assert result.returns.mean() > 1.15 * result.baseline_returns.mean()
+
+
 def test_a_result_that_does_not_beat_the_baseline_is_a_warning():
     class Secret(Loop):
         def step(self, action):

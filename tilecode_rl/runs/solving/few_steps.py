@@ -25,7 +25,7 @@ from tilecode_rl.runs.loading import load
 from tilecode_rl.runs.pool import worker_processes
 from tilecode_rl.runs.solving.candidates import ACTOR_CRITIC, REPLAY, VARIED, Candidate
 from tilecode_rl.runs.solving.judging import select
-from tilecode_rl.runs.solving.laws import leading_law, needs_law, search_laws
+from tilecode_rl.runs.solving.laws import leading_law, needs_law, new_law, search_laws
 from tilecode_rl.runs.solving.modelling import search_in_model
 from tilecode_rl.runs.solving.search import ScoredAgent, Search, kind_of
 from tilecode_rl.runs.trial import Trial
@@ -51,6 +51,8 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
         return
     main = search.best = search.replay or search.learner or _new_learner(search)
     trials = _other_trials(search, budget)
+    if search.task.shown and search.task.playable:
+        search.imitation = search.imitation or new_law(search)
     if main is search.replay and not (trials or search.laws or main.agent.num_timesteps):
         earlier = search_in_model(search, main, budget) or earlier
     is_modelled = earlier in search.laws.values()  # It stays ahead until it is beaten.
@@ -62,9 +64,7 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
             _select(search, [main, earlier], budget.share(_JUDGING_SHARE))
             learn_from_few_steps(search, budget)  # The rest goes to whichever is ahead.
             return
-    if search.task.shown and search.task.playable:  # An imitation is a candidate with no step.
-        leading_law(search)
-    has_choice = bool(trials or search.laws or earlier not in (None, main))
+    has_choice = bool(trials or search.laws or search.imitation or earlier not in (None, main))
     judging = _CHECKING_SHARE if is_modelled and not search.task.fast else _JUDGING_SHARE
     training = budget.share(1 - judging * has_choice)
     with _training_elsewhere(search, trials, training) as collect:
@@ -159,7 +159,8 @@ def _train_until(end: float, stock: Any, trial: Trial, path: Path) -> None:
 
 def _select(search: Search, agents: list[ScoredAgent | None], budget: Budget) -> None:
     select(search, agents, budget)
-    judged = [x for x in dict.fromkeys([*search.laws.values(), *agents]) if x and x.judged]
+    given = dict.fromkeys([search.imitation, *search.laws.values(), *agents])
+    judged = [each for each in given if each and each.judged]
     if search.best and search.best.judged:
         scores = ", ".join(f"{kind_of(x.agent)} {significant(x.score)}" for x in judged)
         search.say(f"Over {len(search.best.judged.returns)} fresh episode(s): {scores}.")

@@ -20,6 +20,7 @@ _FIRST_EPISODES, _MOST_EPISODES, _REAL_EPISODES = 30, 4000, 50
 _TIE = 0.1  # Of what was learned: the least span by which memory's price is reckoned.
 _STEPS = 300_000  # For each agent, on a simulator.
 _VIOLATIONS = 20  # With limits, there are enough episodes to expect this many at the risk.
+_FEWEST_FOR_A_TIE = 20
 _CHOOSING = 30  # A use of the seed.
 
 
@@ -59,19 +60,25 @@ def select(search: Search, others: Sequence[ScoredAgent | None], budget: Budget)
     """Make the best of these and of the laws the search's best, and save it."""
     search.selections += 1
     laws = [each for has, each in search.laws.items() if search.goal.memory or not has]
-    sound = [each for each in dict.fromkeys([*laws, *others]) if each and not each.diverged]
+    given = dict.fromkeys([search.imitation, *laws, *others])
+    sound = [each for each in given if each and not each.diverged]
     seed, risk = search.seed(_CHOOSING, search.selections), search.goal.risk
     if scores := sound and scores_of(search, [each.agent for each in sound], budget, seed):
         for each, score in zip(sound, scores, strict=True):
             each.judge(score, risk)
-        simplest, *rest = sorted(sound, key=lambda each: _complexity(each.agent))
+        # A few episodes show no tie. Then only a copy of the user's controller is given the doubt.
+        is_thin = len(scores[0].returns) < _FEWEST_FOR_A_TIE
+        simplest, *rest = sound if is_thin else sorted(sound, key=lambda x: _complexity(x.agent))
         for each in rest:
             assert each.judged and simplest.judged
             costs_state = each.agent.model.state_size and not simplest.agent.model.state_size
             price, span = MEMORY_PRICE * bool(costs_state), _TIE * learned(each.agent, each.judged)
-            if each.judged.beats(simplest.judged, (risk, risk), price, span):
+            by = None if is_thin and simplest is not search.imitation else price
+            if each.judged.beats(simplest.judged, (risk, risk), by, span):
                 simplest = each
         search.best = simplest
+    else:  # With nothing to go on, the user's own controller is the safest.
+        search.best = search.imitation or search.best
     search.checkpoint(search.best)
 
 

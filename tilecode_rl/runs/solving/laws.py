@@ -23,21 +23,28 @@ _LAW = 31  # A use of the seed.
 
 def leading_law(search: Search) -> ScoredAgent | None:
     """It starts from the controller that was given, if any. None if the task is too wide."""
-    task, goal = search.task, search.goal
-    if goal.memory not in search.laws:
-        if _would_begin_blind(search):
+    memory = search.goal.memory
+    if memory not in search.laws:
+        if not (law := new_law(search)):
             return None
-        options: dict[str, Any] = {"memory": True} if goal.memory else {}
-        options |= {"limits": goal.limits, "risk": goal.risk} if goal.limits else {}
-        options |= {} if task.fast else {"backend": "gymnasium"}
-        try:
-            law = search.new_agent(Trial(POLICY_SEARCH, options, search.seed(_LAW)))
-            search.laws[goal.memory] = _guided(search, law)
-        except ValueError as refusal:
-            search.say(f"Left out {POLICY_SEARCH}: {refusal}")
-            return None
-    search.best = search.best or search.laws[goal.memory]
-    return search.laws[goal.memory]
+        search.laws[memory] = law
+    search.best = search.best or search.laws[memory]
+    return search.laws[memory]
+
+
+def new_law(search: Search) -> ScoredAgent | None:
+    """An untrained one, of the kind that was asked for."""
+    if _would_begin_blind(search):
+        return None
+    goal = search.goal
+    options: dict[str, Any] = {"memory": True} if goal.memory else {}
+    options |= {"limits": goal.limits, "risk": goal.risk} if goal.limits else {}
+    options |= {} if search.task.fast else {"backend": "gymnasium"}
+    try:
+        return _guided(search, search.new_agent(Trial(POLICY_SEARCH, options, search.seed(_LAW))))
+    except ValueError as refusal:
+        search.say(f"Left out {POLICY_SEARCH}: {refusal}")
+        return None
 
 
 def needs_law(search: Search) -> bool:

@@ -18,7 +18,7 @@ _TRANSLATING_SECONDS, _TRANSLATING_STEPS = 5, 10_000  # The least that pay for a
 _PROBING_SHARE = 0.05
 _FIRST_EPISODE_SHARE = 0.2  # A search could learn little from episodes longer than this.
 _SHORTEST_CUT = 1000
-_WATCHING_SHARE, _WATCHED_STEPS = 0.08, 6000
+_WATCHING_SHARE, _WATCHED_STEPS = 0.2, 6000
 _PROBE, _WATCHING = 20, 22  # Uses of the seed.
 
 

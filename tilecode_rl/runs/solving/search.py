@@ -97,6 +97,7 @@ class Search:
         self.replay: ScoredAgent | None = None  # It goes on from round to round.
         self.learner: ScoredAgent | None = None  # The best TD learner of a race.
         self.laws: dict[bool, ScoredAgent] = {}  # Policy searches, by whether they have memory.
+        self.imitation: ScoredAgent | None = None  # Of the given controller, with no step.
         self.selections = 0
         self.speed = math.inf  # Simulated steps in a second of one core.
         state.has_baseline |= task.baseline is not None
