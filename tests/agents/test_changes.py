@@ -142,7 +142,7 @@ def test_an_endless_episode_is_named_and_can_be_cut():
 def test_an_action_that_wins_by_its_initial_value_is_named():
     env = Corridor()
     env.step = lambda action: (env.place, -1.0, True, False, {})
-    agent = Sarsa(env).learn(2000)
+    agent = Sarsa(env, state_alpha=0).learn(2000)
     with warnings.catch_warnings(action="error"):
         agent.predict([0.0])
     agent.update([9.0], 0, -1.0, None, True, False)
