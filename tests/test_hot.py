@@ -21,6 +21,7 @@ from tilecode_rl.model.stages.memory import ACTION, OBSERVATION, Cell, Memory
 from tilecode_rl.model.table import Table
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
+Pair = namedtuple("Pair", "first second")  # A cached kernel must find the same class again.
 
 
 @pytest.fixture
@@ -128,8 +129,6 @@ def test_a_simulators_error_passes_through_it_and_no_step_is_lost(
 
 
 def test_overlapping_arrays_still_overlap(cold_then_hot):
-    pair = namedtuple("Pair", "first second")
-
     @loop_kernel
     def feed(steady, varying, count):
         for _ in range(count):
@@ -140,7 +139,7 @@ def test_overlapping_arrays_still_overlap(cold_then_hot):
 
     def run():
         row = np.arange(1.0, 4.0)
-        loop = hot.Loop(feed, [Packed(pair(row, row[1:]))], [Packed(pair(row[1:], row[1:]))], 1)
+        loop = hot.Loop(feed, [Packed(Pair(row, row[1:]))], [Packed(Pair(row[1:], row[1:]))], 1)
         loop.count(0)
         loop(5)
         return row.tolist()
