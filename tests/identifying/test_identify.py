@@ -285,6 +285,11 @@ def test_solve_beats_the_log_and_says_that_the_score_is_a_models(plant, tmp_path
     assert "What moves OP" in str(load(tmp_path / "agent.npz").explain([1.0, 0.9]))
 
 
+def test_a_plant_keeps_its_set_point_under_other_names(plant):
+    result = assess(lambda obs: [0.0], plant, names=pd.Index(["target", "level"]), n_episodes=2)
+    assert result.names == ("target", "level") and result.plant.tracked == [(1, 0, 0.0)]
+
+
 def test_many_episodes_of_one_stretch_prove_nothing(log):
     short = identify(log[:800], **LOOP)
     result = assess(lambda obs: [obs[0] / 2], short, baseline=lambda obs: [0.0], n_episodes=40)

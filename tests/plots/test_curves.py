@@ -24,6 +24,11 @@ def test_the_band_over_seeds_is_students_interval_of_the_mean():
     assert band(figure) == pytest.approx(np.clip(expected, runs.min(), runs.max()))
 
 
+def test_a_column_of_runs_is_a_list_of_them():
+    column = pd.Series([np.array([1.0, 2]), np.array([3.0, 6, 9])], index=[7, 8])
+    assert line(plots.learning_curves(column)).tolist() == [[1, 2], [2, 4]]
+
+
 def test_a_long_run_is_averaged_into_few_points():
     returns = np.random.default_rng(0).normal(size=300_000)
     figure = plots.learning_curves(returns, n_points=100)

@@ -43,7 +43,8 @@ def test_the_folder_gives_back_the_results_the_curves_and_the_ranking(tmp_path):
     pd.testing.assert_frame_equal(sweep(**SWEEP, curves=True), results)
 
 
-def test_a_row_written_as_its_run_ends_is_the_row_of_the_final_table(tmp_path):
+@pytest.mark.parametrize("score", [None, lambda agent: agent.num_timesteps / 2])
+def test_a_row_written_as_its_run_ends_is_the_row_of_the_final_table(tmp_path, score):
     grid = {
         "n_tiles": [[2, 3, 4, 5]],
         "epsilon": [0.25, Schedule(1, 0, 50)],
@@ -51,7 +52,7 @@ def test_a_row_written_as_its_run_ends_is_the_row_of_the_final_table(tmp_path):
         "n_tilings": [4],
     }
     table, seen = tmp_path / "results.csv", []
-    arguments = SWEEP | {"grid": grid, "seeds": 1, "n_eval_episodes": 0}
+    arguments = SWEEP | {"grid": grid, "seeds": 1, "n_eval_episodes": 0, "score": score}
     sweep(**arguments, out=tmp_path, callback=lambda *_: seen.append(table.read_text()))
     assert [text.count("\n") for text in seen] == [1, 2, 3, 4, 5]
     assert sorted(seen[-1].splitlines()) == sorted(table.read_text().splitlines())
@@ -126,11 +127,27 @@ def test_environments_that_differ_in_one_constant_are_different_sweeps(tmp_path)
         on(3.7)
 
 
+def test_an_edited_score_does_not_resume_from_the_old_scores(tmp_path):
+    sweep(**SWEEP, out=tmp_path, score=lambda agent: sum(x for x in agent.episode_returns))
+    sweep(**SWEEP, out=tmp_path, score=lambda agent: sum(x for x in agent.episode_returns))
+    with pytest.raises(ValueError, match=r"different sweep.*code.*score="):
+        sweep(**SWEEP, out=tmp_path, score=lambda agent: sum(-x for x in agent.episode_returns))
+
+
 def test_the_same_sweep_typed_another_way_resumes(tmp_path):
     results = sweep(**SWEEP, out=tmp_path)
     other = {"grid": {"alpha": (0.1, 0.5)}, "seeds": range(3), "episodes": 2e1, "agent": "sarsa"}
     again = sweep(**SWEEP | other | {"env": gym.make("CartPole-v1")}, out=str(tmp_path), n_jobs=1)
     pd.testing.assert_frame_equal(again, results)
+
+
+def test_a_series_is_a_value_as_a_list_is():
+    tiles = [[2, 2, 2, 2], [3, 3, 3, 3]]
+    lists, series = (
+        sweep(**SWEEP | {"grid": {"n_tiles": [kind(each) for each in tiles]}})
+        for kind in (list, pd.Series)
+    )
+    pd.testing.assert_frame_equal(series, lists)
 
 
 def test_a_users_own_results_file_is_not_overwritten(tmp_path):

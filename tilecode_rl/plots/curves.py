@@ -113,8 +113,8 @@ def _is_table(run: Any) -> bool:
 def _read_group(group: Any) -> list[_Run]:
     if "episode_returns" in getattr(group, "columns", ()):
         return [_read_run(row) for row in group.itertuples()]
-    listed = isinstance(group, list | tuple | np.ndarray) and len(group)
-    several = listed and not np.isscalar(group[0])
+    listed = np.iterable(group) and not _is_table(group)
+    several = listed and not np.isscalar(next(iter(group), 0))
     return [_read_run(run) for run in (group if several else [group])]
 
 

@@ -50,12 +50,9 @@ class Outline(NamedTuple):
         title = env.spec.id if env.spec else type(env.unwrapped).__name__
         meaning = meaning_of(title, seen.width)
         own = env.unwrapped if isinstance(env.unwrapped, Plant) else None
-        if own and names in (None, own.names):
-            names, track = own.names, own.track or None if track is None else track
-        known = tuple(meaning.positions or seen.names)
         names = read_names(names, seen.width)
-        names = known if names in (None, tuple(seen.names)) else names
-        assert names
+        if names is None or names == tuple(seen.names):
+            names = own.names if own else tuple(meaning.positions or seen.names)
 
         actions = tuple(name.replace("obs ", "action ") for name in done.names)
         actions = ("action",) if actions == ("action 0",) else actions
@@ -65,7 +62,8 @@ class Outline(NamedTuple):
             choices = meaning.actions if len(meaning.actions) == done.space.n else ()
         elif len(meaning.actions) == done.width:
             actions = meaning.actions
-        tracked = None if track is None else _read_track(track, names)
+        tracked = _read_track(own.track, own.names) if own and own.track else None
+        tracked = tracked if track is None else _read_track(track, names)
         return cls(title, seen, done, names, actions, choices, tracked)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import itertools
 import json
 import math
@@ -70,14 +71,18 @@ def require_distinct(settings: Iterable[Setting]) -> None:
     for setting in settings:
         shown = {name: value for name, value in setting.items() if value is not None}
         if seen.setdefault(digest(shown), setting) is not setting:
-            what = spell(setting) or "the defaults"
-            raise ValueError(f"The grid lists {what} twice. List each value once.")
+            raise ValueError(
+                f"The grid lists {spell(setting) or 'the defaults'} twice. List each value once, "
+                "and give each function a name of its own."
+            )
 
 
 def plain(value: Any) -> Any:
     """A value as JSON holds it, so that equal settings compare equal however they were typed."""
-    if isinstance(value, np.ndarray | np.generic):
+    if hasattr(value, "tolist"):
         value = value.tolist()
+    if inspect.iscode(value):
+        value = value.co_code, value.co_names, value.co_consts
     if isinstance(value, Mapping):
         return {str(name): plain(part) for name, part in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str):
@@ -107,6 +112,16 @@ def cell(value: Any) -> Any:
 def digest(value: Any) -> str:
     """A name for a value that no other value has."""
     return hashlib.sha256(json.dumps(plain(value), sort_keys=True).encode()).hexdigest()
+
+
+def code_digests(*settings: Setting) -> dict[str, str]:
+    """A table shows only a function's name. These change when it is edited."""
+    return {
+        spell({name: value}): digest(value.__code__)[:8]
+        for setting in settings
+        for name, value in setting.items()
+        if inspect.isfunction(value)
+    }
 
 
 def spell(setting: Setting) -> str:

@@ -27,6 +27,7 @@ from tilecode_rl.runs.sweeps.grid import (
     DEFAULTS,
     Grid,
     Setting,
+    code_digests,
     expand,
     plain,
     read_seeds,
@@ -123,13 +124,14 @@ def sweep(
     folder, outcomes = None, dict[int, Outcome]()
     with contextlib.ExitStack() as stack:
         if out is not None:
-            from tilecode_rl.runs.sweeps.writer import RESOLVED, SweepWriter  # SciPy, TensorBoard
+            from tilecode_rl.runs.sweeps.writer import CODE, RESOLVED, SweepWriter  # Slow to load.
 
             identity = {
                 "environment": describe_env(make_real),
                 "options": {"agent": DEFAULTS["agent"]} | options,
                 **length._asdict(),
                 "score": score,
+                CODE: code_digests({"score": score}, options, *settings),
                 RESOLVED: [each.resolved for each in checked],
             }
             stack.enter_context(held(Path(out)))

@@ -12,6 +12,7 @@ from tilecode_rl.runs.folder import require_same
 from tilecode_rl.runs.sweeps.folder import (
     CURVES,
     FORMAT_VERSION,
+    OWN_SCORE,
     PLAN,
     SCORES,
     Outcome,
@@ -25,7 +26,7 @@ from tilecode_rl.runs.sweeps.folder import (
 from tilecode_rl.runs.sweeps.summary import summarise
 from tilecode_rl.storage import PathLike, Saved, atomic_write, naming, write_model
 
-RESOLVED = "resolved settings"
+RESOLVED, CODE = "resolved settings", "the code of a function"
 
 
 class SweepWriter:
@@ -67,7 +68,8 @@ class SweepWriter:
                 outcomes[run] = read_run(self._path, run, curves)
             except ValueError:
                 continue
-        self._write_table("results.csv", self._plan.table(outcomes))
+        self._write_table("results.csv", table := self._plan.table(outcomes))
+        self._scores = [name for name in (*SCORES, OWN_SCORE) if name in table]
         return outcomes
 
     def add(self, run: int, outcome: Outcome) -> None:
@@ -78,7 +80,10 @@ class SweepWriter:
         scores = {name: value for name, value in outcome.items() if name not in CURVES}
         curves = {name: outcome[name] for name in CURVES}
         write_model(run_file(self._path, run), Saved("SweepRun", scores, curves))
-        row = run, *self._cells[setting], seed, *(scores[name] for name in SCORES)
+        if OWN_SCORE in scores and OWN_SCORE not in self._scores:
+            self.resume(curves=False)  # The table gains a column.
+            return
+        row = run, *self._cells[setting], seed, *map(scores.get, self._scores)
         table = self._path / "results.csv"
         with naming(table), table.open("a", encoding="utf-8", newline="") as file:
             csv.writer(file, lineterminator="\n").writerow("" if pd.isna(v) else v for v in row)
@@ -104,7 +109,7 @@ class SweepWriter:
     def _require_same(self, header: dict[str, Any]) -> None:
         saved = read_header(self._path)
         for name, value in header.items():
-            there = saved.get(name)
+            there = saved.get(name, value if name == CODE else None)
             if name in (RESOLVED, "environment"):
                 there, value = _in_common(there, value)
             require_same(self._path, "sweep", name, there, value)
