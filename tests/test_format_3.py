@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from tilecode_rl import load
+from tilecode_rl.storage import read_model, write_model
 
 DATA = Path(__file__).parent / "data" / "format_3"
 PINNED = json.loads((DATA / "pinned.json").read_text())
@@ -26,3 +27,19 @@ def test_a_plant_moves_as_it_did():
     plant.reset(seed=0)
     readings = [plant.step(np.float32([40]))[0][1] for _ in range(10)]
     assert readings[::4] == pytest.approx(PINNED["Plant"])
+
+
+@pytest.mark.parametrize(
+    ("kind", "damage"),
+    [
+        ("Plant", lambda header: header["fit"].update(rows=None)),
+        ("Plant", lambda header: header["fit"]["effects"][0].update(gain_spread="x")),
+        ("PolicySearch", lambda header: header["model"]["tables"][0].update(least_found=1e308)),
+    ],
+)
+def test_a_damaged_field_is_refused_as_the_file_opens(kind, damage, tmp_path):
+    saved = read_model(DATA / f"{kind}.npz")
+    damage(saved.header)
+    write_model(tmp_path / "damaged.npz", saved)
+    with pytest.raises(ValueError, match=f"not a valid {kind}"):
+        load(tmp_path / "damaged.npz")

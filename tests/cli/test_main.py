@@ -38,6 +38,7 @@ def test_every_option_that_agents_share_has_a_flag():
 
 def test_no_arguments_lists_the_commands(cli):
     assert {"train", "evaluate", "plot", "sweep", "clone"} < set(cli("").stdout.split())
+    assert "..." not in cli("").stdout.partition("Commands:")[2]
     assert cli("--version").stdout.startswith("tilecode-rl ")
     assert "'train'" in cli.refusal("trian")
 

@@ -27,7 +27,9 @@ def test_a_search_leaves_a_run_that_the_other_commands_take(cli):
     assert len(cli.json(f"plot {folder} --env hall:Open-v0")["files"]) == 5
     assert "--resume" in cli.refusal(f"solve hall:Open-v0 --out {folder}")
     assert "contradicts" in cli.refusal("solve hall:Open-v0 --resume --seed 1")
-    assert cli.json("solve hall:Open-v0 --resume")["steps"] == 0
+    idle = cli("solve hall:Open-v0 --resume --json")
+    assert json.loads(idle.stdout)["steps"] == 0
+    assert "spent its budget" in idle.stderr and "Warning" not in idle.stderr
     assert cli.json(f"train hall:Open-v0 --out {folder} --resume --steps 100")["steps"] == 10_900
 
 

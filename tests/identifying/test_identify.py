@@ -310,3 +310,11 @@ def test_the_command_saves_a_plant_and_spares_other_files(log, tmp_path):
     assert json.loads(done.stdout)["effects"][0]["delay"] == 4
     assert load(tmp_path / "p.npz").action_space == spaces.Box(-5, 5, (1,), np.float32)
     assert CliRunner().invoke(app, [*words, "--out", str(source)]).exit_code == 2
+
+
+def test_the_command_says_that_a_controller_keeps_to_the_logged_range(log, tmp_path):
+    log.to_csv(source := tmp_path / "log.csv", index=False)
+    line = f"identify {source} --action OP --track PV=SP --out {tmp_path / 'p.npz'}"
+    printed = CliRunner().invoke(app, line).stdout
+    assert f"read SP, PV, and set OP from {log.OP[:-1].min():.4g} to" in printed
+    assert "--action-range" in printed

@@ -9,7 +9,7 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import Box, Discrete, Tuple
 from gymnasium.utils.env_checker import check_env
 
-from tilecode_rl import TileCodeObservation, TileCoder
+from tilecode_rl import Sarsa, TileCodeObservation, TileCoder
 from tilecode_rl.tiling.spaces import FlatSpace
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*WARN")
@@ -130,3 +130,10 @@ def test_index_output_takes_a_table_too_big_for_dense_output(sampler):
 def test_anything_but_a_single_environment_is_refused(env):
     with pytest.raises(ValueError, match="VectorTileCodeObservation"):
         TileCodeObservation(env)
+
+
+def test_an_agent_does_not_tile_the_tiles(output):
+    env = TileCodeObservation(gym.make("MountainCar-v0"), output=output)
+    with pytest.raises(ValueError, match="already tiled"):
+        Sarsa(env)
+    assert Sarsa(env.env, coder=env.coder).coder.n_features == env.coder.n_features

@@ -30,6 +30,7 @@ from tilecode_rl.model.acting import ActsByModel
 from tilecode_rl.model.masks import mask_size_of, mask_to_obey
 from tilecode_rl.model.model import Model
 from tilecode_rl.storage import PathLike, Saved, write_model
+from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.spaces import FlatSpace
 
 if TYPE_CHECKING:  # Importing it loads TensorBoard.
@@ -64,6 +65,11 @@ class Agent(HasEnv):
         **options: Any,
     ) -> None:
         given = self.kind.given(options)
+        if _is_tiled(env):
+            raise ValueError(
+                "This environment is already tiled, and an agent does its own tiling. Pass it "
+                "without that wrapper. For the same tiles, write Sarsa(env.env, coder=env.coder)."
+            )
         self._binding = env if isinstance(env, EnvBinding) else EnvBinding.of(env)
         own: Any = self._binding.attached and self.env.unwrapped
         is_plant = getattr(own, "spaces_inferred", False)  # Its log names its signals.
@@ -372,6 +378,11 @@ class ActingAgent(Agent, ActsByModel):
 
     def _mask(self, obs: Any, given: Any) -> Any:
         return mask_to_obey(obs, given, self.uses_action_masks)
+
+
+def _is_tiled(env: Any) -> bool:
+    is_wrapper = isinstance(env, gym.ObservationWrapper)
+    return is_wrapper and isinstance(getattr(env, "coder", None), TileCoder)
 
 
 def _count_after(count: int, name: str, more: int | None) -> int:

@@ -17,15 +17,18 @@ def identify(
     track: Annotated[
         list[str] | None, flag("PV=SP", "A signal and its set point: a name, or a number.")
     ] = None,
-    observation: Annotated[str | None, flag("NAMES", "By default, those in --track.")] = None,
+    observation: Annotated[
+        str | None, flag("NAMES", "What a controller reads. By default, the signals in --track.")
+    ] = None,
     external: Annotated[str | None, flag("NAMES", "Signals that no action moves.")] = None,
     reward: Annotated[str | None, flag("NAMES", "The reward to model, with no --track.")] = None,
     episode: Annotated[str | None, flag("NAMES", "The number or label of each episode.")] = None,
     action_range: Annotated[
-        str | None, flag("LOW:HIGH", "Or one for each action, with commas. By default, as logged.")
+        str | None,
+        flag("LOW:HIGH", "Or one for each action, with commas. By default, as logged."),
     ] = None,
     max_episode_steps: Annotated[str | None, flag("N", "The length of an episode.")] = None,
-    seed: Annotated[str, flag("S", "Fixes the plausible models.")] = "0",
+    seed: Annotated[str, flag("S", "Fixes the result.")] = "0",
     out: Annotated[Path, flag("FILE", "Where to save the plant.")] = Path("plant.npz"),
     overwrite: OverwriteFlag = False,
     as_json: JsonFlag = False,
@@ -50,5 +53,18 @@ def identify(
     plant = library.identify(log, **options)
     plant.save(out)
     result = plant.fit.to_dict() | {"warnings": plant.fit.warnings, "out": out}
-    following = f"Wrote {out}. Next: tilecode-rl solve {shlex.quote(str(out))} --memory"
-    show(result, f"{plant.fit.summary()}\n{following}", as_json=as_json)
+    lines = [
+        plant.fit.summary(),
+        f"A controller will read {', '.join(plant.names)}, and set {_ranges(plant)}.",
+        "It keeps to the logged range. If the actuator can go further, pass --action-range."
+        * (not action_range),
+        f"Wrote {out}. Next: tilecode-rl solve {shlex.quote(str(out))} --memory",
+    ]
+    show(result, "\n".join(filter(None, lines)), as_json=as_json)
+
+
+def _ranges(plant: Any) -> str:
+    from tilecode_rl.tiling.spaces import FlatSpace
+
+    ends = zip(plant.action_names, *FlatSpace(plant.action_space).declared_bounds(), strict=True)
+    return ", ".join(f"{name} from {low:.4g} to {high:.4g}" for name, low, high in ends)

@@ -99,10 +99,22 @@ def _start(
         typer.echo(context.get_help())
 
 
-for _command in (solve, identify, train, evaluate, assess, plot, sweep, record, clone, export):
-    app.command()(_command)
-# An observation may start with a minus sign.
-app.command(context_settings={"ignore_unknown_options": True})(explain)
+for _command, _job in {
+    solve: "Find the best agent in a given time.",
+    train: "Train one agent, with your own settings.",
+    sweep: "Compare settings over several seeds.",
+    evaluate: "Score a saved policy.",
+    assess: "Compare a policy with a baseline, and write a report.",
+    explain: "Show why a policy chooses an action.",
+    plot: "Draw learning curves, values and policies.",
+    identify: "Fit a model of a plant to its log.",
+    record: "Write a policy's episodes to a file.",
+    clone: "Learn a policy that copies demonstrations.",
+    export: "Write a policy as a C header, or for ONNX.",
+}.items():
+    # An observation to explain may start with a minus sign.
+    _settings = {"ignore_unknown_options": _command is explain}
+    app.command(short_help=_job, context_settings=_settings)(_command)
 
 
 def main() -> None:

@@ -36,7 +36,7 @@ def solve(
     seconds: Annotated[
         float | None, flag("S", f"The time to take: {_SECONDS}, or with --steps no limit.")
     ] = None,
-    steps: Annotated[str | None, flag("N", "The most steps to take, whatever for.")] = None,
+    steps: Annotated[str | None, flag("N", "The most steps to take, scoring included.")] = None,
     source: Annotated[
         Path | None,
         typer.Option(
@@ -65,13 +65,14 @@ def solve(
 ) -> None:
     """Find the best agent that a budget allows, with no settings, and leave a run's folder.
 
-    Ctrl-C keeps the best so far. With --resume, a budget is spent on top of the earlier one, and
-    with none, what was left of it.
+    Ctrl-C keeps the best agent so far. --resume then spends what was left of the budget, or a new
+    budget if you give --seconds or --steps.
     """
     if resume and overwrite:
         raise ValueError("--resume continues a run and --overwrite replaces it. Choose one.")
     if env is None and source is None:
-        raise ValueError("Name an environment, or logged steps with --from.")
+        again = ", as the first command did" * resume
+        raise ValueError(f"Name an environment, or logged steps with --from{again}.")
     n_steps, first = read_count("--steps", steps, 0), read_count("--seed", seed, 0)
     cut = read_count("--max-episode-steps", max_episode_steps)
     if cut and env is None:
@@ -106,6 +107,11 @@ def solve(
             run.check_free()
         within = _within(budget) if env and budget.steps else ""
         say(f"{'Resuming' if resume else 'Solving'} {env or source}{within}, into {run.path}")
+        if resume and unstated and not budget.lasts():
+            say(
+                "This search has spent its budget. To search further, pass --seconds or --steps. "
+                "For a verdict and its page, use tilecode-rl assess."
+            )
         update = stack.enter_context(progress_bar("Solving"))
         solution = run_search(Search(task, budget, state, n_jobs, folder, say, update))
 

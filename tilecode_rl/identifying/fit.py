@@ -118,7 +118,9 @@ class Fit:
     def from_dict(cls, data: dict[str, Any]) -> Self:
         forecasts = {name: Forecast(**each) for name, each in data["forecasts"].items()}
         effects = [Effect(**each) for each in data["effects"]]
-        return replace(cls(**data), forecasts=forecasts, effects=effects)
+        fit = replace(cls(**data), forecasts=forecasts, effects=effects)
+        str(fit)  # Printing reads every field, so it fails here on one of the wrong type.
+        return fit
 
     def summary(self) -> str:
         """All that `print` shows but the warnings."""

@@ -62,7 +62,7 @@ class Table(Part):
             self._hold(name, np.full(self.weights.shape[1], getattr(self, name), np.float64))
             self._hold_array(name, np.float64, (None,))
         self._hold("averaged", bool(self.averaged))
-        self._hold("least_found", whole_number("least_found", self.least_found, 0))
+        self._hold("least_found", whole_number("least_found", self.least_found, 0, 2**31))
         is_hat = one_of("kernel", self.kernel, KERNELS) == "hat"
         if is_hat and (self.averaged or self.coder.memory["out_of_range"] != "clip"):
             raise ValueError("Hats fade to nothing, so they are neither averaged nor extended.")

@@ -100,15 +100,18 @@ def load_with_env(path: PathLike, env: str | None) -> Any:
     except ValueError:
         # The name is only shown: a file never chooses what is imported.
         used = _env_of_run(model_file(path).with_name(PLAN_FILE))
-        cure = f"The run used --env {shlex.quote(used):.200}" if used else None
+        if used:
+            raise ValueError(
+                f"{path} does not hold its environment, so name that again. "
+                f"The run used --env {shlex.quote(used):.200}"
+            ) from None
         origin = (
             "learned from a log, with no environment"
             if policy.spaces_inferred and not policy.env_id
             else "was made for an environment that is not one of Gymnasium's own, unchanged"
         )
         raise ValueError(
-            f"{path} {origin}. "
-            + (cure or f"Name it, as in --env MODULE:{policy.env_id or 'EnvId'}")
+            f"{path} {origin}. Name it, as in --env MODULE:{policy.env_id or 'EnvId'}"
         ) from None
     return policy
 

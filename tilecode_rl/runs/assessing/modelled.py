@@ -73,5 +73,6 @@ class Modelled(NamedTuple):
             f"plausible models and {self.stretches:.0f} episodes' worth of the log{unseen}."
         )
         if gains is not None and math.isfinite((ends := self.interval(gains))[0]):
-            text += f" Allowing for both, the gain is {' to '.join(map(significant, ends))}."
+            span = " to ".join(map(significant, ends))
+            text += f" Allowing for both, its lead over the baseline is {span}."
         return text + " Try the controller under supervision first."

@@ -134,7 +134,7 @@ def run_search(search: Search) -> Solution:
         if adds_limit:
             warn_if_cut(search)
         _warn_if_too_small(search)
-        if search.best and task.playable and not budget.interrupted:
+        if search.best and task.playable and budget.steps and not budget.interrupted:
             _give_verdict(search)
     except KeyboardInterrupt:
         budget.interrupt()
