@@ -10,7 +10,7 @@ from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.play import play
 from tilecode_rl.envs.policies import RandomPolicy
-from tilecode_rl.envs.registry import make_env
+from tilecode_rl.envs.registry import using_env
 from tilecode_rl.tiling.axes import read_numbers
 from tilecode_rl.tiling.fit import value_range, widened
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -51,13 +51,9 @@ def estimate_bounds(
         raise ValueError("This is a vector environment. Pass a single gymnasium.Env, or its id.")
     if not isinstance(env_or_array, str | gym.Env):
         return _measure(read_numbers("The observations", env_or_array), quantile, margin)
-    env = make_env(env_or_array)
-    try:
+    with using_env(env_or_array) as env:
         flat = FlatSpace(env.observation_space)
         low, high = _measure(_play(env, policy, n_steps, seed), quantile, margin)
-    finally:
-        if env is not env_or_array:
-            env.close()
     own_low, own_high = flat.declared_bounds()
     low = np.where(np.isfinite(own_low), own_low, low)
     high = np.where(np.isfinite(own_high), own_high, high)

@@ -11,7 +11,7 @@ from tensorboard.util.tensor_util import make_ndarray
 
 from tilecode_rl import Sarsa, Schedule, evaluate, load
 from tilecode_rl.agents.errors import DivergenceError
-from tilecode_rl.runs.folder import held
+from tilecode_rl.runs.folder import locked
 from tilecode_rl.runs.training import Run
 
 CAR = "train MountainCar-v0 --eval-episodes 2"
@@ -200,7 +200,7 @@ def test_another_programs_files_are_not_overwritten(cli, name):
 
 
 def test_two_runs_cannot_share_a_folder(cli, no_pictures):
-    with held(Path("a")):
+    with locked(Path("a")):
         assert "Another run" in cli.refusal(f"{CAR} --steps 10 --out a --overwrite")
     cli.json(f"{CAR} --steps 10 --out a")
 

@@ -27,7 +27,7 @@ def brief():
         patch.setattr(shrinking, "_STATES", 5000)
         patch.setattr(shrinking, "_SCORED_STEPS", 4000)
         patch.setattr(shrinking, "_SCORED_EPISODES", 20)
-        patch.setattr(distilling, "_FIELDS", (2, 2, 1))
+        patch.setattr(distilling, "_ROUNDS", (2, 2, 1))
         patch.setattr(distilling, "_SCREENING_UPDATES", 15_000)
         patch.setattr(distilling, "_TRIAL_STEPS", {True: 10_000, False: 500})
         yield
@@ -166,6 +166,6 @@ def test_a_distilled_graph_computes_what_python_scored(students, run_onnx, tmp_p
 def test_practice_on_the_simulator_matches_the_real_environment(students):
     student, _ = students["wrapped"]
     player = Bed(gym.make("Pendulum-v1"), interface_of(student), None)
-    quick, real = player.practise(student, 3, 400), player.play(student, 3, 400)
+    quick, real = player.simulate(student, 3, 400), player.play(student, 3, 400)
     assert player.compiled
     assert all(np.allclose(a, b) for a, b in zip(quick, real, strict=True))

@@ -19,7 +19,7 @@ from tilecode_rl import PolicySearch, Sarsa, assess, compile_env
 from tilecode_rl.cli.main import app
 from tilecode_rl.envs.episodes import Steps
 from tilecode_rl.runs.assessing import loops, performance
-from tilecode_rl.runs.assessing.outline import Tracked
+from tilecode_rl.runs.assessing.description import Tracked
 from tilecode_rl.runs.assessing.page import Evidence
 from tilecode_rl.tiling.spaces import FlatSpace
 

@@ -81,7 +81,13 @@ def solve(
     budget = read_budget(_SECONDS if unstated else seconds, n_steps, source is not None)
 
     with stop_signals(budget.interrupt), asides(as_json), contextlib.ExitStack() as stack:
-        from tilecode_rl.runs.folder import REPORT_FILE, RunFolder, held, latest_folder, new_folder
+        from tilecode_rl.runs.folder import (
+            REPORT_FILE,
+            RunFolder,
+            latest_folder,
+            locked,
+            new_folder,
+        )
         from tilecode_rl.runs.loading import PLAN_FILE
         from tilecode_rl.runs.pool import read_n_jobs
         from tilecode_rl.runs.solving.folder import SearchFolder
@@ -98,7 +104,7 @@ def solve(
         run = RunFolder(out or (latest_folder(*name, PLAN_FILE) if resume else new_folder(*name)))
         folder, state = SearchFolder(run, env), new_state(first, cut, goal)
         if run.path.exists() or not resume:
-            stack.enter_context(held(run.path))
+            stack.enter_context(locked(run.path))
         if resume:
             state, *left = folder.resume(first, cut, goal)
             if unstated:

@@ -98,14 +98,14 @@ class _Cloning:
         everything = np.arange(len(self.demos))
         rows = search.sample(everything, self.rng)
         agreement = self.screen(self.demos.observations[rows])
-        field = search.shortlist(agreement)
+        candidates = search.shortlist(agreement)
         if trial_episodes is None:
             trial_episodes = search.default_trial_episodes(self.demos, self.time_limit)
-        fitter, winner = self.fitter(rows), field[0]
+        fitter, winner = self.fitter(rows), candidates[0]
         trials: dict[search.Key, Floats] = {}
         if trial_episodes:
             winner, trials = search.race(
-                field, functools.partial(self.play, fitter), trial_episodes
+                candidates, functools.partial(self.play, fitter), trial_episodes
             )
 
         def describe(key: search.Key) -> ScoredTiling:
@@ -124,13 +124,13 @@ class _Cloning:
         return policy
 
     def screen(self, points: Floats) -> dict[search.Key, float]:
-        train, held = search.hold_out(self.demos, self.rng)
+        train, held_out = search.hold_out(self.demos, self.rng)
         pairs = Pairs(self.demos.observations, self.targets, train)
         agreement: dict[search.Key, float] = {}
         for index, inputs in enumerate(fit_inputs(points)):
             self.tell(0.1 * index, f"measuring agreement with {inputs.kind} inputs")
             resolutions = Resolutions(inputs, points)
-            agreement.update(search.screen(resolutions, pairs, held, self.binding, self.seed))
+            agreement.update(search.screen(resolutions, pairs, held_out, self.binding, self.seed))
         return agreement
 
     def play(self, fitter: search.Fitter, key: search.Key, stage: int, n_episodes: int) -> Floats:

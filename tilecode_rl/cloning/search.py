@@ -38,8 +38,9 @@ def hold_out(demos: Demonstrations, rng: np.random.Generator) -> tuple[Array, Ar
         firsts = np.flatnonzero(demos.episode_starts)
     else:
         firsts = np.unique(np.arange(_BLOCKS) * len(demos) // _BLOCKS)
-    held = np.repeat(rng.permutation(len(firsts)) % _FOLDS == 0, np.diff(firsts, append=len(demos)))
-    return sample(np.flatnonzero(~held), rng), sample(np.flatnonzero(held), rng, 0.25)
+    lengths = np.diff(firsts, append=len(demos))
+    held_out = np.repeat(rng.permutation(len(firsts)) % _FOLDS == 0, lengths)
+    return sample(np.flatnonzero(~held_out), rng), sample(np.flatnonzero(held_out), rng, 0.25)
 
 
 class Fitter:
@@ -62,14 +63,14 @@ class Fitter:
 
 
 def screen(
-    resolutions: Resolutions, pairs: Pairs, held: Array, binding: EnvBinding, seed: int
+    resolutions: Resolutions, pairs: Pairs, held_out: Array, binding: EnvBinding, seed: int
 ) -> Iterator[tuple[Key, float]]:
     """Each depth's agreement, until the tiles are too fine to be of use or to fit in memory."""
     observations, (values, choices), rows = pairs
     # The winner's tables grow again when it learns the pairs that the sample left out.
     max_bytes = _MAX_CANDIDATE_BYTES * min(1.0, math.sqrt(SAMPLE / len(observations)))
     fitter, n_states = Fitter(pairs, seed, max_bytes), len(np.unique(observations[rows], axis=0))
-    points, truth = observations[held], values[held]
+    points, truth = observations[held_out], values[held_out]
     for depth in range(N_DEPTHS):
         levels = fitter.levels(resolutions, depth)
         table = levels.tables[0]
@@ -105,13 +106,13 @@ def shortlist(agreement: Mapping[Key, float]) -> list[Key]:
 
 
 def race(
-    field: list[Key], play: Callable[[Key, int, int], Floats], trial_episodes: int
+    candidates: list[Key], play: Callable[[Key, int, int], Floats], trial_episodes: int
 ) -> tuple[Key, dict[Key, Floats]]:
     """Drop the worse candidates round by round. A tie goes to the one that was listed first.
 
     `play` takes a candidate, the round and a number of episodes.
     """
-    returns = {key: np.empty(0) for key in field}
+    returns = {key: np.empty(0) for key in candidates}
 
     def score(running: list[Key], stage: int) -> list[float]:
         for key in running:
@@ -119,7 +120,7 @@ def race(
             returns[key] = np.append(returns[key], more)
         return [returns[key].mean() for key in running]
 
-    return successive_halving(field, (places for places, _ in ROUNDS), score)[0], returns
+    return successive_halving(candidates, (places for places, _ in ROUNDS), score)[0], returns
 
 
 def default_trial_episodes(demos: Demonstrations, time_limit: int | None) -> int:

@@ -9,7 +9,7 @@ import pandas as pd
 from tilecode_rl.data.episodes import Array, starts_of
 from tilecode_rl.data.frames import LogTable, frame_table
 from tilecode_rl.data.limits import check_columns, check_numbers
-from tilecode_rl.data.log import Track, column_names
+from tilecode_rl.data.log import RawSignal, column_names
 
 
 def array_table(data: Any, source: str) -> LogTable:
@@ -18,24 +18,24 @@ def array_table(data: Any, source: str) -> LogTable:
         check_numbers(source, data.nbytes // 4)
         columns = {key: data[key].tolist() for key in data.dtype.names}
         return frame_table(pd.DataFrame(columns), source)
-    track = array_track(data, source, per_episode=3)
-    frame = pd.DataFrame(track.values, copy=False)
-    return LogTable(source, None, frame, track.locate, starts=track.starts)
+    signal = array_signal(data, source, per_episode=3)
+    frame = pd.DataFrame(signal.values, copy=False)
+    return LogTable(source, None, frame, signal.locate, starts=signal.starts)
 
 
-def array_tracks(observations: Any, actions: Any, names: Sequence[str]) -> list[Track]:
+def array_signals(observations: Any, actions: Any, names: Sequence[str]) -> list[RawSignal]:
     """Read two arrays, whose first axis is the episode if both have the axes for that."""
-    seen, done = _as_numbers(observations, names[0]), _as_numbers(actions, names[1])
-    stacked = isinstance(seen, list) or isinstance(done, list)
-    if not isinstance(seen, list) and not isinstance(done, list):
-        stacked = seen.ndim > 2 and done.ndim > 1 and seen.shape[1] - done.shape[1] in (0, 1)
+    obs, acts = _as_numbers(observations, names[0]), _as_numbers(actions, names[1])
+    stacked = isinstance(obs, list) or isinstance(acts, list)
+    if not isinstance(obs, list) and not isinstance(acts, list):
+        stacked = obs.ndim > 2 and acts.ndim > 1 and obs.shape[1] - acts.shape[1] in (0, 1)
     return [
-        array_track(data, name, per_episode=2 if stacked else None)
-        for data, name in zip((seen, done), names, strict=True)
+        array_signal(data, name, per_episode=2 if stacked else None)
+        for data, name in zip((obs, acts), names, strict=True)
     ]
 
 
-def array_track(data: Any, name: str, per_episode: int | None) -> Track:
+def array_signal(data: Any, name: str, per_episode: int | None) -> RawSignal:
     """One row a step. With `per_episode` axes or more, the first of them is the episode."""
     data = _as_numbers(data, name)
     starts = None
@@ -62,7 +62,7 @@ def array_track(data: Any, name: str, per_episode: int | None) -> Track:
             place += f", episode {len(firsts) - 1}, step {row - firsts[-1]}"
         return f"{place} (counting from 0)"
 
-    return Track(values, column_names([(name, values.shape[1])]), locate, starts)
+    return RawSignal(values, column_names([(name, values.shape[1])]), locate, starts)
 
 
 def _as_numbers(data: Any, name: str) -> Array | list[Array]:

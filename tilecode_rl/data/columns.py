@@ -7,7 +7,7 @@ import pandas as pd
 
 from tilecode_rl.data.cells import holds_numbers, read_numbers, spread_sample
 from tilecode_rl.data.frames import LogTable
-from tilecode_rl.data.log import Note, Track
+from tilecode_rl.data.log import Note, RawSignal
 from tilecode_rl.data.names import (
     REWARD,
     SIGNALS,
@@ -90,16 +90,16 @@ def choose_columns(table: LogTable, choices: Choices) -> tuple[Positions, list[N
     return positions, notes
 
 
-def check_one_state(table: LogTable, seen: Track) -> None:
+def check_one_state(table: LogTable, obs: RawSignal) -> None:
     """Ask about columns such as `x, v, x2, v2`, of which half are the other half a row later."""
-    values, width = seen.values[:1000], seen.values.shape[1]
-    if width % 2 or len(values) < 8 or len(set(map(stem_of, seen.names))) == 1:
+    values, width = obs.values[:1000], obs.values.shape[1]
+    if width % 2 or len(values) < 8 or len(set(map(stem_of, obs.names))) == 1:
         return
     for now, then in (np.hsplit(values, 2), (values[:, ::2], values[:, 1::2])):
         continued, still = ((each[:-1] == now[1:]).all(axis=1).mean() for each in (then, now))
         if continued > 0.75 and still < 0.5 and len(np.unique(now)) > 2:
             raise ValueError(
-                f"In {table.source}, half of the columns {listed(seen.names)} repeat the other "
+                f"In {table.source}, half of the columns {listed(obs.names)} repeat the other "
                 "half a row later, so they may hold the next state. Name the inputs with "
                 "observation= (--observation on the command line)."
             )
@@ -138,11 +138,11 @@ def _unnamed_action(table: LogTable, rest: list[int], alone: bool) -> int:
             return rest[0]
         *others, last = (_floats(table, position) for position in rest)
         whole = [len(column) and (column % 1 == 0).all() for column in (*others, last)]
-        rivals = any(is_whole and np.ptp(c) for is_whole, c in zip(whole, others, strict=False))
+        in_doubt = any(is_whole and np.ptp(c) for is_whole, c in zip(whole, others, strict=False))
         # A flag is seldom raised, and never twice running.
         rare = len(last) >= 20 and last.mean() <= 0.2 and not (last[1:] * last[:-1]).any()
         flag = rare and len(others) > 1 and np.isin(last, (0, 1)).all()
-        if not (alone or flag) and (all(whole) or not rivals):
+        if not (alone or flag) and (all(whole) or not in_doubt):
             return rest[-1]
     raise ambiguous(table.source, Role.ACTION, "column", table.names)
 

@@ -74,18 +74,18 @@ def _holds_episodes(frame: pd.DataFrame) -> bool:
     roles = roles_of(names)
     if Role.OBSERVATION not in roles or Role.ACTION not in roles or not len(frame):
         return False
-    seen, done = (frame.iloc[:, roles.index(role)] for role in (Role.OBSERVATION, Role.ACTION))
-    if not (all(map(_is_list, done)) and all(map(_is_list, seen))):
+    obs, acts = (frame.iloc[:, roles.index(role)] for role in (Role.OBSERVATION, Role.ACTION))
+    if not (all(map(_is_list, acts)) and all(map(_is_list, obs))):
         return False
-    n_seen, n_done = (np.array(list(map(len, column))) for column in (seen, done))
-    if not (np.isin(n_seen - n_done, (0, 1)).all() and n_done.all()):
+    n_obs, n_acts = (np.array(list(map(len, column))) for column in (obs, acts))
+    if not (np.isin(n_obs - n_acts, (0, 1)).all() and n_acts.all()):
         return False
     # A step's two vectors may have such lengths too, but never lengths that vary.
-    if np.ptp(n_done):
+    if np.ptp(n_acts):
         return True
     if Role.REWARD in roles and _is_list(rewards := frame.iloc[0, roles.index(Role.REWARD)]):
-        return len(rewards) == n_done[0] > 1
-    return _is_list(seen.iloc[0][0]) and n_done[0] > 1 and Role.CLOCK not in roles
+        return len(rewards) == n_acts[0] > 1
+    return _is_list(obs.iloc[0][0]) and n_acts[0] > 1 and Role.CLOCK not in roles
 
 
 def _is_list(cell: Any) -> bool:

@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
-from tilecode_rl.data.arrays import array_table, array_tracks
+from tilecode_rl.data.arrays import array_signals, array_table
 from tilecode_rl.data.files import open_path
 from tilecode_rl.data.frames import LogTable, open_frame
 from tilecode_rl.data.keys import read_keys
-from tilecode_rl.data.log import Log, Track, join
+from tilecode_rl.data.log import Log, RawSignal, join
 from tilecode_rl.data.minari_data import read_minari
 from tilecode_rl.data.names import SIGNALS, Choice, Choices, Role, choose
 from tilecode_rl.data.pairing import Demonstrations, pair
@@ -79,26 +79,26 @@ def read_log(source: Any, choices: Choices) -> Log:
 
 def _read_two(
     observations: Any, actions: Any, choices: Choices, stack: contextlib.ExitStack
-) -> list[Track]:
+) -> list[RawSignal]:
     first = _open(observations, stack)
     second = _open(actions, stack, isinstance(first, LogTable) and first.decimal == ",")
     names = [_name(observations, "observations"), _name(actions, "actions")]
     plain = not any(isinstance(part, LogTable | Mapping) for part in (first, second))
     if plain and all(choice is None for choice in choices.values()):
-        return array_tracks(first, second, names)
+        return array_signals(first, second, names)
     # Any other role is looked for beside the actions, and else beside the observations.
     late = {role for role in choices.keys() - SIGNALS if _has(second, choices[role])}
-    of_seen: Choices = {
+    of_obs: Choices = {
         r: "" if r in late else c for r, c in choices.items() if r is not Role.ACTION
     }
-    of_done = {
+    of_acts = {
         r: c if r in late or c is None else "" for r, c in choices.items() if r not in SIGNALS
     }
-    (seen,) = _read(first, names[0], of_seen)
-    (done,) = _read(second, names[1], of_done | {Role.ACTION: choices[Role.ACTION]})
-    if len(done.values) == len(seen.values) + 1 and _headed_by_zero(first, second, done):
-        done.values = done.values[1:]
-    return [seen, done]
+    (obs,) = _read(first, names[0], of_obs)
+    (acts,) = _read(second, names[1], of_acts | {Role.ACTION: choices[Role.ACTION]})
+    if len(acts.values) == len(obs.values) + 1 and _headed_by_zero(first, second, acts):
+        acts.values = acts.values[1:]
+    return [obs, acts]
 
 
 def _has(opened: Any, choice: Choice) -> bool:
@@ -111,15 +111,15 @@ def _has(opened: Any, choice: Choice) -> bool:
         return False
 
 
-def _headed_by_zero(observations: Any, actions: Any, done: Track) -> bool:
+def _headed_by_zero(observations: Any, actions: Any, acts: RawSignal) -> bool:
     """pandas heads an unnamed column with `0`, which only the other file tells from an action."""
     if not (isinstance(observations, LogTable) and isinstance(actions, LogTable)):
         return False
     numbered = "".join(observations.header or ()).isdecimal()
-    return numbered and actions.header is None and done.values[0].tolist() == [0]
+    return numbered and actions.header is None and acts.values[0].tolist() == [0]
 
 
-def _read(opened: Any, name: str, choices: Choices) -> list[Track]:
+def _read(opened: Any, name: str, choices: Choices) -> list[RawSignal]:
     if isinstance(opened, Mapping):
         return read_keys(name, opened, choices)
     if hasattr(opened, "iterate_episodes") and choices.keys() >= set(SIGNALS):

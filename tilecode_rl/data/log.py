@@ -56,21 +56,21 @@ class Log:
 
 
 @dataclass
-class Track:
+class RawSignal:
     """The observations or the actions as a source holds them, before they are joined."""
 
     values: Array  # (rows, width); NaN where unreadable
     names: Sequence[str]  # one for each column
     locate: Callable[[int], str]
     starts: Mask | None = None  # if the source's shape gives them
-    beside: dict[Role, list[Array]] = field(default_factory=dict)  # other columns of these rows
+    others: dict[Role, list[Array]] = field(default_factory=dict)  # other columns of these rows
     notes: list[Note] = field(default_factory=list)
     blank: str | None = None  # the place of the first blank line that was skipped
 
-    def add_following(self, following: "Track", width: int) -> None:
+    def add_following(self, following: "RawSignal", width: int) -> None:
         """Keep the next observations, if they are one of this width for each row."""
         if following.values.size == len(self.values) * width:
-            self.beside[Role.NEXT] = [following.values.reshape(-1, width)]
+            self.others[Role.NEXT] = [following.values.reshape(-1, width)]
         else:
             text = f"{listed(following.names)} do not fit the observation: not used."
             self.notes.append(Note(text))
@@ -86,21 +86,21 @@ def finite_rows(rows: Array) -> Mask:
     return np.asarray(np.isfinite(rows).all(axis=1))
 
 
-def join(seen: Track, done: Track) -> Log:
-    """Set observations (`seen`) beside actions (`done`), and put the rows in time order."""
-    notes = list(dict.fromkeys(seen.notes + done.notes))
-    for track in (seen, done):
-        _check_readable(track)
-    actions, columns, starts, final = _side_by_side(seen, done)
+def join(obs: RawSignal, acts: RawSignal) -> Log:
+    """Set observations beside actions, and put the rows in time order."""
+    notes = list(dict.fromkeys(obs.notes + acts.notes))
+    for signal in (obs, acts):
+        _check_readable(signal)
+    actions, columns, starts, final = _side_by_side(obs, acts)
     clocks = sorted(columns.pop(Role.CLOCK, ()), key=lambda clock: -len(np.unique(clock)))
-    timeline = find_timeline(columns | {Role.CLOCK: clocks}, seen.values, starts)
+    timeline = find_timeline(columns | {Role.CLOCK: clocks}, obs.values, starts)
     rows, starts = timeline.rows, timeline.starts
     moved = (np.diff(rows) < 0).any()
 
     def in_time(values: Array) -> Array:
         return values[rows] if moved else values
 
-    observations, actions, final = in_time(seen.values), in_time(actions), in_time(final)
+    observations, actions, final = in_time(obs.values), in_time(actions), in_time(final)
     if starts is not None and starts.sum() > 1 and np.isnan(actions[np.roll(starts, -1)]).all():
         final = np.roll(starts, -1)
     if final.any():
@@ -118,12 +118,12 @@ def join(seen: Track, done: Track) -> Log:
     outcomes |= {role: outcomes[role] == 1 for role in ENDINGS if role in outcomes}
 
     def locate(row: int) -> str:
-        return seen.locate(int(rows[row]))
+        return obs.locate(int(rows[row]))
 
     if (lost := ~readable & ~final).any():
         row = int(lost.argmax())
         finite = np.isfinite([*observations[row], *actions[row]])
-        name = repr([*seen.names, *done.names][finite.argmin()])
+        name = repr([*obs.names, *acts.names][finite.argmin()])
         text = (
             f"{lost.sum():,} of {len(rows):,} rows could not be read, and no step crosses them. "
             f"The first is {locate(row)}, at {'its time or a flag' if finite.all() else name}."
@@ -138,8 +138,8 @@ def join(seen: Track, done: Track) -> Log:
     return Log(
         observations=observations,
         actions=actions,
-        observation_names=tuple(seen.names),
-        action_names=tuple(done.names),
+        observation_names=tuple(obs.names),
+        action_names=tuple(acts.names),
         outcomes=outcomes,
         seconds=seconds,
         starts=starts,
@@ -153,32 +153,32 @@ def join(seen: Track, done: Track) -> Log:
     )
 
 
-def _check_readable(track: Track) -> None:
-    finite = np.isfinite(track.values)
+def _check_readable(signal: RawSignal) -> None:
+    finite = np.isfinite(signal.values)
     counts = finite.sum(axis=0)
     if counts[column := int(counts.argmin())] < _FEWEST_READABLE * len(finite):
         raise ValueError(
-            f"Only {counts[column]:,} of the {len(finite):,} values of {track.names[column]!r} are "
-            f"numbers; see {track.locate(int(finite[:, column].argmin()))}. Fill them in, or name "
-            "other columns with observation= and action= (--observation, --action)."
+            f"Only {counts[column]:,} of the {len(finite):,} values of {signal.names[column]!r} "
+            f"are numbers; see {signal.locate(int(finite[:, column].argmin()))}. Fill them in, or "
+            "name other columns with observation= and action= (--observation, --action)."
         )
 
 
 def _side_by_side(
-    seen: Track, done: Track
+    obs: RawSignal, acts: RawSignal
 ) -> tuple[Array, dict[Role, list[Array]], Mask | None, Mask]:
     """The actions and other columns, in the observations' rows; the starts; and the final rows."""
-    n_rows, starts = len(seen.values), [seen.starts, done.starts]
+    n_rows, starts = len(obs.values), [obs.starts, acts.starts]
     final = np.zeros(n_rows, bool)
-    if n_rows != len(done.values):
+    if n_rows != len(acts.values):
         starts = [
-            find_starts(track.beside, seen.values) if track.starts is None else track.starts
-            for track in (seen, done)
+            find_starts(signal.others, obs.values) if signal.starts is None else signal.starts
+            for signal in (obs, acts)
         ]
-    lengths = _episode_lengths(seen, done, starts)
+    lengths = _episode_lengths(obs, acts, starts)
     marked = None if all(each is None for each in starts) else starts_of(lengths)
-    if n_rows == len(done.values):
-        return done.values, seen.beside | done.beside, marked, final
+    if n_rows == len(acts.values):
+        return acts.values, obs.others | acts.others, marked, final
     final[lengths.cumsum() - 1] = True
 
     def spread(values: Array, filler: float) -> Array:
@@ -188,34 +188,34 @@ def _side_by_side(
 
     fillers = {Role.REWARD: np.nan, Role.NEXT: np.nan} | dict.fromkeys(ENDINGS, 0.0)
     outcomes = {
-        role: [spread(values, fillers[role]) for values in done.beside[role]]
-        for role in fillers.keys() & done.beside
+        role: [spread(values, fillers[role]) for values in acts.others[role]]
+        for role in fillers.keys() & acts.others
     }
-    return spread(done.values, np.nan), seen.beside | outcomes, marked, final
+    return spread(acts.values, np.nan), obs.others | outcomes, marked, final
 
 
-def _episode_lengths(seen: Track, done: Track, starts: Sequence[Mask | None]) -> Array:
+def _episode_lengths(obs: RawSignal, acts: RawSignal, starts: Sequence[Mask | None]) -> Array:
     """Count each episode's observations: as many as its actions in all, or one more in all."""
-    n_seen, n_done = (
+    n_obs, n_acts = (
         None if each is None else np.diff([*np.flatnonzero(each), len(each)]) for each in starts
     )
-    extra = int(len(seen.values) > len(done.values))
-    if n_done is None and n_seen is not None:
-        n_done = n_seen - extra
-    elif n_done is None:
-        n_done = np.array([len(done.values)])
-        extra *= not done.blank  # A blank line there may be a lost action.
-    if n_seen is None:
-        n_seen = n_done + extra
-    problem = f"{len(seen.values):,} observations and {len(done.values):,} actions"
-    if len(n_seen) != len(n_done):
-        problem = f"{len(n_seen):,} episodes of observations and {len(n_done):,} of actions"
-    elif (wrong := np.flatnonzero(n_seen - n_done != extra)).size:
+    extra = int(len(obs.values) > len(acts.values))
+    if n_acts is None and n_obs is not None:
+        n_acts = n_obs - extra
+    elif n_acts is None:
+        n_acts = np.array([len(acts.values)])
+        extra *= not acts.blank  # A blank line there may be a lost action.
+    if n_obs is None:
+        n_obs = n_acts + extra
+    problem = f"{len(obs.values):,} observations and {len(acts.values):,} actions"
+    if len(n_obs) != len(n_acts):
+        problem = f"{len(n_obs):,} episodes of observations and {len(n_acts):,} of actions"
+    elif (wrong := np.flatnonzero(n_obs - n_acts != extra)).size:
         at = wrong[0]
-        problem = f"episode {at} has {n_seen[at]:,} observations and {n_done[at]:,} actions"
-    elif (n_seen.sum(), n_done.sum()) == (len(seen.values), len(done.values)):
-        return n_seen
-    if blank := (done if len(seen.values) > len(done.values) else seen).blank:
+        problem = f"episode {at} has {n_obs[at]:,} observations and {n_acts[at]:,} actions"
+    elif (n_obs.sum(), n_acts.sum()) == (len(obs.values), len(acts.values)):
+        return n_obs
+    if blank := (acts if len(obs.values) > len(acts.values) else obs).blank:
         problem += f", and a value may be missing in {blank}"
     raise ValueError(
         f"The lengths do not pair: {problem}. Every episode needs one observation for each "

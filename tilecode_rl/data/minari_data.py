@@ -13,7 +13,7 @@ from tilecode_rl._checks import import_extra, missing_extra
 from tilecode_rl.data.episodes import Array
 from tilecode_rl.data.keys import read_keys
 from tilecode_rl.data.limits import check_numbers
-from tilecode_rl.data.log import Track, column_names
+from tilecode_rl.data.log import RawSignal, column_names
 from tilecode_rl.data.names import SIGNALS, Choices, Role, choose
 from tilecode_rl.storage import DAMAGE
 
@@ -50,7 +50,7 @@ def open_minari(path: Path) -> Any:
         raise _cannot_open(path, error) from error
 
 
-def read_minari(dataset: Any, choices: Choices) -> list[Track]:
+def read_minari(dataset: Any, choices: Choices) -> list[RawSignal]:
     """Read every episode. For a Dict space, `observation=` and `action=` choose among its keys."""
     source = f"Minari dataset {dataset.spec.dataset_id}"
     if any(choice is not None for role, choice in choices.items() if role not in SIGNALS):

@@ -212,11 +212,11 @@ def _tidy_actions(values: Array) -> Array:
 def demonstrations_of(played: Episodes) -> Demonstrations:
     """The steps that `play` kept."""
     assert played.steps
-    seen, done, rewards, following = played.steps
-    numbers, ends = np.arange(len(seen)), played.lengths.cumsum()
+    obs, acts, rewards, following = played.steps
+    numbers, ends = np.arange(len(obs)), played.lengths.cumsum()
     return Demonstrations(
-        seen,
-        done[:, 0] if done.shape[1] == 1 else done,
+        obs,
+        acts[:, 0] if acts.shape[1] == 1 else acts,
         np.isin(numbers, [0, *ends]),
         rewards=rewards,
         next_observations=following,

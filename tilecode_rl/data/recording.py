@@ -10,12 +10,11 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.data.episodes import starts_of
 from tilecode_rl.data.limits import check_numbers
 from tilecode_rl.data.log import column_names
-from tilecode_rl.envs.episodes import TERMINATED
+from tilecode_rl.data.pairing import demonstrations_of
 from tilecode_rl.envs.play import Step, play
-from tilecode_rl.envs.registry import make_env
+from tilecode_rl.envs.registry import using_env
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -44,12 +43,8 @@ def record(
         raise ValueError(f"Cannot record to {path}. End the file's name in .csv, .tsv or .npz.")
     n_episodes = whole_number("n_episodes", n_episodes)
     check_replaceable(path, overwrite=overwrite)
-    real = make_env(env)
-    try:
+    with using_env(env) as real:
         arrays = _play(policy, real, n_episodes=n_episodes, seed=seed, max_steps=max_steps)
-    finally:
-        if real is not env:
-            real.close()
     with atomic_write(path) as file:
         if suffix == ".npz":
             np.savez_compressed(file, **arrays)
@@ -59,31 +54,28 @@ def record(
 
 
 def _play(policy: Any, env: gym.Env[Any, Any], **options: Any) -> dict[str, Any]:
-    seen, done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
+    obs, acts = FlatSpace(env.observation_space), FlatSpace(env.action_space)
     n_steps = itertools.count(1)
 
     def check_size(step: Step) -> None:
-        check_numbers("The recording", next(n_steps) * (2 * seen.width + done.width))
+        check_numbers("The recording", next(n_steps) * (2 * obs.width + acts.width))
 
     played = play(policy, env, cut_endless=False, keep_steps=True, on_step=check_size, **options)
-    assert played.steps is not None
-    observations, actions, rewards, following = played.steps
-    starts = starts_of(played.lengths)
-    ends = np.roll(starts, -1)
-    terminated = ends & np.repeat(played.endings == TERMINATED, played.lengths)
-    if len(done.discrete) == done.width:
+    demos = demonstrations_of(played)
+    actions = demos.actions.reshape(len(demos), -1)
+    if len(acts.discrete) == acts.width:
         actions = actions.astype(np.int64)
-    arrays = {
-        "obs": observations,
+    arrays: dict[str, Any] = {
+        "obs": demos.observations,
         "actions": actions[:, 0] if isinstance(env.action_space, gym.spaces.Discrete) else actions,
-        "rewards": rewards,
-        "episode_starts": starts,
+        "rewards": demos.rewards,
+        "episode_starts": demos.episode_starts,
         "episode_returns": played.returns,
-        "terminated": terminated,
-        "truncated": ends & ~terminated,
-        "next_obs": following,
+        "terminated": demos.terminated,
+        "truncated": demos.truncated,
+        "next_obs": demos.next_observations,
     }
-    for key, stem, flat in (("obs", "obs", seen), ("actions", "action", done)):
+    for key, stem, flat in (("obs", "obs", obs), ("actions", "action", acts)):
         if isinstance(flat.space, gym.spaces.Dict):
             arrays[f"{key}_names"] = column_names(
                 (".".join([stem, *map(str, path)]), math.prod(leaf.shape))
@@ -97,13 +89,13 @@ def _as_table(arrays: dict[str, Any]) -> Any:
 
     starts = arrays["episode_starts"]
     episodes = starts.cumsum() - 1
-    seen, done = arrays["obs"].T, arrays["actions"].reshape(len(starts), -1).T
-    names = arrays.get("obs_names", [f"obs_{i}" for i in range(len(seen))])
-    numbered = [f"action_{i}" for i in range(len(done))] if len(done) > 1 else ["action"]
+    obs, acts = arrays["obs"].T, arrays["actions"].reshape(len(starts), -1).T
+    names = arrays.get("obs_names", [f"obs_{i}" for i in range(len(obs))])
+    numbered = [f"action_{i}" for i in range(len(acts))] if len(acts) > 1 else ["action"]
     return pd.DataFrame(
         {"episode": episodes, "step": np.arange(len(starts)) - np.flatnonzero(starts)[episodes]}
-        | dict(zip(names, seen, strict=True))
-        | dict(zip(arrays.get("actions_names", numbered), done, strict=True))
+        | dict(zip(names, obs, strict=True))
+        | dict(zip(arrays.get("actions_names", numbered), acts, strict=True))
         | {"reward": arrays["rewards"]}
         | {flag: arrays[flag] for flag in ("terminated", "truncated")}
         | {

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tilecode_rl.data.cells import read_flags, read_floats, read_labels, read_numbers
 from tilecode_rl.data.episodes import Array
-from tilecode_rl.data.log import Note, Track, finite_rows
+from tilecode_rl.data.log import Note, RawSignal, finite_rows
 from tilecode_rl.data.names import (
     ENDINGS,
     FLAGS,
@@ -58,41 +58,41 @@ def find_roles(
                 Note(f"{text} If it is an input, name it in observation= (--observation).")
             )
         positions.setdefault(role, []).append(position)
-    if Role.REWARD not in named and len(rivals := positions.get(Role.REWARD, [])) > 1:
-        exact = [p for p in rivals if re.fullmatch(REWARD, words_of(names[p]))]
+    if Role.REWARD not in named and len(candidates := positions.get(Role.REWARD, [])) > 1:
+        exact = [p for p in candidates if re.fullmatch(REWARD, words_of(names[p]))]
         if len(exact) != 1:
             raise ValueError(
-                f"Any of {listed([names[p] for p in rivals])} could be the reward in {source}. "
+                f"Any of {listed([names[p] for p in candidates])} could be the reward in {source}. "
                 'Name it with reward= (--reward), or several to add them up, or "" for none.'
             )
         positions[Role.REWARD] = exact
     return {role: found for role, found in positions.items() if found}, notes
 
 
-def next_positions(names: Sequence[str], seen: Sequence[int], found: Sequence[int]) -> list[int]:
+def next_positions(names: Sequence[str], obs: Sequence[int], found: Sequence[int]) -> list[int]:
     """Of the positions `found` to be NEXT, those of the observation, in its order; or none."""
 
     def part(position: int) -> tuple[str, ...]:
         return tuple(_NOT_A_PART.sub("", words_of(names[position])).split())
 
-    namesakes, wanted = {part(position): position for position in found}, list(map(part, seen))
+    namesakes, wanted = {part(position): position for position in found}, list(map(part, obs))
     distinct = len(namesakes) == len(found) and len(set(wanted)) == len(wanted)
     if distinct and set(wanted) <= set(namesakes):
         return [namesakes[each] for each in wanted]
     # `next_obs` speaks of the state, unlike `sp` or `new_target`.
     of_state = all(re.search(r"obs|state|\bn?s\b", words_of(names[p])) for p in found)
-    return list(found) if of_state and list(seen) == sorted(seen) else []
+    return list(found) if of_state and list(obs) == sorted(obs) else []
 
 
 def add_columns(
-    track: Track, role: Role, columns: Sequence[tuple[str, pd.Series]], decimal: str = "."
+    signal: RawSignal, role: Role, columns: Sequence[tuple[str, pd.Series]], decimal: str = "."
 ) -> None:
-    """Read named columns of rewards, flags, labels or times into the track that has their rows."""
+    """Read named columns of rewards, flags, labels or times into the signal that has their rows."""
     values: list[Array] = []
     if role is Role.REWARD:
-        values = [_read_reward(track, name, column, decimal) for name, column in columns]
+        values = [_read_reward(signal, name, column, decimal) for name, column in columns]
     elif role in FLAGS:
-        values = [_read_flag(track, name, column, role) for name, column in columns]
+        values = [_read_flag(signal, name, column, role) for name, column in columns]
     elif role in LABELS:
         values = [read_labels(column) for _, column in columns if column.count()]
     elif role is Role.CLOCK:
@@ -101,31 +101,31 @@ def add_columns(
                 values.append(clock)
             else:
                 text = f"{name!r} could not be read as times, so lost rows may go unseen."
-                track.notes.append(Note(f"{text} Write 2024-05-31 13:00:00."))
+                signal.notes.append(Note(f"{text} Write 2024-05-31 13:00:00."))
     if values:
-        track.beside.setdefault(Role.DONE if role is Role.NOT_DONE else role, []).extend(values)
+        signal.others.setdefault(Role.DONE if role is Role.NOT_DONE else role, []).extend(values)
 
 
-def _read_reward(track: Track, name: str, column: pd.Series, decimal: str) -> Array:
-    values = read_numbers(column, name, track.locate, decimal)
+def _read_reward(signal: RawSignal, name: str, column: pd.Series, decimal: str) -> Array:
+    values = read_numbers(column, name, signal.locate, decimal)
     if values.shape[1] > 1 or not np.isfinite(values).any():
         raise ValueError(
-            f"No rewards can be read from {name!r}; see {track.locate(0)}. Give each row one plain "
-            'number, name another column with reward= (--reward), or pass "" for none.'
+            f"No rewards can be read from {name!r}; see {signal.locate(0)}. Give each row one "
+            'plain number, name another column with reward= (--reward), or pass "" for none.'
         )
     return values[:, 0]
 
 
-def _read_flag(track: Track, name: str, column: pd.Series, role: Role) -> Array:
+def _read_flag(signal: RawSignal, name: str, column: pd.Series, role: Role) -> Array:
     """An odd flag is a gap, but many are refused. A logger's fault may fill a whole row, though."""
     values = read_flags(column)
     if role is Role.NOT_DONE:
         values = np.where(column.isna(), 0.0, 1 - values)
-    odd = np.isnan(values) & finite_rows(track.values)
+    odd = np.isnan(values) & finite_rows(signal.values)
     if odd.sum() > np.nansum(values):
         row = int(odd.argmax())
         raise ValueError(
-            f"In {track.locate(row)}, {name!r} holds {str(column.iloc[row])[:80]!r}, which is no "
+            f"In {signal.locate(row)}, {name!r} holds {str(column.iloc[row])[:80]!r}, which is no "
             "flag. Write 1 and 0, true and false, or yes and no. If it does not mark episodes, "
             "name it in observation= (--observation)."
         )

@@ -27,21 +27,21 @@ def infer_spaces(demos: Demonstrations) -> tuple[spaces.Space[Any], spaces.Space
     One column of small whole numbers is Discrete. So are one-hot actions, and actions of a few
     whole values in each of several columns are MultiDiscrete. The rest are Boxes.
     """
-    seen, done = (_rows(each) for each in (demos.observations, demos.actions))
-    _check_finite(seen, done)
-    low, high = seen.min(axis=0), seen.max(axis=0)
-    if np.shape(demos.next_observations) == seen.shape:
+    obs, acts = (_rows(each) for each in (demos.observations, demos.actions))
+    _check_finite(obs, acts)
+    low, high = obs.min(axis=0), obs.max(axis=0)
+    if np.shape(demos.next_observations) == obs.shape:
         low = np.fmin(low, np.fmin.reduce(demos.next_observations))
         high = np.fmax(high, np.fmax.reduce(demos.next_observations))
     observation_space: spaces.Space[Any]
-    if len(low) == 1 and _countable(seen) and _countable(np.array([low, high])):
+    if len(low) == 1 and _countable(obs) and _countable(np.array([low, high])):
         observation_space = spaces.Discrete(int(high[0] - low[0]) + 1, start=int(low[0]))
     else:
         observation_space = _box(low, high, np.float64)
-    low, high = done.min(axis=0), done.max(axis=0)
-    if len(low) > 1 and _one_hot(done):
+    low, high = acts.min(axis=0), acts.max(axis=0)
+    if len(low) > 1 and _one_hot(acts):
         return observation_space, spaces.Discrete(len(low))
-    if not _countable(done) or any(len(np.unique(each)) > _MOST_CHOICES for each in done.T):
+    if not _countable(acts) or any(len(np.unique(each)) > _MOST_CHOICES for each in acts.T):
         return observation_space, _box(low, high, np.float32)
     counts, starts = (high - low + 1).astype(np.int64), low.astype(np.int64)
     if len(low) == 1:
@@ -84,14 +84,14 @@ def fit_to_spaces(
 
 def flattened(demos: Demonstrations, observation_space: Any, action_space: Any) -> Demonstrations:
     """With the observations and actions as `fit_to_spaces` gives them, whatever their ranges."""
-    seen, done = _rows(demos.observations), _rows(demos.actions)
+    obs, acts = _rows(demos.observations), _rows(demos.actions)
     _check_lengths(demos, ("observations", "actions"))
-    _check_finite(seen, done)
+    _check_finite(obs, acts)
     names, action_names = demos.observation_names, demos.action_names
     return replace(
         demos,
-        observations=_flat("observation", seen, names, observation_space),
-        actions=_flat("action", done, action_names, action_space),
+        observations=_flat("observation", obs, names, observation_space),
+        actions=_flat("action", acts, action_names, action_space),
         observation_names=_flat_names("observation", names, observation_space),
         action_names=_flat_names("action", action_names, action_space),
     )

@@ -9,14 +9,14 @@ from tilecode_rl.data.cells import read_numbers
 from tilecode_rl.data.columns import check_one_state, choose_columns
 from tilecode_rl.data.frames import LogTable
 from tilecode_rl.data.limits import check_numbers
-from tilecode_rl.data.log import Track, column_names
+from tilecode_rl.data.log import RawSignal, column_names
 from tilecode_rl.data.names import SIGNALS, Choices, Role, words_of
 from tilecode_rl.data.roles import add_columns
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 
 
-def read_table(table: LogTable, choices: Choices) -> list[Track]:
+def read_table(table: LogTable, choices: Choices) -> list[RawSignal]:
     """Read the observations, the actions or both: those that `choices` has."""
     if table.first.empty:
         raise ValueError(f"{table.source} is empty: it has no rows of numbers.")
@@ -28,14 +28,14 @@ def read_table(table: LogTable, choices: Choices) -> list[Track]:
     def locate(row: int) -> str:
         return table.locate(labels[row]) + f" (data row {row + 1})" * table.by_line
 
-    def read(role: Role) -> Track:
+    def read(role: Role) -> RawSignal:
         parts = [read_numbers(frame[p], names[p], locate, table.decimal) for p in positions[role]]
         check_numbers(table.source, sum(part.size for part in parts))
         widths = ((names[p], part.shape[1]) for p, part in zip(positions[role], parts, strict=True))
-        return Track(np.hstack(parts), column_names(widths), locate, table.starts)
+        return RawSignal(np.hstack(parts), column_names(widths), locate, table.starts)
 
-    tracks = list(map(read, wanted))
-    lead = tracks[0]
+    signals = list(map(read, wanted))
+    lead = signals[0]
     lead.notes = table.notes + notes
     if choices.get(Role.OBSERVATION, "") is None:
         check_one_state(table, lead)
@@ -45,7 +45,7 @@ def read_table(table: LogTable, choices: Choices) -> list[Track]:
         lead.add_following(read(Role.NEXT), lead.values.shape[1])
     if table.by_line and (skips := np.diff(labels) > 1).any():
         lead.blank = table.locate(labels[skips.argmax()] + 1)
-    return tracks
+    return signals
 
 
 def _gather(table: LogTable, positions: list[int]) -> pd.DataFrame:

@@ -16,9 +16,9 @@ def by_environment(
     source: str, groups: Mapping[Role, Sequence[str]], fetch: Callable[[str], Any]
 ) -> tuple[Callable[[str], Any], list[Note]]:
     """`fetch` itself; or, for a vector buffer, one that gives each key as a list of episodes."""
-    seen, done = (_regular(fetch(groups[role][0])) for role in (Role.OBSERVATION, Role.ACTION))
-    shape = done.shape[:2]
-    if seen.ndim < 3 or len(shape) < 2 or seen.shape[:2] != shape or min(shape) < 2:
+    obs, acts = (_regular(fetch(groups[role][0])) for role in (Role.OBSERVATION, Role.ACTION))
+    shape = acts.shape[:2]
+    if obs.ndim < 3 or len(shape) < 2 or obs.shape[:2] != shape or min(shape) < 2:
         return fetch, []
 
     def grid(key: str) -> Array:
@@ -28,7 +28,7 @@ def by_environment(
     flags = [grid(key) == 1 for role in ENDINGS for key in groups.get(role, ())]
     ends = np.any([np.zeros(shape, bool), *flags], axis=0)
     inside, tall = ends[:, :-1].any(), shape[0] > shape[1]
-    down, across = _is_smooth(seen), _is_smooth(seen.swapaxes(0, 1))
+    down, across = _is_smooth(obs), _is_smooth(obs.swapaxes(0, 1))
     if (ends.any() and not inside) or not (tall or (down and not across)) or (across and not down):
         return fetch, []
     axes = f"{source} has arrays of shape ({shape[0]:,}, {shape[1]:,}, ...)"

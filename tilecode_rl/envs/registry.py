@@ -1,8 +1,10 @@
 """Make environments from ids, and describe stock ones so that a saved file can rebuild them."""
 
+import contextlib
 import difflib
 import json
 import sys
+from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -38,6 +40,14 @@ def make_env(env_or_id: Any, **make_kwargs: Any) -> gym.Env[Any, Any]:
     if make_kwargs.get("max_episode_steps") and isinstance(env.unwrapped, CompiledEnv):
         env.unwrapped.max_episode_steps = None  # It would overrule a longer limit in silence.
     return env
+
+
+@contextlib.contextmanager
+def using_env(env_or_id: Any) -> Iterator[gym.Env[Any, Any]]:
+    """Like `make_env`, but one that is made here is closed at the end."""
+    env = make_env(env_or_id)
+    with contextlib.nullcontext() if env is env_or_id else contextlib.closing(env):
+        yield env
 
 
 def make_limited(env_id: str, max_episode_steps: int | None) -> gym.Env[Any, Any]:

@@ -92,9 +92,9 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         with self._all_or_nothing(afresh=True):
             fraction = real_number("validation_fraction", self.validation_fraction, 0.0, 0.5)
             points, labels = self._prepare(X, y, None)
-            n_held = int(fraction * len(points))
-            if n_held >= _FEWEST_HELD_OUT:
-                self._pass_while_improving(points, labels, n_held)
+            n_held_out = int(fraction * len(points))
+            if n_held_out >= _FEWEST_HELD_OUT:
+                self._pass_while_improving(points, labels, n_held_out)
             else:
                 self._pass_until_settled(points, self._targets(labels))
         return self
@@ -136,17 +136,19 @@ class AlbusClassifier(ClassifierMixin, DeltaEstimator):
         normalised = one_of("update", self.update, ("normalised", "paper")) == "normalised"
         return super()._learning_rate()._replace(normalised=normalised)
 
-    def _pass_while_improving(self, X: Floats, labels: Ints, n_held: int) -> None:
+    def _pass_while_improving(self, X: Floats, labels: Ints, n_held_out: int) -> None:
         max_iter, tol = self._limits()
-        held, rest = np.split(self._generator().permutation(len(X)), [n_held])
+        held_out, rest = np.split(self._generator().permutation(len(X)), [n_held_out])
         rest.sort()
         targets, scores = self._targets(labels), self.validation_scores_
         for _ in range(max_iter):
             self._pass(X, targets, rest)
-            scores.append(float(np.mean(self._decide(*self._table.read(X[held])) == labels[held])))
+            scores.append(
+                float(np.mean(self._decide(*self._table.read(X[held_out])) == labels[held_out]))
+            )
             if len(scores) > 1 and scores[-1] - scores[-2] < tol:
                 break
-        self._table.train(X, targets, held, self._learning_rate())
+        self._table.train(X, targets, held_out, self._learning_rate())
 
     def _prepare(self, X: Any, y: Any, classes: Any) -> tuple[Floats, Ints]:
         """Check a batch, and set the model up if it is the first. Return it with class numbers."""

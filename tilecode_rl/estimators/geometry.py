@@ -80,7 +80,7 @@ def new_active(n_points: int, n_active: int) -> Active:
 
 @inline
 def activate(geometry: Geometry, point: Floats, active: Active, p: int) -> None:
-    """Write a block's `p`th addresses and kernel values, for a point that `survey` accepted."""
+    """Write a block's `p`th addresses and kernel values. `count_clipped` has accepted the point."""
     grid, strengths = geometry.grid, active.strengths[p]
     addresses = active.addresses[p * grid.n_active :]
     for t in range(grid.n_active):
@@ -118,7 +118,7 @@ def _apply_kernel(geometry: Geometry, strengths: Floats) -> None:
 
 
 @kernel
-def survey(grid: Grid, points: Floats) -> int:
+def count_clipped(grid: Grid, points: Floats) -> int:
     """Return how many points are clipped, or `-1 - row` for a refused one."""
     clipped = 0
     for row in range(len(points)):

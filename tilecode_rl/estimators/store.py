@@ -67,7 +67,7 @@ def add_rows(store: Store, addresses: Ints, weights: Floats, columns: Ints) -> N
 
 
 @inline
-def aim(store: Store, active: Active, p: int) -> None:
+def prefetch_slots(store: Store, active: Active, p: int) -> None:
     """Note the first slot of each of point `p`'s tiles, and start fetching it from memory."""
     n_active = active.rows.shape[1]
     for t in range(n_active):
@@ -77,7 +77,7 @@ def aim(store: Store, active: Active, p: int) -> None:
 
 @inline
 def find_rows(store: Store, active: Active, n_points: int, grow: bool) -> int:
-    """After `aim`, write each tile's row. An unvisited tile gets a new one if `grow`, else -1.
+    """Turn each tile's first slot into its row. A new tile gets a new row if `grow`, else -1.
 
     Return how many points were done: fewer than all, if the store is full.
     """

@@ -14,12 +14,12 @@ from tilecode_rl.estimators.geometry import (
     Active,
     Geometry,
     activate,
+    count_clipped,
     in_word,
     new_active,
-    survey,
     terms_of_groups,
 )
-from tilecode_rl.estimators.store import Store, aim, find_rows, new_store
+from tilecode_rl.estimators.store import Store, find_rows, new_store, prefetch_slots
 from tilecode_rl.model.table import Table
 from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.coder import TileCoder
@@ -50,12 +50,12 @@ def _visit(
 
     Return how many points were done, or `-1 - row` for a refused one.
     """
-    result = survey(geometry.grid, points)
+    result = count_clipped(geometry.grid, points)
     if result < 0:
         return result
     for p in range(len(points)):
         activate(geometry, points[p], active, p)
-        aim(store, active, p)
+        prefetch_slots(store, active, p)
     done = find_rows(store, active, len(points), grow)
     for p in range(len(sums)):
         for column in range(sums.shape[1] - 1):
@@ -134,7 +134,7 @@ class SparseTable:
     def count_clipped(self, x: ArrayLike) -> int:
         """How many of these points (n, d) lie outside the bounds. One with no tile is refused."""
         points = self.coder.read_points(x)
-        clipped = bind(survey, self.coder.grid, rest=(_NO_SUMS,))(np.atleast_2d(points))
+        clipped = bind(count_clipped, self.coder.grid, rest=(_NO_SUMS,))(np.atleast_2d(points))
         if clipped < 0:
             raise self.coder.refusal(points, clipped)
         return clipped

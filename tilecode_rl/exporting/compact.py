@@ -42,7 +42,7 @@ def _find_places(stage: Any, signals: Signals, starting: bool) -> None:
 
 
 @dataclass(frozen=True, eq=False)
-class Places(Stage):
+class FixedPoint(Stage):
     """An input's place is `trunc(x · 2^exponent) − low`, clipped between 0 and `top`.
 
     A mixed axis's place is `(mix · places + bias) >> shift`, clipped between 0 and TOP.
@@ -69,7 +69,7 @@ class Places(Stage):
         return places
 
 
-class Cuts(NamedTuple):
+class CompactTilings(NamedTuple):
     """Term k of tiling t puts a point in cell `(place[axis] · scale + 256 · offset) >> 16`."""
 
     axis: Ints  # (tiling, term)
@@ -86,11 +86,11 @@ class Cuts(NamedTuple):
 
 @inline
 def _read(table: Any, places: Floats, sums: Floats) -> int:
-    cuts, weights, scale, baseline = table
+    tilings, weights, scale, baseline = table
     for k in range(len(sums)):
         sums[k] = 0.0
-    for t in range(len(cuts.axis)):
-        row = _find_row(cuts, t, places)
+    for t in range(len(tilings.axis)):
+        row = _find_row(tilings, t, places)
         for k in range(len(sums)):
             sums[k] += weights[row, k]
     for k in range(len(sums)):
@@ -102,7 +102,7 @@ def _read(table: Any, places: Floats, sums: Floats) -> int:
 class CompactTable(Part):
     """sums = baseline + scale · Σ weights[row]. A choice's have no baseline, and a scale of 1."""
 
-    cuts: Cuts
+    tilings: CompactTilings
     weights: NDArray[np.int8]  # (row, column)
     scale: Floats
     baseline: Floats
@@ -111,20 +111,22 @@ class CompactTable(Part):
 
     @property
     def sources(self) -> Ints:
-        return self.cuts.axis
+        return self.tilings.axis
 
     @property
     def n_active(self) -> int:
-        return len(self.cuts.axis)
+        return len(self.tilings.axis)
 
 
 @inline
-def _find_row(cuts: Cuts, t: int, places: Floats) -> int:
+def _find_row(tilings: CompactTilings, t: int, places: Floats) -> int:
     bits = t << 16
-    for k in range(cuts.axis.shape[1]):
-        cell = (int(places[cuts.axis[t, k]]) * cuts.scale[t, k] + 256 * cuts.offset[t, k]) >> 16
+    for k in range(tilings.axis.shape[1]):
+        cell = (
+            int(places[tilings.axis[t, k]]) * tilings.scale[t, k] + 256 * tilings.offset[t, k]
+        ) >> 16
         bits = (bits + cell) * MULTIPLIER & 0xFFFFFFFF
-    return (bits >> 16) * cuts.n_rows >> 16
+    return (bits >> 16) * tilings.n_rows >> 16
 
 
 @kernel
@@ -134,7 +136,7 @@ def _fill_places(stage: Any, points: Floats, places: Floats) -> None:
 
 
 @kernel
-def _fill_rows(cuts: Cuts, places: Floats, rows: NDArray[np.uint16]) -> None:
+def _fill_rows(tilings: CompactTilings, places: Floats, rows: NDArray[np.uint16]) -> None:
     for p in range(len(places)):
-        for t in range(len(cuts.axis)):
-            rows[p, t] = _find_row(cuts, t, places[p])
+        for t in range(len(tilings.axis)):
+            rows[p, t] = _find_row(tilings, t, places[p])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.exporting.compact import FARTHEST, TOP, Cuts, Places
+from tilecode_rl.exporting.compact import FARTHEST, TOP, CompactTilings, FixedPoint
 from tilecode_rl.exporting.fitting import Examples
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array
@@ -28,7 +28,7 @@ class Design(NamedTuple):
     seed: int = 0
 
 
-def fit_axes(model: Model, examples: Examples) -> Places:
+def fit_axes(model: Model, examples: Examples) -> FixedPoint:
     """Ranges that hold the states, and the best linear guesses of the targets as mixed axes."""
     states, width = examples.states, examples.states.shape[1]
     wrap_low, period = np.zeros((2, width))
@@ -42,17 +42,17 @@ def fit_axes(model: Model, examples: Examples) -> Places:
     exponent = np.floor(np.log2(np.abs(room))).clip(None, 100).astype(np.int64)
     first, last = (np.floor(end * 2.0**exponent).astype(np.int64) for end in (low, high))
     none = np.zeros(0, np.int64)
-    axes = Places(
+    axes = FixedPoint(
         wrap_low, period, exponent, first, last - first, none.reshape(0, width), none, none
     )
     return _with_mixed(axes, examples) if 1 < width <= _WIDEST_MIXED else axes
 
 
-def unmixed(axes: Places) -> Places:
+def unmixed(axes: FixedPoint) -> FixedPoint:
     return replace(axes, mix=axes.mix[:0], bias=axes.bias[:0], shift=axes.shift[:0])
 
 
-def _with_mixed(axes: Places, examples: Examples) -> Places:
+def _with_mixed(axes: FixedPoint, examples: Examples) -> FixedPoint:
     places = axes.of(examples.states)
     centre, spread = places.mean(axis=0), places.std(axis=0).clip(1.0)
     z, targets = (places - centre) / spread, examples.targets - examples.targets.mean(axis=0)
@@ -66,7 +66,7 @@ def _with_mixed(axes: Places, examples: Examples) -> Places:
     return replace(axes, mix=mix, bias=bias, shift=shift)
 
 
-def draw_tilings(design: Design, axes: Places, states: Floats, whole: Array) -> Cuts:
+def draw_tilings(design: Design, axes: FixedPoint, states: Floats, whole: Array) -> CompactTilings:
     """Tilings of varied axes and widths, with one row so far. `whole` marks discrete inputs."""
     rng, places = np.random.default_rng(design.seed), axes.of(states)
     spreads, width = places.std(axis=0), len(axes.low)
@@ -82,4 +82,4 @@ def draw_tilings(design: Design, axes: Places, states: Floats, whole: Array) -> 
     offset = rng.integers(256, size=axis.shape)
     for j in np.flatnonzero(whole & (axes.exponent > 0) & (axes.exponent <= 16)):
         scale[axis == j] = 2 ** (16 - axes.exponent[j])  # One tile a value.
-    return Cuts(axis, scale.astype(np.int64), offset, 1)
+    return CompactTilings(axis, scale.astype(np.int64), offset, 1)

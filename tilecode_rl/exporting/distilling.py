@@ -26,7 +26,7 @@ _BLOCKS = 40  # Neighbouring states are alike, so whole runs of them are held ou
 _SCREENING_UPDATES, _UPDATES = 100_000, 400_000
 _NEW_STATES = 6_000  # The most that one trial adds to the examples.
 # How many designs play in each round, and then how many policies in each round of the final.
-_FIELDS, _FINAL = (8, 6, 4, 4, 3, 3, 2, 2), (8, 3)
+_ROUNDS, _FINAL = (8, 6, 4, 4, 3, 3, 2, 2), (8, 3)
 _TRIAL_STEPS = {True: 200_000, False: 5_000}  # by whether the environment is compiled
 
 
@@ -67,15 +67,15 @@ class Distiller:
             student = fit(tilings._replace(n_rows=min(n_rows, MAX_ROWS)), examples, order)
             if (excess := self.size_of(student) - self.max_bytes) <= 0:
                 return student
-            n_rows = student.tables[0].cuts.n_rows - math.ceil(excess / n_columns) - 1
+            n_rows = student.tables[0].tilings.n_rows - math.ceil(excess / n_columns) - 1
         self.least_bytes = min(self.least_bytes, max(least + _SLACK, self.max_bytes + 1))
         return None
 
     def _search(self) -> list[Design]:
         """Designs by rising loss on held-out states, found by changing one setting at a time."""
         numbers = np.arange(len(self.examples.states))
-        held = numbers * _BLOCKS // len(numbers) % 4 == 0
-        train, test = self.examples.take(~held), self.examples.take(held)
+        held_out = numbers * _BLOCKS // len(numbers) % 4 == 0
+        train, test = self.examples.take(~held_out), self.examples.take(held_out)
         losses: dict[Design, float] = {}
         most = 2 ** int(np.clip(math.log2(self.max_bytes) / 2 - 2, 2, 6))  # 8 tilings for 1 KB
 
@@ -113,23 +113,23 @@ class Distiller:
             for design in running:
                 if flawless or (student := self._fit(design, examples, _UPDATES)) is None:
                     continue
-                visits = testbed.practise(student, 1000 + number, _TRIAL_STEPS[testbed.compiled])
+                visits = testbed.simulate(student, 1000 + number, _TRIAL_STEPS[testbed.compiled])
                 played.append((mean := visits.returns.mean(), student))
                 means[design] = (mean + means.get(design, mean)) / 2
-                reached = self.teacher.label(_instructive(visits))
+                reached = self.teacher.label(_states_to_label(visits))
                 if not self.teacher.loss(student, reached):
                     flawless.append(student)
                 self.examples = self.examples.join(reached)
             return [means.get(design, -math.inf) for design in running]
 
-        successive_halving(designs, _FIELDS, score)
+        successive_halving(designs, _ROUNDS, score)
         # Of equals, the later has learned from more of its own mistakes.
         return flawless or [
             student for _, student in sorted(played, key=lambda pair: pair[0])[::-1]
         ]
 
 
-def _instructive(visits: VisitedStates) -> Floats:
+def _states_to_label(visits: VisitedStates) -> Floats:
     """Some states from every episode, and as many from the worst, where rare failures are."""
     states, count = visits.states, _NEW_STATES // 2
     returns = np.repeat(visits.returns, visits.lengths)[: len(states)]
@@ -137,17 +137,17 @@ def _instructive(visits: VisitedStates) -> Floats:
     return np.vstack([states[:: math.ceil(len(states) / count)], states[worst]])
 
 
-def _final(field: list[Model], testbed: Testbed) -> Model:
+def _final(students: list[Model], testbed: Testbed) -> Model:
     """Play the best again, on new episodes: the top score of many short trials is partly luck."""
-    if len(field) == 1:
-        return field[0]
-    totals = dict.fromkeys(field, 0.0)
+    if len(students) == 1:
+        return students[0]
+    totals = dict.fromkeys(students, 0.0)
 
     def score(running: list[Model], number: int) -> list[float]:
         weight = number + 1
         for each in running:
             steps = 2 * weight * _TRIAL_STEPS[testbed.compiled]
-            totals[each] += weight * testbed.practise(each, 2000 + weight, steps).returns.mean()
+            totals[each] += weight * testbed.simulate(each, 2000 + weight, steps).returns.mean()
         return [totals[each] for each in running]
 
-    return successive_halving(field, _FINAL, score)[0]
+    return successive_halving(students, _FINAL, score)[0]

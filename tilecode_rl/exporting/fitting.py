@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
-from tilecode_rl.exporting.compact import CompactTable, Cuts, Places
+from tilecode_rl.exporting.compact import CompactTable, CompactTilings, FixedPoint
 from tilecode_rl.exporting.interface import Domain
 from tilecode_rl.model.heads.clipped import Clipped
 from tilecode_rl.model.heads.head import Choice, Head
@@ -25,7 +25,7 @@ class Examples(NamedTuple):
 
     states: Floats
     targets: Floats  # (n, column): 1 for the choice that is made, or a continuous output's z-score
-    stakes: Floats  # (n, head): how much the choice matters, about 1 on average
+    importance: Floats  # (n, head): how much the choice matters, about 1 on average
 
     def take(self, rows: Array | slice) -> "Examples":
         return Examples(*(part[rows] for part in self))
@@ -53,7 +53,7 @@ class Teacher:
                 self.heads.append(Clipped(column, 1.0, 0.0, *head.limits, rounded))
                 scales.append((outputs.mean(), outputs.std() or 1e-9, *head.limits))
             self._kept.append(kept)
-            # Gaps between an agent's values are stakes. Gaps in evidence only say where data were.
+            # Gaps between an agent's values matter. Gaps in evidence only say where data were.
             valued = isinstance(head, Largest) and all(t.addresses is None for t in model.tables)
             self._usual_gaps.append(valued * np.median(np.ptp(sums[:, head.columns], axis=1)))
         self.baseline, self.spread, *limits = np.array(scales).T.copy()
@@ -62,38 +62,44 @@ class Teacher:
 
     def label(self, states: Floats) -> Examples:
         states = self.domain.nearest(states)
-        sums, targets, stakes = self.model.sums(states), [], []
+        sums, targets, importance = self.model.sums(states), [], []
         parts = self.model.heads, self._outputs(states), self._kept, self._usual_gaps
         for head, target, kept, usual in zip(*parts, strict=True):
-            stake = np.ones(len(states))
+            weight = np.ones(len(states))
             if isinstance(head, Choice):
                 chosen = head.scores(sums)[:, kept].argmax(axis=1)
                 target = chosen[:, None] == np.arange(1, len(kept))
             if usual > 0:
-                stake = np.sqrt(np.ptp(sums[:, head.columns], axis=1) / usual).clip(0.1, 5)
+                weight = np.sqrt(np.ptp(sums[:, head.columns], axis=1) / usual).clip(0.1, 5)
             targets.append(target)
-            stakes.append(stake)
+            importance.append(weight)
         scaled = (np.hstack(targets) - self.baseline) / self.spread
-        return Examples(states, scaled, np.column_stack(stakes))
+        return Examples(states, scaled, np.column_stack(importance))
 
     def fit(
-        self, axes: Places, cuts: Cuts, examples: Examples, order: Ints, *, sloped: bool
+        self,
+        axes: FixedPoint,
+        tilings: CompactTilings,
+        examples: Examples,
+        order: Ints,
+        *,
+        sloped: bool,
     ) -> Model:
         """Learn in this order: choices by softmax regression, and the rest by least squares."""
         places, n_columns = axes.of(examples.states), len(self.spread)
         inputs = np.column_stack([np.ones(len(places)), places[:, : len(axes.low)]])
         trend = self._trend(inputs, examples) if sloped else np.zeros((inputs.shape[1], n_columns))
         problem = _Problem(
-            cuts.rows(places),
+            tilings.rows(places),
             inputs @ trend,
             np.ascontiguousarray(examples.targets),
-            np.ascontiguousarray(examples.stakes),
+            np.ascontiguousarray(examples.importance),
             np.cumsum([0] + [head.n_columns for head in self.heads]),
             np.array([isinstance(head, Clipped) for head in self.heads]),
             self._limits,
             np.zeros(n_columns),
         )
-        weights, squares = np.zeros((2, cuts.n_rows, n_columns))
+        weights, squares = np.zeros((2, tilings.n_rows, n_columns))
         _descend(problem, weights, squares, order)
         steps = np.empty(n_columns)
         for head in self.heads:
@@ -104,20 +110,20 @@ class Teacher:
         return replace(
             self.model,
             heads=self.heads,
-            tables=[CompactTable(cuts, small, scale, self.baseline + trend[0])],
+            tables=[CompactTable(tilings, small, scale, self.baseline + trend[0])],
             stages=[axes],
             linear=LinearTerm(slopes, np.zeros(n_columns)) if slopes.any() else None,
             fallback=None,
         )
 
     def loss(self, student: Model, examples: Examples) -> float:
-        """The stakes of the wrong choices, plus the squared errors of the z-scores, per example."""
+        """The importance of wrong choices, plus the squared errors of the z-scores, per example."""
         sums, total = student.sums(examples.states), 0.0
-        for head, stakes in zip(self.heads, examples.stakes.T, strict=True):
+        for head, importance in zip(self.heads, examples.importance.T, strict=True):
             own, wanted = head.columns, examples.targets[:, head.columns]
             if isinstance(head, Choice):
                 wrong = head.scores(sums).argmax(axis=1) != wanted @ np.arange(1, len(head.values))
-                total += (stakes * wrong).mean()
+                total += (importance * wrong).mean()
             else:
                 found = (sums[:, own].clip(*head.limits) - self.baseline[own]) / self.spread[own]
                 total += ((found - wanted) ** 2).mean()
@@ -149,7 +155,7 @@ class _Problem(NamedTuple):
     rows: Array  # (n, tiling)
     trends: Floats  # (n, column): what the tiles add to
     targets: Floats
-    stakes: Floats
+    importance: Floats
     starts: Ints  # Each head's first column, and then the number of columns.
     linear: Array  # (head,)
     limits: Floats  # (low or high, column), as z-scores
@@ -193,4 +199,4 @@ def _turn_into_errors(problem: _Problem, p: int, h: int) -> None:
         sums[k] = math.exp(sums[k] - largest)
         total += sums[k]
     for k in range(first, stop):
-        sums[k] = problem.stakes[p, h] * (problem.targets[p, k] - sums[k] / total)
+        sums[k] = problem.importance[p, h] * (problem.targets[p, k] - sums[k] / total)

@@ -26,7 +26,7 @@ class VisitedStates(NamedTuple):
     states: Floats  # (step, d), episode after episode
 
 
-class Written(ModelPolicy):
+class ExportedPolicy(ModelPolicy):
     """A form of the model as its file acts: on observations that were put in floats."""
 
     def __init__(self, model: Model, interface: Interface, owner: Any) -> None:
@@ -51,20 +51,20 @@ class Testbed:
 
     @property
     def compiled(self) -> bool:
-        """Whether `practise` is many times as quick as `play`."""
+        """Whether `simulate` is many times as quick as `play`."""
         return self._simulator is not None
 
     def play(self, policy: Any, seed: int, steps: int | None, **limits: Any) -> VisitedStates:
         """Play the real environment for about this many steps. A `Model` acts as its file would."""
         if isinstance(policy, Model):
-            policy = Written(policy, self._interface, self._owner)
+            policy = ExportedPolicy(policy, self._interface, self._owner)
         budget = Budget(steps=steps)
         played = play(policy, self.env, seed=seed, budget=budget, keep_steps=True, **limits)
         assert played.steps is not None
         states = played.steps.observations[: played.lengths.sum()]
         return VisitedStates(played.returns, played.lengths, states)
 
-    def practise(self, model: Model, seed: int, steps: int) -> VisitedStates:
+    def simulate(self, model: Model, seed: int, steps: int) -> VisitedStates:
         """Like `play`, but on the environment's compiled simulator if it has one."""
         if self._simulator is None:
             return self.play(model, seed, steps)

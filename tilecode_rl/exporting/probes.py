@@ -10,7 +10,9 @@ from tilecode_rl.model.stages.mixing import Mixing
 
 _WALKERS = 1000
 _WARM_UP = 24  # steps
-_PULL = 40.0  # A point all of whose tiles were visited is e^40 times as likely as one with none.
+_SHARPNESS = (
+    40.0  # A point all of whose tiles were visited is e^40 times as likely as one with none.
+)
 
 
 class Prober:
@@ -42,19 +44,19 @@ class Prober:
         spread = rng.uniform(0, 1, (_WALKERS, 1)) * rng.normal(size=(_WALKERS, len(self._low)))
         central = rng.random((_WALKERS, 1)) < 0.5
         points = np.where(central, self._at(0.5 + spread / 4), self.scattered(_WALKERS))
-        heights, trail = self._height(points), []
+        coverage, trail = self._coverage(points), []
         for step in range(_WARM_UP + -(-n_points // _WALKERS)):
             if step < _WARM_UP and step % 6 == 5:  # Walkers that found nothing join those that did.
-                odds = np.exp(_PULL / 8 * (heights - heights.max()))
+                odds = np.exp(_SHARPNESS / 8 * (coverage - coverage.max()))
                 kept = rng.choice(_WALKERS, _WALKERS, p=odds / odds.sum())
-                points, heights = points[kept], heights[kept]
+                points, coverage = points[kept], coverage[kept]
             # The difference of two walkers has the data's own scales and correlations.
             moves = rng.permutation(points) - rng.permutation(points)
             tried = self._domain.nearest(points + moves * 10 ** rng.uniform(-1.5, 0, (_WALKERS, 1)))
-            found = self._height(tried)
-            moved = _PULL * (heights - found) < rng.exponential(size=_WALKERS)
+            found = self._coverage(tried)
+            moved = _SHARPNESS * (coverage - found) < rng.exponential(size=_WALKERS)
             points = np.where(moved[:, None], tried, points)
-            heights = np.where(moved, found, heights)
+            coverage = np.where(moved, found, coverage)
             trail.append(points)
         return np.stack(trail[_WARM_UP:], axis=1).reshape(-1, points.shape[1])
 
@@ -69,7 +71,7 @@ class Prober:
         inputs = self._low + shares * (self._high - self._low)
         return self._domain.nearest(inputs @ np.linalg.pinv(self._matrix) + self._centre)
 
-    def _height(self, points: Floats) -> Floats:
+    def _coverage(self, points: Floats) -> Floats:
         """The share of a point's tiles that were visited, less how far it lies out of range."""
         inputs, low, high = (points - self._centre) @ self._matrix, self._low, self._high
         beyond = np.abs(inputs - inputs.clip(low, high)) / np.where(high > low, high - low, 1.0)

@@ -33,7 +33,7 @@ _NEARLY_SAME = 0.99  # Quantised weights must agree this well. A policy that doe
 _MOST_LOST = 0.2  # of what the model gains over random actions, or over one fixed output
 
 
-class Judged(NamedTuple):
+class ScoredForm(NamedTuple):
     """A form of the model, and how its file would do. See `ExportReport`."""
 
     form: Model
@@ -62,7 +62,7 @@ class Shrinker:
         self._before, _, self._tests = testbed.play(owner, _SCORING_SEED, _SCORED_STEPS, **counts)
         self._testbed = testbed
 
-    def shrink(self, max_bytes: int) -> Judged:
+    def shrink(self, max_bytes: int) -> ScoredForm:
         model, size_of, testbed = self._model, self._size_of, self._testbed
         for form in (self.exact, without_empty_rows(self.exact, 1.0)):
             if size_of(form) <= max_bytes:
@@ -95,7 +95,7 @@ class Shrinker:
             f"max_bytes (--max-bytes); the whole model takes {size_of(self.exact):,}."
         )
 
-    def _exactly(self, form: Model) -> Judged:
+    def _exactly(self, form: Model) -> ScoredForm:
         result = self._judge(form, "exact")
         if result.agreement < _NEARLY_SAME and (fault := self._fault(result)):
             raise ValueError(
@@ -104,7 +104,7 @@ class Shrinker:
             )
         return result
 
-    def _judge(self, form: Model, method: str) -> Judged:
+    def _judge(self, form: Model, method: str) -> ScoredForm:
         states, after = memories(self._model, self._tests), None
         wanted = self._model.outputs(self._tests, states)
         found = form.outputs(self._interface.received(self._tests), states)
@@ -114,9 +114,11 @@ class Shrinker:
         share = agreement(form, wanted, found)
         if affine := self._interface.conversions.action:
             wanted, found = affine.apply(wanted), affine.apply(found)
-        return Judged(form, method, share, self._before, after, float(np.abs(wanted - found).max()))
+        return ScoredForm(
+            form, method, share, self._before, after, float(np.abs(wanted - found).max())
+        )
 
-    def _fault(self, result: Judged) -> str:
+    def _fault(self, result: ScoredForm) -> str:
         """Why a result is of no use, or nothing."""
         before, after = result.returns_before, result.returns_after
         if self._testbed is None or before is None or after is None:

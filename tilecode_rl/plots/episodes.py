@@ -1,6 +1,5 @@
 """One episode against time: what a policy saw, did and earned."""
 
-import contextlib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from matplotlib.figure import Figure
 from tilecode_rl._checks import significant, whole_number
 from tilecode_rl.envs.meanings import Meaning, meaning_of
 from tilecode_rl.envs.play import play
-from tilecode_rl.envs.registry import make_env
+from tilecode_rl.envs.registry import using_env
 from tilecode_rl.plots import style
 from tilecode_rl.plots.maps import model_of
 from tilecode_rl.plots.slices import read_names
@@ -45,8 +44,7 @@ def episode(
     """
     labelled, seed = _labelled(policies), whole_number("seed", seed, 0)
     style.check_lines(len(labelled), "Pass fewer policies.")
-    real = make_env(env)
-    with contextlib.nullcontext() if real is env else contextlib.closing(real):
+    with using_env(env) as real:
         width = FlatSpace(real.observation_space).width
         meaning = meaning_of(real.spec.id if real.spec else None, width)
         named = [own.names for own in map(model_of, labelled.values()) if own and own.names]
@@ -65,8 +63,8 @@ def episode(
     figure = Figure((9, 0.8 + 1.15 * len(labels)), layout="constrained")
     axes = figure.subplots(len(labels), sharex=True)
     lines = []
-    for index, (seen, done, rewards, _) in enumerate(played.values()):
-        columns = [*seen.T[shown], *done.T[: len(action_names)], rewards]
+    for index, (obs, acts, rewards, _) in enumerate(played.values()):
+        columns = [*obs.T[shown], *acts.T[: len(action_names)], rewards]
         for panel, (ax, column) in enumerate(zip(axes, columns, strict=True)):
             look = style.line_style(index) | {"marker": "o" * (len(column) == 1), "linewidth": 1.2}
             held = "default" if panel < len(shown) else "steps-post"

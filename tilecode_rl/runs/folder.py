@@ -148,7 +148,7 @@ class RunFolder:
 
 
 @contextlib.contextmanager
-def held(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """Make a folder, and keep other jobs out. The system lets go however the process ends."""
     if folder.exists() and not folder.is_dir():
         raise ValueError(f"{folder} is a file. Give --out a folder.")

@@ -17,7 +17,7 @@ from tilecode_rl.agents.errors import DivergenceError
 from tilecode_rl.agents.reports import progress_note
 from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.registry import make_limited
-from tilecode_rl.runs.folder import RunFolder, RunPlan, held, latest_folder, new_folder
+from tilecode_rl.runs.folder import RunFolder, RunPlan, latest_folder, locked, new_folder
 from tilecode_rl.runs.loading import MODEL_FILE
 from tilecode_rl.runs.ranges import with_ranges
 from tilecode_rl.runs.resuming import apply_options, reopen
@@ -128,7 +128,7 @@ def new_run(request: Request, out: Path | None, *, overwrite: bool = False) -> I
         trial = Trial(name, dict(request.options), request.seed)
         agent, measured = with_ranges(trial, env, request.steps)
         folder = RunFolder(out or new_folder(request.env, name), request.checkpoint_seconds)
-        with held(folder.path):
+        with locked(folder.path):
             if not overwrite:
                 folder.check_free()
             folder.clear()
@@ -146,7 +146,7 @@ def resumed_run(request: Request, out: Path | None) -> Iterator[Run]:
             f"{path} has no {MODEL_FILE} to resume from. "
             "Give a run's folder as --out, or leave out --resume."
         )
-    with held(path):
+    with locked(path):
         earlier = folder.read_plan()
         limit = earlier.max_episode_steps if earlier else request.max_episode_steps
         agent = reopen(path, request.env, limit)

@@ -78,6 +78,10 @@ class FlatSpace:
                 return point
         return np.stack([self.flatten(each) for each in observation])
 
+    def unflatten(self, point: Floats) -> Any:
+        """One point, as the environment would hand it out."""
+        return _take(self.space, iter(point))
+
     def coder_options(self, low: Any, high: Any, options: Mapping[str, Any]) -> dict[str, Any]:
         """Complete a user's options into the arguments of a `TileCoder` for this space."""
         own_low, own_high = self.bounds()
@@ -210,6 +214,16 @@ def _flatten_leaf(leaf: Any, observation: Any) -> Floats:
             "Pass one observation of that shape, or a batch of them."
         )
     return values.reshape(*batch, math.prod(leaf.shape))
+
+
+def _take(space: Any, numbers: Iterator[float]) -> Any:
+    if isinstance(space, spaces.Dict):
+        return {key: _take(part, numbers) for key, part in space.items()}
+    if isinstance(space, spaces.Tuple):
+        return tuple(_take(part, numbers) for part in space)
+    if isinstance(space, spaces.Discrete):
+        return int(next(numbers))
+    return np.fromiter(numbers, space.dtype, math.prod(space.shape)).reshape(space.shape)
 
 
 def _override(name: str, given: Any, own: Floats, discrete: list[int]) -> Floats:

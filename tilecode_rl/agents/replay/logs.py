@@ -1,12 +1,10 @@
 """Learning from another controller's steps: imitate it first, then improve where the log allows."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from tilecode_rl._numba.jit import Floats, in_python
+from tilecode_rl._numba.jit import in_python
 from tilecode_rl._numba.rows import Rows
 from tilecode_rl.agents.engine.learner import Learner
 from tilecode_rl.agents.engine.tables import FARTHEST, Tables
@@ -149,18 +147,5 @@ def labelled(policy: Any, binding: EnvBinding, seed: int) -> Demonstrations:
     points[:, whole] = np.floor(rng.uniform(low[whole], high[whole] + 1, (_QUESTIONS, len(whole))))
     needs_mask = getattr(policy, "uses_action_masks", False)  # No step is taken, so all is allowed.
     mask = np.ones(choices_of(binding.action_space)[1].sum()) if needs_mask else None
-    actions = [
-        np.ravel(player.act(_observation(flat.space, iter(point)), mask)) for point in points
-    ]
+    actions = [np.ravel(player.act(flat.unflatten(point), mask)) for point in points]
     return Demonstrations(points, np.array(actions))
-
-
-def _observation(space: Any, numbers: Iterator[Floats]) -> Any:
-    """The next of a flat point's numbers, as the environment would hand them out."""
-    if isinstance(space, spaces.Dict):
-        return {key: _observation(part, numbers) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_observation(part, numbers) for part in space)
-    if isinstance(space, spaces.Discrete):
-        return int(next(numbers))
-    return np.fromiter(numbers, space.dtype, np.prod(space.shape, dtype=int)).reshape(space.shape)

@@ -12,6 +12,7 @@ import numpy as np
 from tilecode_rl.compiler.frontend.program import Program
 from tilecode_rl.compiler.objects import Copier, generator_class, has_plain_fields, plain_fields
 from tilecode_rl.compiler.verification.sandbox import SharedStream, sandbox
+from tilecode_rl.envs.stepping import seeded_globals
 
 _REFUSED = "Cannot compile this environment, as compiled code draws from one plain random stream: "
 
@@ -23,13 +24,9 @@ def require_independent_generators(env: Any, program: Program) -> None:
     outside = [getattr(each, "__self__", each) for each in named]
     _check([*_generators_in(env, found.generator_fields), *filter(generator_class, outside)])
     if len(found.generator_fields) > 1:  # Under `if seed is not None`, which is not translated.
-        seeded, states = Copier()(env), (random.getstate(), np.random.get_state())  # noqa: NPY002
-        try:
-            with sandbox(SharedStream(), ()), contextlib.suppress(TypeError):  # It takes no seed.
-                seeded.reset(seed=0)
-        finally:
-            random.setstate(states[0])
-            np.random.set_state(states[1])  # noqa: NPY002
+        seeded = Copier()(env)
+        with seeded_globals(1), sandbox(SharedStream(), ()), contextlib.suppress(TypeError):
+            seeded.reset(seed=0)  # It may take no seed.
         _check(_generators_in(seeded, found.generator_fields))
 
 

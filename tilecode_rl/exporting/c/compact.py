@@ -3,7 +3,7 @@
 import numpy as np
 
 from tilecode_rl.exporting.c.text import Source, block
-from tilecode_rl.exporting.compact import MULTIPLIER, TOP, Places
+from tilecode_rl.exporting.compact import MULTIPLIER, TOP, FixedPoint
 from tilecode_rl.exporting.packing import is_continuous
 from tilecode_rl.model.model import Model
 
@@ -11,9 +11,9 @@ from tilecode_rl.model.model import Model
 def compact_sums(source: Source, model: Model) -> tuple[str, str]:
     """Helper functions, and statements that leave `places[]` and `sums[]` filled."""
     (axes,), (table,), n_columns = model.stages, model.tables, model.n_columns
-    assert isinstance(axes, Places)
-    cuts, totals = table.cuts, "totals" if is_continuous(model) else "sums"
-    n_tilings, n_terms = cuts.axis.shape
+    assert isinstance(axes, FixedPoint)
+    grid, totals = table.tilings, "totals" if is_continuous(model) else "sums"
+    n_tilings, n_terms = grid.axis.shape
     source.code_bytes += 212
     value = "@_wrapped(observation[j], j)" if axes.period.any() else "observation[j]"
     places = f"""
@@ -36,12 +36,12 @@ def compact_sums(source: Source, model: Model) -> tuple[str, str]:
         for (unsigned t = 0; t < {n_tilings}; t++) {{
             uint32_t hash = (uint32_t)t << 16;
             for (unsigned i = t * {n_terms}; i < t * {n_terms} + {n_terms}; i++) {{
-                uint32_t place = places[{source.entry("axis", cuts.axis, "i")}];
-                uint32_t offset = {source.entry("offset", cuts.offset, "i")};
-                hash += (place * {source.entry("fineness", cuts.scale, "i")} + (offset << 8)) >> 16;
+                uint32_t place = places[{source.entry("axis", grid.axis, "i")}];
+                uint32_t offset = {source.entry("offset", grid.offset, "i")};
+                hash += (place * {source.entry("fineness", grid.scale, "i")} + (offset << 8)) >> 16;
                 hash *= 0x{MULTIPLIER:X}u;
             }}
-            uint32_t row = (hash >> 16) * {cuts.n_rows}u >> 16;
+            uint32_t row = (hash >> 16) * {grid.n_rows}u >> 16;
             for (unsigned k = 0; k < {n_columns}; k++)
                 {totals}[k] += {source.table("weights", table.weights)}[row * {n_columns} + k];
         }}"""
@@ -60,7 +60,7 @@ def compact_sums(source: Source, model: Model) -> tuple[str, str]:
     return helpers, block(places, 1) + _mixed(source, axes) + block(sums, 1)
 
 
-def _mixed(source: Source, axes: Places) -> str:
+def _mixed(source: Source, axes: FixedPoint) -> str:
     if not len(axes.mix):
         return ""
     source.code_bytes += 64
@@ -76,7 +76,7 @@ def _mixed(source: Source, axes: Places) -> str:
     return block(text, 1)
 
 
-def _wrapped(source: Source, axes: Places) -> str:
+def _wrapped(source: Source, axes: FixedPoint) -> str:
     source.code_bytes += 112
     low = source.table("wrap_low", axes.wrap_low.astype(np.float32))
     period = source.table("period", axes.period.astype(np.float32))

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from tilecode_rl.exporting.compact import FARTHEST, MULTIPLIER, TOP, CompactTable, Places
+from tilecode_rl.exporting.compact import FARTHEST, MULTIPLIER, TOP, CompactTable, FixedPoint
 from tilecode_rl.exporting.onnx.graph import Tensor
 from tilecode_rl.exporting.onnx.stages import Update, stage_nodes
 
 
 @stage_nodes.register
 def _places(
-    stage: Places, inputs: Tensor, width: int, state: Tensor, starting: Tensor
+    stage: FixedPoint, inputs: Tensor, width: int, state: Tensor, starting: Tensor
 ) -> tuple[Tensor, Update]:
     if stage.period.any():
         inputs = inputs.wrap(stage.wrap_low, stage.wrap_low + stage.period, stage.period > 0)
@@ -22,12 +22,12 @@ def _places(
 
 
 def compact_sums(table: CompactTable, places: Tensor) -> Tensor:
-    cuts, graph = table.cuts, places.graph
-    axis, scale, offset = (graph.constant(each, np.uint16).to(np.int64) for each in cuts[:3])
+    tilings, graph = table.tilings, places.graph
+    axis, scale, offset = (graph.constant(each, np.uint16).to(np.int64) for each in tilings[:3])
     cells = (places.take(axis, 1) * scale + offset * 256) / 2**16
-    bits = cells.like(np.arange(len(cuts.axis)) << 16)
-    for k in range(cuts.axis.shape[1]):
+    bits = cells.like(np.arange(len(tilings.axis)) << 16)
+    for k in range(tilings.axis.shape[1]):
         bits = ((bits + cells.take(k, 2)) * MULTIPLIER).apply("BitwiseAnd", 2**32 - 1)
-    rows = bits / 2**16 * cuts.n_rows / 2**16
+    rows = bits / 2**16 * tilings.n_rows / 2**16
     totals = graph.constant(table.weights).take(rows).to(np.float64).sum(1)
     return totals * table.scale + table.baseline

@@ -17,9 +17,9 @@ from tilecode_rl.identifying.plant import HELD_OUT, Plant
 from tilecode_rl.model.acting import ActsByModel, Controller
 from tilecode_rl.runs.assessing.assessment import Assessment, Variation, longest_episode
 from tilecode_rl.runs.assessing.baseline import Baseline, find_policy
-from tilecode_rl.runs.assessing.modelled import Modelled
-from tilecode_rl.runs.assessing.outline import Outline
+from tilecode_rl.runs.assessing.description import EnvDescription
 from tilecode_rl.runs.assessing.performance import Performance, record_episodes
+from tilecode_rl.runs.assessing.uncertainty import ModelUncertainty
 from tilecode_rl.runs.assessing.varying import read_changes
 from tilecode_rl.runs.loading import open_env
 
@@ -68,26 +68,26 @@ def assess(
         baseline = real.logged_action if is_logged else baseline
     with contextlib.nullcontext() if real is env else contextlib.closing(real):
         own_names = agent.model.names if isinstance(agent, ActsByModel) else None
-        plant = Outline.of(real, own_names if names is None else names, track)
+        plant = EnvDescription.of(real, own_names if names is None else names, track)
         if limits is None and settings.get("limits"):
             ranges = Limits.of(settings["limits"], agent.names)
         else:
             ranges = Limits.of(limits, plant.names)
         # One that states its spaces is checked against the environment's as it is played.
         player = agent if isinstance(agent, Policy) else _checked(agent, real, seed, "policy")
-        rival = None if baseline is None else _checked(baseline, real, seed, "baseline")
+        baseline = None if baseline is None else _checked(baseline, real, seed, "baseline")
         changes = [] if vary is None else read_changes(vary, real, seed)
 
         def play_both() -> tuple[Performance, Performance | None]:
             own = record_episodes(player, real, n_episodes, seed)
-            if rival is None:
+            if baseline is None:
                 return own, None
-            return own, record_episodes(rival, real, n_episodes, seed, keep=own.steps)
+            return own, record_episodes(baseline, real, n_episodes, seed, keep=own.steps)
 
         record, theirs = play_both()
         longest = longest_episode(time_limit(real), *(x.lengths for x in (record, theirs) if x))
         result = Assessment(agent, record, theirs, plant, ranges, risk, longest)
-        result.modelled = Modelled.of(real, record, seed)
+        result.modelled = ModelUncertainty.of(real, record, seed)
         for change in changes:
             with change.made():
                 record, theirs = play_both()

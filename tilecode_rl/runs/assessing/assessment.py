@@ -10,10 +10,10 @@ from tilecode_rl._checks import significant
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.envs.episodes import TERMINATED
 from tilecode_rl.envs.signals import Limits
-from tilecode_rl.runs.assessing.modelled import Modelled
-from tilecode_rl.runs.assessing.outline import Outline
+from tilecode_rl.runs.assessing.description import EnvDescription
 from tilecode_rl.runs.assessing.performance import Performance
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES, interval, is_better, share_bounds
+from tilecode_rl.runs.assessing.uncertainty import ModelUncertainty
 from tilecode_rl.storage import PathLike, atomic_write, check_replaceable
 
 BASELINE, CONSTANT, RANDOM = "the baseline", "the best constant action", "random play"
@@ -55,7 +55,7 @@ class Assessment:
     policy: Any
     record: Performance
     baseline: Performance | None
-    plant: Outline
+    plant: EnvDescription
     limits: Limits
     risk: float
     longest: int
@@ -63,7 +63,7 @@ class Assessment:
     simulated_violations: tuple[int, int] | None = None
     variations: list[Variation] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-    modelled: Modelled | None = None
+    modelled: ModelUncertainty | None = None
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -119,7 +119,7 @@ class Assessment:
         return passed <= self.risk * count and self.violation_bounds[0] <= self.risk
 
     @property
-    def rivals(self) -> dict[str, Floats]:
+    def compared(self) -> dict[str, Floats]:
         """The returns of all that it was compared with."""
         return ({BASELINE: self.baseline.returns} if self.baseline else {}) | self.others
 
@@ -144,7 +144,7 @@ class Assessment:
     @property
     def warnings(self) -> list[str]:
         """What stands against switching it on."""
-        found = [self._doubt(name, returns) for name, returns in self.rivals.items()]
+        found = [self._doubt(name, returns) for name, returns in self.compared.items()]
         if len(self.returns) < FEWEST_EPISODES:
             found = [
                 f"Only {len(self.returns)} episode(s) were played: too few to tell how good the "
@@ -182,7 +182,7 @@ class Assessment:
 
     def to_dict(self) -> dict[str, Any]:
         """The figures, for JSON."""
-        means = {name: returns.mean() for name, returns in self.rivals.items()}
+        means = {name: returns.mean() for name, returns in self.compared.items()}
         return {
             "mean_return": self.returns.mean(),
             "std_return": self.returns.std(),
@@ -207,7 +207,7 @@ class Assessment:
     def summary(self) -> str:
         """All that `print` shows but the warnings."""
         lines = [self.verdict] * bool(self.baseline) + [f"Mean return {_mean(self.returns)}."]
-        lines += [f"  {name.capitalize()}: {_mean(each)}." for name, each in self.rivals.items()]
+        lines += [f"  {name.capitalize()}: {_mean(each)}." for name, each in self.compared.items()]
         if self.limits:
             limits = ", ".join(self.limits.describe(self.names))
             which = "The real ones put" if self.simulated_violations else "That puts"

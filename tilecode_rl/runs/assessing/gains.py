@@ -2,18 +2,17 @@
 
 import copy
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from gymnasium import spaces
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.episodes import Steps
 from tilecode_rl.envs.policies import Player, own_copy
 from tilecode_rl.model.explain import along
 from tilecode_rl.model.masks import choices_of
-from tilecode_rl.runs.assessing.outline import Outline
+from tilecode_rl.runs.assessing.description import EnvDescription
 
 _STATES, _HORIZON = 20, 120  # So many states are asked about, from so many of the first steps.
 _MOST_SIGNALS = 6
@@ -36,9 +35,9 @@ class Response(NamedTuple):
 class GainProber:
     """Asks a policy what it would have done, had one step of an episode shown something else."""
 
-    def __init__(self, policy: Any, plant: Outline) -> None:
+    def __init__(self, policy: Any, plant: EnvDescription) -> None:
         self._policy, self._plant, self._player = policy, plant, Player(policy)
-        self._mask = None
+        self._observation, self._mask = plant.observations.unflatten, None
         if self._player.takes_masks and plant.actions.discrete:
             self._mask = np.ones(choices_of(plant.actions.space)[1].sum(), np.int8)
 
@@ -59,12 +58,9 @@ class GainProber:
         """Whether it does again what it did. With masks, whether it does the same twice."""
         last = min(len(episode.rewards), _HORIZON) - 1
         again = self.ask(episode.observations[:last], episode.observations[[last, last]])
-        done = episode.actions[last].clip(*self._plant.actions.declared_bounds())
-        expected = done if self._mask is None else again[0]
+        taken = episode.actions[last].clip(*self._plant.actions.declared_bounds())
+        expected = taken if self._mask is None else again[0]
         return bool(np.allclose(again, expected, 1e-4, 1e-4 * np.abs(episode.actions).max()))
-
-    def _observation(self, point: Floats) -> Any:
-        return _in_space(self._plant.observations.space, iter(point))
 
     def _flat(self, action: Any) -> Floats:
         flat = self._plant.actions
@@ -72,7 +68,11 @@ class GainProber:
 
 
 def responses(
-    prober: GainProber, episodes: Sequence[Steps], plant: Outline, ranges: Floats, step: float
+    prober: GainProber,
+    episodes: Sequence[Steps],
+    plant: EnvDescription,
+    ranges: Floats,
+    step: float,
 ) -> tuple[Floats, list[Response]]:
     """The typical state, and the responses there to the signals that move the action most.
 
@@ -126,12 +126,3 @@ def turns(actions: Floats) -> list[int]:
             found += [extreme] * bool(direction)
             direction, extreme = np.sign(change), index
     return found
-
-
-def _in_space(space: Any, numbers: Iterator[float]) -> Any:
-    if isinstance(space, spaces.Dict):
-        return {key: _in_space(part, numbers) for key, part in space.items()}
-    if isinstance(space, spaces.Tuple):
-        return tuple(_in_space(part, numbers) for part in space)
-    values = np.fromiter(numbers, float, int(np.prod(space.shape)))
-    return values.astype(space.dtype).reshape(space.shape)[()]

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.envs.episodes import Steps
-from tilecode_rl.runs.assessing.outline import Tracked
+from tilecode_rl.runs.assessing.description import Tracked
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _AT_STOP = 1e-3  # Within this share of the range, an actuator is at its stop.
@@ -39,12 +39,12 @@ def effort(episodes: Sequence[Steps], actions: FlatSpace) -> Effort:
     """A command past a stop counts as at the stop."""
     low, high = actions.declared_bounds()
     near = _AT_STOP * np.nan_to_num(high - low, posinf=0)
-    done = [each.actions.clip(low, high) for each in episodes]
-    moves = np.abs(np.concatenate([np.diff(each, axis=0) for each in done]))
-    every = np.concatenate(done)
+    acts = [each.actions.clip(low, high) for each in episodes]
+    moves = np.abs(np.concatenate([np.diff(each, axis=0) for each in acts]))
+    every = np.concatenate(acts)
     return Effort(
-        moves.sum(axis=0) / len(done),
-        np.count_nonzero(moves, axis=0) / len(done),
+        moves.sum(axis=0) / len(acts),
+        np.count_nonzero(moves, axis=0) / len(acts),
         moves.max(axis=0, initial=0),
         np.mean(every <= low + near, axis=0),
         np.mean(every >= high - near, axis=0),

@@ -16,7 +16,7 @@ from tilecode_rl.model.explain import gain_step, span
 from tilecode_rl.plots import panels, style
 from tilecode_rl.plots.maps import has_values, model_of, state_region
 from tilecode_rl.runs.assessing import gains, loops
-from tilecode_rl.runs.assessing.outline import Tracked
+from tilecode_rl.runs.assessing.description import Tracked
 from tilecode_rl.runs.assessing.performance import Performance
 from tilecode_rl.runs.assessing.statistics import interval, share_bounds
 from tilecode_rl.runs.folder import REPORT_MARK

@@ -18,7 +18,7 @@ from tilecode_rl.envs.budget import Budget, read_budget
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.simulators.simulator import MismatchError
 from tilecode_rl.runs.assessing.assess import EPISODES, RISK
-from tilecode_rl.runs.folder import RunFolder, held
+from tilecode_rl.runs.folder import RunFolder, locked
 from tilecode_rl.runs.pool import read_n_jobs
 from tilecode_rl.runs.solving.few_steps import learn_from_few_steps
 from tilecode_rl.runs.solving.folder import SearchFolder, State
@@ -98,7 +98,7 @@ def solve(
     with contextlib.ExitStack() as stack:
         folder, update = None, lambda *_: None
         if tensorboard_log is not None:
-            stack.enter_context(held(path := new_run_folder(Path(tensorboard_log), "solve")))
+            stack.enter_context(locked(path := new_run_folder(Path(tensorboard_log), "solve")))
             folder = SearchFolder(RunFolder(path), task.name)
         if progress_bar:
             update = stack.enter_context(progress.progress_bar("Solving"))

@@ -16,10 +16,10 @@ from tilecode_rl.model.acting import ModelPolicy
 from tilecode_rl.model.model import Model
 from tilecode_rl.runs.assessing.assess import EPISODES
 from tilecode_rl.runs.assessing.assessment import CONSTANT, RANDOM, Assessment, longest_episode
-from tilecode_rl.runs.assessing.modelled import Modelled
-from tilecode_rl.runs.assessing.outline import Outline
+from tilecode_rl.runs.assessing.description import EnvDescription
 from tilecode_rl.runs.assessing.performance import Performance, record_episodes
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
+from tilecode_rl.runs.assessing.uncertainty import ModelUncertainty
 from tilecode_rl.runs.solving.judging import learned, scores_of
 from tilecode_rl.runs.solving.search import Search
 
@@ -49,9 +49,9 @@ def assess_winner(search: Search, budget: Budget) -> Assessment | None:
         record = record.first(len(theirs.returns))
     limit = None if search.state.cut else time_limit(task.real)
     longest = longest_episode(limit, record.lengths, agent.episode_lengths)
-    plant = Outline.of(task.real, agent.names)
+    plant = EnvDescription.of(task.real, agent.names)
     result = Assessment(agent, record, theirs, plant, search.limits, search.goal.risk, longest)
-    result.modelled = Modelled.of(task.real, record, seed)
+    result.modelled = ModelUncertainty.of(task.real, record, seed)
     if task.fast and search.limits:
         (score,) = scores_of(search, [agent], budget, search.seed(_CHECKING))
         result.simulated_violations = int((score.peaks > 0).sum()), len(score.peaks)

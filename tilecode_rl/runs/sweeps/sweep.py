@@ -12,7 +12,7 @@ import pandas as pd
 from tilecode_rl._checks import whole_number
 from tilecode_rl.agents.td.agent import ValueAgent
 from tilecode_rl.envs.play import MAX_EPISODE_STEPS, MAX_EPISODES
-from tilecode_rl.runs.folder import held
+from tilecode_rl.runs.folder import locked
 from tilecode_rl.runs.pool import as_finished, in_threads, read_n_jobs
 from tilecode_rl.runs.sweeps.env import (
     Env,
@@ -134,7 +134,7 @@ def sweep(
                 CODE: code_digests({"score": score}, options, *settings),
                 RESOLVED: [each.resolved for each in checked],
             }
-            stack.enter_context(held(Path(out)))
+            stack.enter_context(locked(Path(out)))
             folder = SweepWriter(out, plan, plain(identity), [c.hyperparameters for c in checked])
             outcomes = folder.resume(curves=curves)
 

@@ -16,7 +16,7 @@ from tilecode_rl.runs.assessing.performance import Performance
 _MOST_STRAYS = 0.1
 
 
-class Modelled(NamedTuple):
+class ModelUncertainty(NamedTuple):
     """The episodes share a few models and a few stretches of one log.
 
     Attributes:

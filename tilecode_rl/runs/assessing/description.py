@@ -27,7 +27,7 @@ class Tracked(NamedTuple):
         return observations[:, self.source]
 
 
-class Outline(NamedTuple):
+class EnvDescription(NamedTuple):
     """Its spaces, and what their numbers are called.
 
     Attributes:
@@ -46,25 +46,25 @@ class Outline(NamedTuple):
     @classmethod
     def of(cls, env: gym.Env[Any, Any], names: Any = None, track: Any = None) -> Self:
         """The user's `names` and `track` come before those that the environment has."""
-        seen, done = FlatSpace(env.observation_space), FlatSpace(env.action_space)
+        obs, acts = FlatSpace(env.observation_space), FlatSpace(env.action_space)
         title = env.spec.id if env.spec else type(env.unwrapped).__name__
-        meaning = meaning_of(title, seen.width)
+        meaning = meaning_of(title, obs.width)
         own = env.unwrapped if isinstance(env.unwrapped, Plant) else None
-        names = read_names(names, seen.width)
-        if names is None or names == tuple(seen.names):
-            names = own.names if own else tuple(meaning.positions or seen.names)
+        names = read_names(names, obs.width)
+        if names is None or names == tuple(obs.names):
+            names = own.names if own else tuple(meaning.positions or obs.names)
 
-        actions = tuple(name.replace("obs ", "action ") for name in done.names)
+        actions = tuple(name.replace("obs ", "action ") for name in acts.names)
         actions = ("action",) if actions == ("action 0",) else actions
         actions = own.action_names if own else actions
         choices: tuple[str, ...] = ()
-        if isinstance(done.space, gym.spaces.Discrete):
-            choices = meaning.actions if len(meaning.actions) == done.space.n else ()
-        elif len(meaning.actions) == done.width:
+        if isinstance(acts.space, gym.spaces.Discrete):
+            choices = meaning.actions if len(meaning.actions) == acts.space.n else ()
+        elif len(meaning.actions) == acts.width:
             actions = meaning.actions
         tracked = _read_track(own.track, own.names) if own and own.track else None
         tracked = tracked if track is None else _read_track(track, names)
-        return cls(title, seen, done, names, actions, choices, tracked)
+        return cls(title, obs, acts, names, actions, choices, tracked)
 
 
 def _read_track(track: Any, names: Sequence[str]) -> list[Tracked]:
