@@ -126,3 +126,19 @@ def test_no_action_leads_to_a_row_of_statistics(plant, tmp_path, load):
     (tmp_path / "log.csv").write_text(plant.to_csv(index=False) + "Max,50.5,80,80,-20\n")
     demos, _ = load(tmp_path / "log.csv", action="OP")
     assert (len(demos), np.isnan(demos.next_observations[-1]).all()) == (39, True)
+
+
+def test_with_no_clock_the_index_shows_dropped_rows_and_joined_frames(plant):
+    rows = plant.drop(columns="Stamp")
+    log = read_log(pd.concat([rows.drop(index=7), rows]), CHOICES)
+    assert np.flatnonzero(~log.continues).tolist() == [0, 7, len(rows) - 1]
+    assert "skips 2 time(s), first at row 8" in log.notes[-1].text
+    resorted = rows.set_axis(np.random.default_rng(0).permutation(len(rows)))
+    assert read_log(resorted, CHOICES).continues[1:].all()
+
+
+def test_two_days_are_not_taken_for_the_observations_and_their_actions(plant):
+    with pytest.raises(ValueError, match="two logs"):
+        read_log([plant, plant.assign(OP=plant.OP + 1)], CHOICES)
+    tags = [pd.DataFrame({"time": TIMES, "value": plant[tag]}) for tag in ("PV", "OP")]
+    np.testing.assert_array_equal(read_log(tags, {}).actions, plant[["OP"]])

@@ -78,6 +78,7 @@ def _as_numbers(data: Any, name: str) -> Array | list[Array]:
         if episode.dtype.kind not in "biuf" or not episode.ndim:
             raise ValueError(
                 f"{name} must be an array of numbers with a row for each step, "
-                f"not {episode.dtype} of shape {episode.shape}."
+                f"not {episode.dtype} of shape {episode.shape}. Put any other log, or several, "
+                "into one file or DataFrame."
             )
     return episodes if len(episodes) > 1 else episodes[0]

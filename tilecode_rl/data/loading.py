@@ -96,17 +96,26 @@ def _read_two(
     }
     (obs,) = _read(first, names[0], of_obs)
     (acts,) = _read(second, names[1], of_acts | {Role.ACTION: choices[Role.ACTION]})
+    inputs, outputs = ({name.partition("[")[0] for name in each.names} for each in (obs, acts))
+    if _names_in(first) == _names_in(second) != [] and inputs.isdisjoint(outputs):
+        raise ValueError(
+            "The two sources have the same columns, so they are two logs, and one's actions did "
+            "not answer the other's observations. Join them into one table."
+        )
     if len(acts.values) == len(obs.values) + 1 and _headed_by_zero(first, second, acts):
         acts.values = acts.values[1:]
     return [obs, acts]
 
 
+def _names_in(opened: Any) -> list[str]:
+    if isinstance(opened, LogTable):
+        return opened.names
+    return list(map(str, opened)) if isinstance(opened, Mapping) else []
+
+
 def _has(opened: Any, choice: Choice) -> bool:
-    if choice is None or not isinstance(opened, LogTable | Mapping):
-        return False
-    names = opened.names if isinstance(opened, LogTable) else list(map(str, opened))
     try:
-        return bool(choose(names, "", choice, ""))
+        return choice is not None and bool(choose(_names_in(opened), "", choice, ""))
     except ValueError:
         return False
 

@@ -66,6 +66,7 @@ class RawSignal:
     others: dict[Role, list[Array]] = field(default_factory=dict)  # other columns of these rows
     notes: list[Note] = field(default_factory=list)
     blank: str | None = None  # the place of the first blank line that was skipped
+    skips: Mask | None = None  # the rows at which a DataFrame's index does not count on
 
     def add_following(self, following: "RawSignal", width: int) -> None:
         """Keep the next observations, if they are one of this width for each row."""
@@ -129,6 +130,12 @@ def join(obs: RawSignal, acts: RawSignal) -> Log:
             f"The first is {locate(row)}, at {'its time or a flag' if finite.all() else name}."
         )
         notes.append(Note(text))
+    # With no clock, an index that mostly counts rows shows where some were dropped or joined on.
+    counts_rows = obs.skips is not None and obs.skips.mean() < 0.4 and not (clocks or moved)
+    if counts_rows and (skips := continues & obs.skips & ~final).any():
+        continues = continues & ~skips
+        text = f"The index skips {skips.sum():,} time(s), first at {locate(int(skips.argmax()))}."
+        notes.append(Note(f"{text} No step crosses there. If none is lost, reset the index."))
     if (jumps := timeline.jumps).any():
         text = f"The clock jumps {jumps.sum():,} time(s), first at {locate(int(jumps.argmax()))}."
         notes.append(Note(f"{text} No step crosses a jump."))

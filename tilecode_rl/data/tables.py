@@ -45,6 +45,8 @@ def read_table(table: LogTable, choices: Choices) -> list[RawSignal]:
         lead.add_following(read(Role.NEXT), lead.values.shape[1])
     if table.by_line and (skips := np.diff(labels) > 1).any():
         lead.blank = table.locate(labels[skips.argmax()] + 1)
+    if not table.by_line and labels.dtype.kind == "i":
+        lead.skips = np.diff(labels, prepend=labels[0] - 1) != 1
     return signals
 
 
