@@ -130,9 +130,8 @@ def join(obs: RawSignal, acts: RawSignal) -> Log:
             f"The first is {locate(row)}, at {'its time or a flag' if finite.all() else name}."
         )
         notes.append(Note(text))
-    # With no clock, an index that mostly counts rows shows where some were dropped or joined on.
-    counts_rows = obs.skips is not None and obs.skips.mean() < 0.4 and not (clocks or moved)
-    if counts_rows and (skips := continues & obs.skips & ~final).any():
+    uses_index = not (clocks or moved)
+    if uses_index and obs.skips is not None and (skips := continues & obs.skips & ~final).any():
         continues = continues & ~skips
         text = f"The index skips {skips.sum():,} time(s), first at {locate(int(skips.argmax()))}."
         notes.append(Note(f"{text} No step crosses there. If none is lost, reset the index."))

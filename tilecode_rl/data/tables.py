@@ -14,6 +14,7 @@ from tilecode_rl.data.names import SIGNALS, Choices, Role, words_of
 from tilecode_rl.data.roles import add_columns
 
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
+_MOST_SKIPS = 0.4
 
 
 def read_table(table: LogTable, choices: Choices) -> list[RawSignal]:
@@ -46,7 +47,9 @@ def read_table(table: LogTable, choices: Choices) -> list[RawSignal]:
     if table.by_line and (skips := np.diff(labels) > 1).any():
         lead.blank = table.locate(labels[skips.argmax()] + 1)
     if not table.by_line and labels.dtype.kind == "i":
-        lead.skips = np.diff(labels, prepend=labels[0] - 1) != 1
+        # An index that mostly counts rows shows where some were dropped or joined on.
+        skips = np.diff(labels, prepend=labels[0] - 1) != 1
+        lead.skips = skips if skips.mean() < _MOST_SKIPS else None
     return signals
 
 
