@@ -69,7 +69,7 @@ class FixedPoint(Stage):
         return places
 
 
-class CompactTilings(NamedTuple):
+class Tilings(NamedTuple):
     """Term k of tiling t puts a point in cell `(place[axis] · scale + 256 · offset) >> 16`."""
 
     axis: Ints  # (tiling, term)
@@ -102,7 +102,7 @@ def _read(table: Any, places: Floats, sums: Floats) -> int:
 class CompactTable(Part):
     """sums = baseline + scale · Σ weights[row]. A choice's have no baseline, and a scale of 1."""
 
-    tilings: CompactTilings
+    tilings: Tilings
     weights: NDArray[np.int8]  # (row, column)
     scale: Floats
     baseline: Floats
@@ -119,7 +119,7 @@ class CompactTable(Part):
 
 
 @inline
-def _find_row(tilings: CompactTilings, t: int, places: Floats) -> int:
+def _find_row(tilings: Tilings, t: int, places: Floats) -> int:
     bits = t << 16
     for k in range(tilings.axis.shape[1]):
         cell = (
@@ -136,7 +136,7 @@ def _fill_places(stage: Any, points: Floats, places: Floats) -> None:
 
 
 @kernel
-def _fill_rows(tilings: CompactTilings, places: Floats, rows: NDArray[np.uint16]) -> None:
+def _fill_rows(tilings: Tilings, places: Floats, rows: NDArray[np.uint16]) -> None:
     for p in range(len(places)):
         for t in range(len(tilings.axis)):
             rows[p, t] = _find_row(tilings, t, places[p])

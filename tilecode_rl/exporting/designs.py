@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.exporting.compact import FARTHEST, TOP, CompactTilings, FixedPoint
+from tilecode_rl.exporting.compact import FARTHEST, TOP, Tilings, FixedPoint
 from tilecode_rl.exporting.fitting import Examples
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array
@@ -66,7 +66,7 @@ def _with_mixed(axes: FixedPoint, examples: Examples) -> FixedPoint:
     return replace(axes, mix=mix, bias=bias, shift=shift)
 
 
-def draw_tilings(design: Design, axes: FixedPoint, states: Floats, whole: Array) -> CompactTilings:
+def draw_tilings(design: Design, axes: FixedPoint, states: Floats, whole: Array) -> Tilings:
     """Tilings of varied axes and widths, with one row so far. `whole` marks discrete inputs."""
     rng, places = np.random.default_rng(design.seed), axes.of(states)
     spreads, width = places.std(axis=0), len(axes.low)
@@ -82,4 +82,4 @@ def draw_tilings(design: Design, axes: FixedPoint, states: Floats, whole: Array)
     offset = rng.integers(256, size=axis.shape)
     for j in np.flatnonzero(whole & (axes.exponent > 0) & (axes.exponent <= 16)):
         scale[axis == j] = 2 ** (16 - axes.exponent[j])  # One tile a value.
-    return CompactTilings(axis, scale.astype(np.int64), offset, 1)
+    return Tilings(axis, scale.astype(np.int64), offset, 1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
-from tilecode_rl.exporting.compact import CompactTable, CompactTilings, FixedPoint
+from tilecode_rl.exporting.compact import CompactTable, Tilings, FixedPoint
 from tilecode_rl.exporting.interface import Domain
 from tilecode_rl.model.heads.clipped import Clipped
 from tilecode_rl.model.heads.head import Choice, Head
@@ -77,13 +77,7 @@ class Teacher:
         return Examples(states, scaled, np.column_stack(importance))
 
     def fit(
-        self,
-        axes: FixedPoint,
-        tilings: CompactTilings,
-        examples: Examples,
-        order: Ints,
-        *,
-        sloped: bool,
+        self, axes: FixedPoint, tilings: Tilings, examples: Examples, order: Ints, *, sloped: bool
     ) -> Model:
         """Learn in this order: choices by softmax regression, and the rest by least squares."""
         places, n_columns = axes.of(examples.states), len(self.spread)
