@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl.exporting.compact import FARTHEST, TOP, Tilings, FixedPoint
+from tilecode_rl.exporting.compact import FARTHEST, TOP, FixedPoint, Tilings
 from tilecode_rl.exporting.fitting import Examples
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array

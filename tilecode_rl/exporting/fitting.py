@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
-from tilecode_rl.exporting.compact import CompactTable, Tilings, FixedPoint
+from tilecode_rl.exporting.compact import CompactTable, FixedPoint, Tilings
 from tilecode_rl.exporting.interface import Domain
 from tilecode_rl.model.heads.clipped import Clipped
 from tilecode_rl.model.heads.head import Choice, Head
