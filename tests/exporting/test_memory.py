@@ -1,6 +1,7 @@
 """A linear law with memory and hats is a small header, and its files act as Python does."""
 
 import itertools
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -83,3 +84,12 @@ def test_to_fit_it_is_quantised_but_its_memory_is_never_distilled_away(compiled,
 def test_forms_are_compared_in_the_states_that_memory_reaches():
     states = memories(LAW, np.float64(POINTS[:150]))
     assert states[1:, 0][:99] == pytest.approx((states[:-1, 0] + POINTS[:149, 0])[:99] / 2)
+
+
+def test_a_refusal_names_the_smallest_form_and_not_the_last(tmp_path):
+    gains = np.zeros((14, 1))
+    policy = ModelPolicy(replace(LAW, tables=(), linear=LinearTerm(gains, [0.2])))
+    whole = export(policy, tmp_path / "heater.h").nbytes
+    with pytest.raises(ValueError, match="below about") as refusal:
+        export(policy, tmp_path / "heater.h", max_bytes=100)
+    assert int(re.search(r"about ([\d,]+)", str(refusal.value))[1].replace(",", "")) <= whole

@@ -354,7 +354,7 @@ def test_a_saved_agents_names_limits_and_risk_are_the_defaults(run):
     agent.names = ["SP", "PV", "air"]
     agent.save("agent.npz")
     printed = run("assess agent.npz --env Tank-v0 --episodes 5")
-    assert "(PV ≤ 1) is passed in 100.0%" in printed.stdout
+    assert "(PV ≤ 1) is broken in 100.0%" in printed.stdout
     assert "allowed is 20%" in printed.stderr
     assert not assess(agent.controller(), Tank(), limits={}, n_episodes=1).limits
 

@@ -138,13 +138,13 @@ def test_where_memory_does_not_pay_none_is_returned_and_limits_are_kept(laws_alo
     assert (type(agent), agent.model.state_size) == (PolicySearch, 0)
     assert agent.assessment.violation_share <= 0.01
     assert 640 < agent.assessment.returns.mean() <= 650
-    assert "passes a limit" not in warned
+    assert "breaks a limit" not in warned
 
 
 def test_limits_that_nothing_keeps_get_a_warning_with_the_share():
     agent, warned = solved(Rig(Loop()), 2500, limits={0: (None, 3)})
     assert agent.assessment.violation_share == 1
-    assert "passes a limit in 100.0% of" in warned
+    assert "breaks a limit in 100.0% of" in warned
 
 
 def test_a_real_plant_with_a_controller_gets_no_random_or_constant_action(caplog):

@@ -10,6 +10,7 @@ import sys
 import sysconfig
 import traceback
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -99,7 +100,7 @@ def _start(
         typer.echo(context.get_help())
 
 
-for _command, _job in {
+_JOBS: dict[Callable[..., None], str] = {
     solve: "Find the best agent in a given time.",
     train: "Train one agent, with your own settings.",
     sweep: "Compare settings over several seeds.",
@@ -111,7 +112,8 @@ for _command, _job in {
     record: "Write a policy's episodes to a file.",
     clone: "Learn a policy that copies demonstrations.",
     export: "Write a policy as a C header, or for ONNX.",
-}.items():
+}
+for _command, _job in _JOBS.items():
     # An observation to explain may start with a minus sign.
     _settings = {"ignore_unknown_options": _command is explain}
     app.command(short_help=_job, context_settings=_settings)(_command)

@@ -64,8 +64,10 @@ class Shrinker:
 
     def shrink(self, max_bytes: int) -> ScoredForm:
         model, size_of, testbed = self._model, self._size_of, self._testbed
+        sizes = []
         for form in (self.exact, without_empty_rows(self.exact, 1.0)):
-            if size_of(form) <= max_bytes:
+            sizes.append(size_of(form))
+            if sizes[-1] <= max_bytes:
                 return self._exactly(form)
         if testbed:
             states = testbed.play(model, _LEARNING_SEED, _STATES).states
@@ -74,13 +76,14 @@ class Shrinker:
         states = self._interface.domain.nearest(states)
         # Agreement is measured with no mask, so it says little of choices that a mask forces.
         for form in () if model.uses_action_masks else quantised(model, states, _NEARLY_SAME):
-            result = self._judge(form, "quantised") if size_of(form) <= max_bytes else None
-            if result and not self._fault(result):
+            if (size := size_of(form)) > max_bytes:
+                sizes.append(size)
+            elif not self._fault(result := self._judge(form, "quantised")):
                 return result
         if model.uses_action_masks or model.state_size:
             raise ValueError(
                 f"An agent with {'action masks' if model.uses_action_masks else 'memory'} cannot "
-                f"be shrunk below about {size_of(form):,} bytes. Nothing was written. Raise "
+                f"be shrunk below about {min(sizes):,} bytes. Nothing was written. Raise "
                 "max_bytes (--max-bytes), or use fewer tiles."
             )
         distiller = Distiller(model, states, max_bytes, size_of)

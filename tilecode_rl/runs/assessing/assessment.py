@@ -154,7 +154,7 @@ class Assessment:
             found = [f"{broken} episode(s) returned NaN or infinity. Mend the reward or the plant."]
         if not self.keeps_limits:
             found.append(
-                f"The policy passes a limit in {self._shares()}, and the risk allowed is "
+                f"The policy breaks a limit in {self._shares()}, and the risk allowed is "
                 f"{100 * self.risk:g}%."
             )
         found += self.modelled.doubts if self.modelled else []
@@ -168,7 +168,7 @@ class Assessment:
             if each.result.beats_baseline is False and self.beats_baseline is not False:
                 found.append(f"With {each}, the policy is worse than the baseline.")
             if self.keeps_limits and not each.result.keeps_limits:
-                found.append(f"With {each}, it passes a limit in {each.result._shares()}.")
+                found.append(f"With {each}, it breaks a limit in {each.result._shares()}.")
         return [each for each in found if each]
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
@@ -212,7 +212,7 @@ class Assessment:
             limits = ", ".join(self.limits.describe(self.names))
             which = "The real ones put" if self.simulated_violations else "That puts"
             lines.append(
-                f"A limit ({limits}) is passed in {self._shares()}. {which} the risk at "
+                f"A limit ({limits}) is broken in {self._shares()}. {which} the risk at "
                 f"{self.violation_bounds[1]:.1%} at most, with 95% confidence."
             )
         lines += [f"With {each}: {each.result.verdict}" for each in self.variations]
