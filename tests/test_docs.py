@@ -1,6 +1,7 @@
 """Every page's Python blocks and tilecode-rl commands run, in order, in an empty folder."""
 
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -8,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(python|bash)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 # Commands run in the page's own process: a process each would mostly test Python's start-up.
 PRELUDE = """
@@ -41,7 +42,33 @@ def test_examples_run(page, tmp_path):
     assert done.returncode == 0, done.stderr
 
 
+def links_of(page):
+    """Each link's file, and its anchor or nothing."""
+    found = re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose_of(page))
+    return [((page.parent / file).resolve() if file else page, anchor) for file, anchor in found]
+
+
+def prose_of(page):
+    return BLOCK.sub("", page.read_text("utf-8"))
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_and_pictures_exist(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", BLOCK.sub("", page.read_text("utf-8")))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in links_of(page):
+        assert file.exists()
+        assert not anchor or anchor in anchors_of(file), file
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs" / "index.md"
+    assert set(PAGES) - {index} <= {file for file, _ in links_of(index)}
+
+
+def test_the_readmes_tables_are_those_of_the_docs():
+    refreshed = runpy.run_path(str(ROOT / "experiments" / "report.py"))["refreshed_readme"]()
+    assert refreshed == PAGES[0].read_text("utf-8"), "Run python experiments/report.py"
