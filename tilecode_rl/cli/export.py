@@ -1,5 +1,6 @@
 """tilecode-rl export"""
 
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
@@ -25,13 +26,14 @@ def export(
     limit = read_count("--max-bytes", max_bytes)
 
     from tilecode_rl.exporting.export import export as write
-    from tilecode_rl.runs.loading import load
+    from tilecode_rl.runs.loading import load, open_env
 
-    with asides(as_json):
+    with asides(as_json), contextlib.ExitStack() as stack:
         loaded = load(model)
+        real = stack.enter_context(open_env(env)) if env else None
         if limit:
             say(f"Fitting the model into {limit:,} bytes.")
-        report = write(loaded, out, max_bytes=limit, env=env, overwrite=overwrite)
+        report = write(loaded, out, max_bytes=limit, env=real, overwrite=overwrite)
     before, after = report.returns_before, report.returns_after
     result = {
         "out": report.path,

@@ -8,7 +8,7 @@ import typer
 
 from tilecode_rl.cli.flags import JsonFlag, OverwriteFlag, flag
 from tilecode_rl.cli.output import show
-from tilecode_rl.cli.values import read_count, read_track
+from tilecode_rl.cli.values import read_count, read_ranges, read_track
 
 
 def identify(
@@ -41,7 +41,7 @@ def identify(
         "external": external,
         "reward": reward,
         "episode": episode,
-        "action_range": action_range and [each.split(":") for each in action_range.split(",")],
+        "action_range": read_ranges("--action-range", action_range),
         "max_episode_steps": read_count("--max-episode-steps", max_episode_steps),
         "seed": read_count("--seed", seed, 0),
     }

@@ -59,6 +59,17 @@ def read_limits(texts: list[str] | None) -> list[list[Any]] | None:
     return rows or None
 
 
+def read_ranges(flag: str, text: str | None) -> list[tuple[float, float]] | None:
+    """Read `0:100`, or several such with commas. `None` passes through."""
+    if text is None:
+        return None
+    try:
+        pairs = (each.split(":") for each in text.split(","))
+        return [(float(low), float(high)) for low, high in pairs]
+    except ValueError:
+        raise ValueError(f"Cannot read {flag} {text!r:.80}. Write LOW:HIGH, as in 0:100.") from None
+
+
 def read_pairs(name: str, texts: list[str] | None, example: str) -> list[tuple[str, str]]:
     """Read each NAME=TEXT of a flag that may be repeated."""
     pairs = []

@@ -137,6 +137,11 @@ def _find_spec(env_id: str, module: str) -> EnvSpec:
     known = {known_id.lower(): known_id for known_id in gym.registry}
     near = [repr(known[match]) for match in difflib.get_close_matches(env_id.lower(), known)]
     cure = "For your own, write module:EnvId."
+    if Path(env_id).suffix and not module:
+        cure = (
+            "For a Python file, write module:EnvId. For a log, run identify, and give the plant "
+            "that it saves to solve."
+        )
     if module:
         # An installed module hides one of the same name in the working directory.
         file = getattr(sys.modules[module], "__file__", None) or module

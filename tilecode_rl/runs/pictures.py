@@ -53,6 +53,8 @@ def draw(
         drawings = _of_model(load(sources[0]), view, x)
     if "episode" in kinds or (play["env"] and not kinds):
         drawings["episode"] = lambda: _episode(sources, view, **play)
+    if not drawings:
+        raise ValueError(f"{sources[0]} holds nothing to draw. Pass a policy, a run or a sweep.")
     if missing := [kind for kind in kinds if kind not in drawings]:
         subject = sources[0] if len(sources) == 1 else "A comparison of runs"
         raise ValueError(f"{subject} has no {missing[0]} picture. It has: {', '.join(drawings)}.")
