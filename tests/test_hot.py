@@ -10,7 +10,7 @@ import pytest
 
 from tilecode_rl import CompiledEnv, QLearning, Sarsa, TileCoder, compile_env
 from tilecode_rl._numba import hot
-from tilecode_rl._numba.jit import derived_kernel, loop_kernel
+from tilecode_rl._numba.jit import derived_kernel, kernel
 from tilecode_rl._numba.packed import Packed
 from tilecode_rl.envs.simulated_play import SimulatedPlay
 from tilecode_rl.envs.simulators.simulator import MismatchError
@@ -129,7 +129,7 @@ def test_a_simulators_error_passes_through_it_and_no_step_is_lost(
 
 
 def test_overlapping_arrays_still_overlap(cold_then_hot):
-    @loop_kernel
+    @kernel
     def feed(steady, varying, count):
         for _ in range(count):
             steady.second[0] += steady.first[1]

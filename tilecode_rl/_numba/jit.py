@@ -10,23 +10,17 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, IndexDataCacheFile
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from tilecode_rl._numba.packed import Callee
-from tilecode_rl._numba.pipeline import (
-    BlockPipeline,
-    KernelPipeline,
-    LoopPipeline,
-    RolledLoopPipeline,
-)
+from tilecode_rl._numba.pipeline import BlockLibrary, KernelLibrary, SharedLibrary, pipeline
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
-as_int: Any = np.int64  # For kernels: it compiles sooner than `int`, and makes no literal type.
 F = TypeVar("F", bound=Callable[..., Any])
 
 if numba.config.DISABLE_JIT:
@@ -38,20 +32,23 @@ if numba.config.DISABLE_JIT:
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(rb"^(?:from|import) tilecode_rl\.([\w.]+)", re.MULTILINE)
 # No fastmath: replicas match Gymnasium bit for bit, and NaN checks must survive.
-_OPTIONS = {"nogil": True, "error_model": "numpy"}
-_BLOCK = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_OPTIONS}
-_BLOCK["pipeline_class"] = BlockPipeline
-_KERNEL = {"_nrt": False, "no_cfunc_wrapper": True, "pipeline_class": KernelPipeline, **_OPTIONS}
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy"}
+_KERNEL = _OPTIONS | {"_nrt": False, "no_cfunc_wrapper": True}
+_KERNEL["pipeline_class"] = pipeline(KernelLibrary)
+_BLOCK = _KERNEL | {"no_cpython_wrapper": True}
+_INLINE = _BLOCK | {"pipeline_class": pipeline(BlockLibrary), "forceinline": True}
+_SHARED = _BLOCK | {"pipeline_class": pipeline(SharedLibrary)}
+_HOT = _KERNEL | {"pipeline_class": pipeline(KernelLibrary, level=3, unrolls=True)}
 
 
 def inline(function: F) -> F:
     """Compile a building block of kernels. It cannot allocate, and Python cannot call it."""
-    return cast(F, numba.njit(forceinline=True, **_BLOCK)(_named(function)))
+    return cast(F, numba.njit(**_INLINE)(_named(function)))
 
 
 def noinline(function: F) -> F:
-    """Compile a building block that is too large or too rarely run to copy into its callers."""
-    return cast(F, numba.njit(**_BLOCK)(_named(function)))
+    """A building block too large or too rarely run to copy into kernels, unless they are hot."""
+    return cast(F, numba.njit(**_SHARED)(_named(function)))
 
 
 def in_python(block: F) -> F:
@@ -73,20 +70,15 @@ def kernel(function: F, **options: Any) -> F:
     return cast(F, cached(dispatcher) if ours else dispatcher)
 
 
-def loop_kernel(function: F) -> F:
-    """A kernel that may run for long, and so get a hot copy: see `hot`."""
-    return kernel(function, pipeline_class=LoopPipeline)
-
-
-def rolled_loop_kernel(function: F) -> F:
-    """The same, if its inner loops are all too short to gain from unrolling."""
-    return kernel(function, pipeline_class=RolledLoopPipeline)
+def unrolled_kernel(function: F) -> F:
+    """A kernel whose inner loops gain from unrolling and vectorising. It compiles half as fast."""
+    return kernel(function, pipeline_class=pipeline(KernelLibrary, unrolls=True))
 
 
 def derived_kernel(function: Any, signature: Any, key: str | None, from_disk: bool) -> Any:
     """Compile code that `key` identifies, or only look for it on disk. None keeps it off disk."""
     function.__qualname__ = f"derived.{key}"
-    dispatcher = numba.njit(**_KERNEL)(function)
+    dispatcher = numba.njit(**_HOT)(function)
     cache = (cached(dispatcher) if key else dispatcher)._cache
     if not from_disk:
         return dispatcher.compile(signature)
@@ -97,7 +89,7 @@ def derived_kernel(function: Any, signature: Any, key: str | None, from_disk: bo
 
 def callee(function: Any, signature: Any, *, made_from: Any = None, **options: Any) -> Callee:
     """Compile a function that kernels call by its address. One `made_from` ours is cached."""
-    dispatcher = numba.njit(**_KERNEL | {"no_cpython_wrapper": True} | options)(function)
+    dispatcher = numba.njit(**_BLOCK | options)(function)
     (cached(dispatcher, made_from=made_from) if made_from else dispatcher).compile(signature)
     result, key = dispatcher.overloads[signature.args], source_key(dispatcher)
     address = result.library.get_pointer_to_function(name := result.fndesc.mangled_name)
@@ -139,11 +131,28 @@ def bind(function: Callable[..., Any], *arguments: Any, rest: tuple[Any, ...] = 
     return functools.partial(cast(Any, function).compile(signature), *arguments)
 
 
+class _WithSharedBlocks(CompileResultCacheImpl):
+    """An entry holds the machine code of the shared blocks that its kernel calls."""
+
+    def reduce(self, result: Any) -> Any:
+        blocks = [block.serialize_using_object_code() for block in result.library.needed]
+        return blocks, super().reduce(result)
+
+    def rebuild(self, context: Any, entry: Any) -> Any:
+        blocks, result = entry
+        for block in blocks:
+            if not context.codegen()._engine.is_symbol_defined(block[0]):
+                context.codegen().unserialize_library(block)
+        return super().rebuild(context, result)
+
+
 class _SourceCache(FunctionCache):  # numba's own cache watches the caller's file alone.
     """Names each entry after its signature and every source file that it could have inlined.
 
     One index per entry also keeps two processes from claiming one file for different code.
     """
+
+    _impl_class = _WithSharedBlocks
 
     def __init__(self, function: Callable[..., Any], origin: Callable[..., Any]) -> None:
         super().__init__(function)

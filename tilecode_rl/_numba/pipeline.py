@@ -1,10 +1,13 @@
-"""A shorter way through numba's compiler, for kernels made of many small blocks.
+"""How kernels, which are made of many small blocks, are linked and optimised.
 
 numba optimises every function and makes machine code of it, then does both again in each caller.
-Here a block stays plain LLVM code until a kernel has linked it, which halves a first run's wait.
+Here a block stays plain LLVM code until a kernel has linked it. A shared block becomes machine
+code once, for all the kernels that call it.
 """
 
+import functools
 import gc
+import uuid
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -12,11 +15,9 @@ from llvmlite.binding import Linkage
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonRewrites
-from numba.core.untyped_passes import InlineClosureLikes, WithLifting
+from numba.core.targetconfig import ConfigStack
 
-# They rewrite array expressions, comprehensions and `with`, of which a kernel has none.
-_NEEDLESS = (NopythonRewrites, InlineClosureLikes, WithLifting)
+from tilecode_rl._numba.passes import run_passes
 
 
 class _NoEngine:
@@ -32,65 +33,85 @@ class _NoEngine:
         pass
 
 
-class _BlockLibrary(JITCodeLibrary):
-    _shared_module: Any
+class _PlainLibrary(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        pass
 
+    def _called(self, *, through_shared: bool) -> dict[Any, None]:
+        """The libraries that it calls, directly or from blocks."""
+        found = dict.fromkeys(self._linking_libraries)
+        for block in [each for each in found if isinstance(each, BlockLibrary)]:
+            if through_shared or not isinstance(block, SharedLibrary):
+                found |= block._called(through_shared=through_shared)
+        return found
+
+    def _whole(self) -> Any:
+        """Its code with that of all that it calls, before LLVM has shaped it for any size."""
+        module = self._final_module.clone()
+        _link(module, self._called(through_shared=True))
+        for function in _defined(module, Linkage.external):
+            function.linkage = Linkage.linkonce_odr
+        return module
+
+
+class BlockLibrary(_PlainLibrary):
     @property
     def codegen(self) -> Any:
         return _NoEngine(self._codegen)
 
-    def _optimize_functions(self, module: Any) -> None:
-        pass
-
     def finalize(self) -> None:
-        self._finalize_dynamic_globals()
         self._finalized = True
 
     def _get_module_for_linking(self) -> Any:
-        """Its code, with that of all that it calls. Linking at every level would copy much more."""
-        if self._shared_module is None:
-            self._ensure_finalized()
-            module, libraries = self._final_module.clone(), self._all_called()
-            for block in (each for each in libraries if isinstance(each, _BlockLibrary)):
-                module.link_in(block._final_module, preserve=True)
-            for other in (each for each in libraries if not isinstance(each, _BlockLibrary)):
-                module.link_in(other._get_module_for_linking(), preserve=True)
-            self._shared_module = _linkable(module)
-        return self._shared_module
-
-    def _all_called(self) -> dict[Any, None]:
-        found = dict.fromkeys(self._linking_libraries)
-        for block in [each for each in found if isinstance(each, _BlockLibrary)]:
-            found |= block._all_called()
-        return found
+        return self._whole()
 
     def get_pointer_to_function(self, name: str) -> int:
         self._ensure_finalized()
         return 0
 
 
-class _KernelLibrary(JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        pass
+class SharedLibrary(BlockLibrary):
+    @functools.cached_property
+    def function_name(self) -> str:
+        return _defined(self._final_module, Linkage.external)[0].name
 
-    def _optimize_final_module(self) -> None:
-        _hide_blocks(self._final_module)
-        super()._optimize_final_module()
-
-
-class _LoopLibrary(_KernelLibrary):
-    unrolls = True
-
-    def _optimize_final_module(self) -> None:
-        # A hot copy is made of the code as it is now, before LLVM has shaped it for any size.
-        self._shared_module = _linkable(self._final_module.clone())
-        _hide_blocks(self._final_module)
-        # Level 1 is as fast as 3 until the sizes are known, and quicker to compile.
-        optimise(self._final_module, self._codegen._tm, 1, unrolls=self.unrolls)
+    @functools.cached_property
+    def compiled(self) -> "KernelLibrary":
+        """Its machine code. No other has its name, in any process that shares the disk cache."""
+        library = KernelLibrary(self._codegen, f"shared.{uuid.uuid4().hex}")
+        library.enable_object_caching()
+        library.add_llvm_module(self._final_module.clone())
+        library.get_function(self.function_name).name = library.name
+        library._linking_libraries = self._linking_libraries
+        library.finalize()
+        return library
 
 
-class _RolledLoopLibrary(_LoopLibrary):
-    unrolls = False
+class KernelLibrary(_PlainLibrary):
+    def __init__(self, codegen: Any, name: str, level: int = 1, unrolls: bool = False) -> None:
+        super().__init__(codegen, name)
+        self._level, self._unrolls = level, unrolls
+        self.needed: dict[KernelLibrary, None] = {}  # Shared blocks, each after those it calls.
+
+    def finalize(self) -> None:
+        self._shared_module = self._whole()  # What a hot copy is made of.
+        module, called = self._final_module, self._called(through_shared=False)
+        shared = [each for each in called if isinstance(each, SharedLibrary)]
+        own = {function.name for function in _defined(module, Linkage.external)}
+        _link(module, [each for each in called if each not in shared])
+        for block in shared:
+            module.get_function(block.function_name).name = block.compiled.name
+            self.needed |= block.compiled.needed | {block.compiled: None}
+            self._dynamic_globals += block.compiled._dynamic_globals
+        for function in _defined(module, Linkage.external, Linkage.linkonce_odr):
+            if function.name not in own:
+                function.linkage = Linkage.internal
+                # LLVM may now change its arguments, and the loader would still hand it, by name,
+                # to any later code that calls the same block.
+                function.name += ".local"
+        optimise(module, self._codegen._tm, self._level, unrolls=self._unrolls)
+        module.verify()
+        self._finalize_final_module()
 
 
 def optimise(module: Any, target: Any, level: int, *, unrolls: bool) -> None:
@@ -106,62 +127,41 @@ def optimise(module: Any, target: Any, level: int, *, unrolls: bool) -> None:
 
 def library_of(module: Any) -> Any:
     """Plain LLVM code, for a kernel to link."""
-    library = _BlockLibrary(cpu_target.target_context.codegen(), module.name)
+    library = BlockLibrary(cpu_target.target_context.codegen(), module.name)
     library.add_llvm_module(module)
     library.finalize()
     return library
 
 
-def _hide_blocks(module: Any) -> None:
-    for function in module.functions:
-        if not function.is_declaration and function.linkage == Linkage.linkonce_odr:
-            function.linkage = Linkage.internal
-            # LLVM may now change its arguments, and the loader would still hand it, by name,
-            # to any later code that calls the same block.
-            function.name += ".local"
+def pipeline(library_class: Any, **options: Any) -> type:
+    """A compiler for numba's `pipeline_class`, which puts a function in a library of this class."""
+
+    class Pipeline(Compiler):
+        def _compile_core(self) -> Any:
+            state, was_collecting = self.state, gc.isenabled()
+            name = state.func_id.func_qualname
+            state.library = library_class(state.targetctx.codegen(), name, **options)
+            state.library.enable_object_caching()
+            if state.flags.nrt:
+                return super()._compile_core()
+            gc.disable()  # Compiling makes a great many objects, which it would scan many times.
+            try:
+                with ConfigStack().enter(state.flags.copy()):
+                    return run_passes(state)
+            finally:
+                if was_collecting:
+                    gc.enable()
+
+    return Pipeline
 
 
-def _linkable(module: Any) -> Any:
-    for function in module.functions:
-        if not function.is_declaration and function.linkage == Linkage.external:
-            function.linkage = Linkage.linkonce_odr
-    return module
+def _link(module: Any, libraries: Any) -> None:
+    """Blocks come first: another library may hold a weak copy of one."""
+    for block in (each for each in libraries if isinstance(each, BlockLibrary)):
+        module.link_in(block._final_module, preserve=True)
+    for other in (each for each in libraries if not isinstance(each, BlockLibrary)):
+        module.link_in(other._get_module_for_linking(), preserve=True)
 
 
-class _Pipeline(Compiler):
-    library_class: Any
-
-    def define_pipelines(self) -> Any:
-        (passes,) = super().define_pipelines()
-        passes.passes[:] = [each for each in passes.passes if each[0] not in _NEEDLESS]
-        passes.finalize()
-        return [passes]
-
-    def compile_extra(self, function: Any) -> Any:
-        library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
-        library.enable_object_caching()
-        self.state.library = library
-        # Compiling makes millions of objects that all survive, which the collector would scan.
-        was_collecting = gc.isenabled()
-        gc.disable()
-        try:
-            return super().compile_extra(function)
-        finally:
-            if was_collecting:
-                gc.enable()
-
-
-class BlockPipeline(_Pipeline):
-    library_class = _BlockLibrary
-
-
-class KernelPipeline(_Pipeline):
-    library_class = _KernelLibrary
-
-
-class LoopPipeline(_Pipeline):
-    library_class = _LoopLibrary
-
-
-class RolledLoopPipeline(_Pipeline):
-    library_class = _RolledLoopLibrary
+def _defined(module: Any, *linkages: Any) -> list[Any]:
+    return [x for x in module.functions if not x.is_declaration and x.linkage in linkages]

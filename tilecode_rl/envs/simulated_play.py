@@ -10,7 +10,7 @@ import numpy as np
 
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.hot import Loop
-from tilecode_rl._numba.jit import Floats, Ints, as_int, inline, rolled_loop_kernel
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, OWN_ENDING_STEPS, TERMINATED, TRUNCATED
 from tilecode_rl.envs.simulators.simulator import Simulator
@@ -199,7 +199,7 @@ _SCRATCH_WORDS = memory_of(_SCRATCH)[0]
 
 @functools.cache
 def _loop_for(step: Any) -> Any:
-    @rolled_loop_kernel
+    @kernel
     def play(world: WorldView, view: View, job: _Job, stop: int) -> int:
         """Play whole episodes until the count of steps reaches `stop`."""
         world, view, job = on_stack(world), on_stack(view), on_stack(job)
@@ -207,7 +207,7 @@ def _loop_for(step: Any) -> Any:
         while progress.episode < len(log.returns) and progress.steps < stop:
             _prepare(job, world.state)
             reset(world)
-            length, total, total_if_cut, ending = as_int(0), 0.0, 0.0, job.ending
+            length, total, total_if_cut, ending = 0, 0.0, 0.0, job.ending
             _widen(job, world.observation, progress.episode, length)
             while length < progress.limit:
                 status = step(view, world.observation, job.flags, length == 0)
@@ -219,7 +219,7 @@ def _loop_for(step: Any) -> Any:
                     copy_row(view.output, log.actions, progress.steps + length)
                 for k in range(len(view.output)):
                     world.actions[0, k] = view.output[k]
-                reward, terminated, truncated = act(world, as_int(0))
+                reward, terminated, truncated = act(world, 0)
                 length, total = length + 1, total + reward
                 if length == ENDLESS_STEPS:
                     total_if_cut = total

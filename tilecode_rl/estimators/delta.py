@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilecode_rl._numba.jit import Floats, inline, kernel
+from tilecode_rl._numba.jit import Floats, inline, unrolled_kernel
 from tilecode_rl.estimators.geometry import Active
 from tilecode_rl.estimators.table import SparseTable, weighted_sum
 from tilecode_rl.model.table import Table
@@ -22,7 +22,7 @@ class LearningRate(NamedTuple):
     normalised: bool  # If not, the step is Cornforth and Newth's: β·e·φ.
 
 
-@kernel
+@unrolled_kernel
 def _train(weights: Floats, active: Active, targets: Floats, rate: LearningRate) -> float:
     """w += β·e·φ / Σ φ², which removes β of the error e. Return the sum of the squared errors."""
     total = 0.0

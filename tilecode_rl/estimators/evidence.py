@@ -5,13 +5,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tilecode_rl._numba.jit import Floats, Ints, kernel
+from tilecode_rl._numba.jit import Floats, Ints, unrolled_kernel
 from tilecode_rl.estimators.geometry import Active
 from tilecode_rl.estimators.store import add_rows
 from tilecode_rl.estimators.table import SparseTable
 
 
-@kernel
+@unrolled_kernel
 def _add_kernels(
     evidence: Floats, counts: Floats, active: Active, labels: Ints, weights: Floats
 ) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tilecode_rl._checks import one_of, whole_number
-from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
+from tilecode_rl._numba.jit import Floats, Ints, bind, inline, unrolled_kernel
 from tilecode_rl.estimators.geometry import (
     KERNELS,
     Active,
@@ -42,7 +42,7 @@ def weighted_sum(weights: Floats, active: Active, p: int, column: int) -> float:
     return total
 
 
-@kernel
+@unrolled_kernel
 def _visit(
     geometry: Geometry, store: Store, active: Active, points: Floats, grow: bool, sums: Floats
 ) -> int:

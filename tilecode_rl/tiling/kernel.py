@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tilecode_rl._numba.jit import Floats, Ints, as_int, inline, kernel, noinline
+from tilecode_rl._numba.jit import Floats, Ints, inline, kernel, noinline
 from tilecode_rl._numba.lanes import LANES, load, narrow_product, rolled, store, where_at_least
 
 # Statuses. `tiling.errors` turns REFUSED into a message.
@@ -104,7 +104,7 @@ def locate(grid: Grid, j: int, point: Floats) -> tuple[int, int, int, float]:
     x: Any = np.float64(point[np.uint64(axis.source)])  # A float32 point is tiled in float64 too.
     position = (x - axis.low) / axis.span * axis.tiles
     if axis.plain and 0.0 <= position <= axis.top:
-        status, cell, fraction = INSIDE, as_int(position), position - np.floor(position)
+        status, cell, fraction = INSIDE, int(position), position - np.floor(position)
     else:
         status, position = _position(axis, grid.edges, x, np.float64(point[axis.sine]))
         cell, fraction = math.floor(position), min(position - np.floor(position), _BELOW_ONE)
@@ -132,7 +132,7 @@ def _position(axis: Any, edges: Floats, x: float, sine: float) -> tuple[int, flo
     if axis.discrete:
         position = x - axis.low
     elif axis.first_edge >= 0:
-        position = _between_edges(edges[axis.first_edge :], as_int(axis.tiles), x)
+        position = _between_edges(edges[axis.first_edge :], int(axis.tiles), x)
     else:
         position = (x - axis.low) / axis.span * axis.tiles
     beyond = axis.beyond == EXTEND and x > axis.high

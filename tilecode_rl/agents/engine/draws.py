@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tilecode_rl._numba.jit import as_int, inline
+from tilecode_rl._numba.jit import inline
 from tilecode_rl.tiling.kernel import scramble
 
 LINE = np.dtype([("start", "f8"), ("end", "f8"), ("steps", "f8")])  # A `Schedule`.
@@ -20,7 +20,7 @@ def uniform(counters: Any) -> float:
 
 @inline
 def random_below(counters: Any, count: int) -> int:
-    return as_int(uniform(counters) * count)
+    return int(uniform(counters) * count)
 
 
 @inline

@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 
 from tilecode_rl._numba.hot import Loop
-from tilecode_rl._numba.jit import Floats, loop_kernel
+from tilecode_rl._numba.jit import Floats, unrolled_kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.agents.backend import Backend
 from tilecode_rl.agents.engine.engine import Engine
@@ -37,7 +37,7 @@ CHUNK_SECONDS = 0.04  # Well under 0.1 s, since the cost of a step can rise with
 def _loop_for(steps: StepKernels) -> Any:
     steps_left, begin, look_ahead, advance = steps[:4]
 
-    @loop_kernel
+    @unrolled_kernel
     def train(world: WorldView, learner: Learner, limit: int, steps: int, episodes: int) -> int:
         """Learn until the count of steps or of episodes is reached, or a status stops it."""
         world, learner = on_stack(world), on_stack(learner)

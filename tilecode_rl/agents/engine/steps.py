@@ -68,7 +68,7 @@ def steps_for(hooks: Hooks, policy: BehaviourPolicy, sum_rows: Any) -> StepKerne
             return BAD_POINT
         if not allows_any(learner.mask):
             return NO_ACTION
-        status = end(learner, np.bool_(False))
+        status = end(learner, False)
         if status != OK:
             return status
         accept(learner.mask)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._numba.jit import Ints, as_int, inline, noinline
+from tilecode_rl._numba.jit import Ints, inline
 from tilecode_rl.agents.engine.draws import scheduled
 from tilecode_rl.agents.engine.learner import DIVERGED, OK, Learner, NextAction, Transition
 from tilecode_rl.agents.engine.rule import Hooks, Rule, is_sound
@@ -84,7 +84,7 @@ class NStep(Rule):
 def _hooks(target: Any) -> Hooks:
     measure = td_error(target)
 
-    @noinline
+    @inline
     def apply_n_step(
         learner: Learner, count: int, terminated: bool, tiles: Ints, output: int
     ) -> int:
@@ -123,8 +123,7 @@ def _hooks(target: Any) -> Hooks:
         ring.n_pending += 1
         if ring.n_pending < pending.n_steps or step.terminated or step.truncated:
             return OK
-        one = as_int(1)  # A literal would compile the function a second time.
-        return apply_n_step(learner, one, step.terminated, learner.next_tiles, step.choice.output)
+        return apply_n_step(learner, 1, step.terminated, learner.next_tiles, step.choice.output)
 
     @inline
     def end(learner: Learner, terminated: bool) -> int:
