@@ -8,17 +8,11 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from tilecode_rl import CompiledEnv, QLearning, Sarsa, TileCoder, compile_env
+from tilecode_rl import CompiledEnv, QLearning, Sarsa, compile_env
 from tilecode_rl._numba import hot
 from tilecode_rl._numba.jit import derived_kernel, kernel
 from tilecode_rl._numba.packed import Packed
-from tilecode_rl.envs.simulated_play import SimulatedPlay
 from tilecode_rl.envs.simulators.simulator import MismatchError
-from tilecode_rl.model.heads.clipped import Clipped
-from tilecode_rl.model.linear import LinearTerm
-from tilecode_rl.model.model import Model
-from tilecode_rl.model.stages.memory import ACTION, OBSERVATION, Cell, Memory
-from tilecode_rl.model.table import Table
 
 TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
 Pair = namedtuple("Pair", "first second")  # A cached kernel must find the same class again.
@@ -74,28 +68,6 @@ class Drift(gym.Env):
         if self.t == self.fails_at:
             raise RuntimeError("worn out")
         return np.array([self.x]), -(self.x**2), False, False, {}
-
-
-def test_it_plays_the_same_episodes_on_weights_that_it_writes_itself(cold_then_hot):
-    env, rng = compile_env(gym.wrappers.TimeLimit(Drift(), 40)), np.random.default_rng(0)
-    coder = TileCoder([-4], [4], n_tilings=2, n_tiles=4)
-    model = Model(
-        env.observation_space,
-        env.action_space,
-        [Clipped(k, low=-1, high=1) for k in range(2)],
-        [Table(coder, np.zeros((coder.n_features, 2)), kernel="hat")],
-        [Memory.of([Cell(OBSERVATION, 0, 0.5), Cell(ACTION, 1, 1.0, 0.0)])],
-        LinearTerm(np.zeros((3, 2)), np.zeros(2)),
-    )
-    player = SimulatedPlay(model, env.simulator._replace(time_limit=40))
-    options = {"parameters": rng.normal(size=(5, len(model.parameters))), "keep_steps": 70}
-
-    def play():
-        player.play(1, 0, **options)
-        return player.play(3, [4, 5, 6], ranges=True, **options)
-
-    for cold, heated in zip(*cold_then_hot(play), strict=True):
-        np.testing.assert_array_equal(heated, cold)
 
 
 def counter():

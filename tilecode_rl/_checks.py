@@ -8,6 +8,8 @@ from numbers import Integral, Real
 from types import ModuleType
 from typing import Any
 
+MAX_WORKERS = 4096
+
 
 def whole_number(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
     """Return `value` as an int in [low, high]. A float such as 1e6 is fine."""
@@ -26,6 +28,13 @@ def real_number(name: str, value: Any, low: float = -math.inf, high: float = mat
         span = f" from {low:g} to {high:g}" if math.isfinite(high) else span
         raise ValueError(f"{name} must be a finite number{span}, not {value!r}.")
     return number
+
+
+def read_n_jobs(n_jobs: int | None) -> int:
+    """The cores to use. None and -1 are all of them."""
+    from joblib import cpu_count  # It is slow to import.
+
+    return cpu_count() if n_jobs in (None, -1) else whole_number("n_jobs", n_jobs, 1, MAX_WORKERS)
 
 
 def one_of(name: str, value: Any, choices: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from tilecode_rl import Demonstrations, PolicySearch, evaluate, load
 from tilecode_rl.agents.search.directions import Directions
+from tilecode_rl.agents.search.evolution import Strategy
 from tilecode_rl.agents.search.imitation import imitations
 from tilecode_rl.agents.search.law import (
     constant_law,
@@ -170,9 +171,8 @@ def test_tiles_learn_what_is_not_linear_and_fade_to_the_linear_law_far_away():
     env = Match(spaces.Box(-9.0, 9.0, (1,)), lambda x: x[1:2] + abs(x[0]))
     agent = PolicySearch(env, seed=0).learn(600_000)
     assert score(agent, env) > -0.5  # A line gets -2.5.
-    why = agent.explain([3.0, 6.0, -4.0])
-    assert not why.contributions.any()
-    assert why.gains[1] == pytest.approx(1, abs=0.3)
+    assert not agent.explain([300.0, 600.0, -400.0]).contributions.any()
+    assert agent.explain([3.0, 6.0, -4.0]).gains[1] == pytest.approx(1, abs=0.3)
 
 
 @pytest.mark.parametrize("backend", ["compiled", "gymnasium"])
@@ -390,6 +390,16 @@ def test_a_unit_step_in_any_direction_moves_the_sums_by_at_most_one_and_most_by_
     tiled = law.with_parameters(np.concatenate([law.parameters[: -len(weights)], weights[:, 0]]))
     expected = tile_strengths(law, inputs) @ weights
     np.testing.assert_allclose(tiled.sums(points) - law.sums(points), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("size", "is_slanted"), [(1, False), (8, True), (70, False)])
+def test_the_strategy_learns_the_shape_of_a_narrow_valley(size, is_slanted):
+    rng, strategy = np.random.default_rng(0), Strategy(size, 0.5)
+    turn = np.linalg.qr(rng.normal(size=(size, size)))[0] if is_slanted else np.eye(size)
+    for _ in range(60 + 25 * size):
+        misses = (strategy.ask(rng) - 1) @ turn * np.geomspace(1, 1000, size)
+        strategy.tell(-(misses**2).sum(axis=1))
+    assert np.abs(strategy.mean - 1).max() < 1e-4
 
 
 def test_a_saturated_law_is_softened_about_its_switching_line():

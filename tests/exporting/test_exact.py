@@ -44,7 +44,7 @@ class Spaces(gym.Env):
 
 
 def many_heads(rng):
-    """Every kind of head on hats of every kind of axis, with a column that no head reads."""
+    """Every kind of head on every kind of axis, with a column that no head reads."""
     groups = [(0, 1), (2,), (1, 2)]
     coder = TileCoder([0, 0, 0], [1, 1, 2], wrap=[1], discrete=[2], n_tilings=2, groups=groups)
     weights = rng.normal(size=(coder.n_features, 10)).astype(np.float32)
@@ -53,7 +53,7 @@ def many_heads(rng):
         gym.spaces.Box(-np.inf, np.inf, (3,)),
         gym.spaces.Box(-9, 9, (5, 1)),
         [*heads, Gated(7, 0.5, 1.0, -2, 3)],
-        [Table(coder, weights, kernel="hat")],
+        [Table(coder, weights)],
         linear=LinearTerm(rng.normal(size=(3, 10)), rng.normal(size=10)),
     )
     return Case(ModelPolicy(model), points_around(coder.low, coder.high, rng, [2]))

@@ -39,7 +39,7 @@ def rng():
 @pytest.fixture
 def law(rng):
     """A linear law with memory, and hats on one observation and one cell."""
-    coder = TileCoder([-1, -1], [1, 1], n_tilings=2, n_tiles=3)
+    coder = TileCoder([-1, -1], [1, 1], n_tilings=2, n_tiles=3, groups=[[0], [1]])
     table = Table(coder, rng.normal(size=(coder.n_features, 1)), sources=[0, 2], kernel="hat")
     return Model(
         PLANE,
@@ -114,7 +114,7 @@ def test_hats_are_continuous_and_leave_the_linear_law_alone_outside_their_range(
     line = np.linspace([-1.5, -1.2], [1.5, 1.3], 6001)
     tiles = (law.sums(line) - replace(law, tables=()).sums(line))[:, 0]
     assert np.abs(np.diff(tiles)).max() < 0.01 < 0.2 < np.abs(tiles).max()
-    assert not tiles[np.abs(line).max(axis=1) >= 1].any()
+    assert not tiles[np.abs(line).min(axis=1) >= 1].any()
     why = law.breakdown(line[3000])
     assert why.tiles.sum() + why.linear.sum() + 0.1 == pytest.approx(why.sums[0])
 

@@ -15,6 +15,7 @@ from tilecode_rl.model.heads.largest import Largest
 from tilecode_rl.model.linear import LinearTerm
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.stages.memory import ACTION, OBSERVATION, Cell, Memory
+from tilecode_rl.model.stages.mixing import Mixing
 from tilecode_rl.model.table import Table
 
 
@@ -46,6 +47,29 @@ def test_each_of_many_weight_vectors_meets_the_same_episodes(pendulum):
         seen = np.hstack([each.reshape(4, 30, 3) for each in both])
         assert np.array_equal(played.least[row], seen.min(axis=1))
         assert np.array_equal(played.greatest[row], seen.max(axis=1))
+
+
+@pytest.mark.parametrize("kernel", ["hat", "step"])
+def test_episodes_of_unequal_length_are_the_same_together_as_alone(kernel):
+    env, rng = gym.make("CartPole-v1"), np.random.default_rng(0)
+    coder = TileCoder([-0.2, -1], [0.2, 1], n_tilings=2, n_tiles=3, groups=[[0], [1]])
+    model = Model(
+        env.observation_space,
+        env.action_space,
+        [Largest(0, [0, 1])],
+        [Table(coder, np.zeros((coder.n_features, 2)), [2, 5], kernel)],
+        [Memory.of([Cell(ACTION, 0, 0.3, 0.5)]), Mixing(rng.normal(size=(5, 1)), appended=True)],
+        LinearTerm(np.zeros((6, 2)), np.zeros(2)),
+    )
+    vectors = 0.03 * rng.normal(size=(5, len(model.parameters)))
+    vectors[:, [5, 7]] += 1.0  # Toward a law that holds the pole for a while.
+    seeds = [episode_seed(7, episode) for episode in range(7)]
+    played = SimulatedPlay(model, find_simulator(env)).play(7, seeds, parameters=vectors)
+    assert model.takes_wide == (kernel == "hat")
+    assert np.ptp(played.lengths) > 10
+    for vector, lengths in zip(vectors, played.lengths, strict=True):
+        policy = ModelPolicy(model.with_parameters(vector))
+        assert np.array_equal(play(policy, env, n_episodes=7, seed=7, seed_each=True)[1], lengths)
 
 
 def test_one_seed_runs_on_and_steps_are_kept(pendulum):

@@ -338,10 +338,9 @@ class ActingAgent(Agent, ActsByModel):
 
         With `deterministic=False` it explores as training would, with a generator of its own.
         """
-        mask = self._mask(obs, action_masks)
-        action, state = super().predict(obs, state, episode_start, action_masks=mask)
+        action, state = super().predict(obs, state, episode_start, action_masks=action_masks)
         if not deterministic:
-            return self._explored(obs, mask, action), state
+            return self._explored(obs, self._mask(obs, action_masks), action), state
         self._review(obs, action)
         return action, state
 

@@ -81,6 +81,7 @@ def solve(
     budget = read_budget(_SECONDS if unstated else seconds, n_steps, source is not None)
 
     with stop_signals(budget.interrupt), asides(as_json), contextlib.ExitStack() as stack:
+        from tilecode_rl._checks import read_n_jobs
         from tilecode_rl.runs.folder import (
             REPORT_FILE,
             RunFolder,
@@ -89,7 +90,6 @@ def solve(
             new_folder,
         )
         from tilecode_rl.runs.loading import PLAN_FILE
-        from tilecode_rl.runs.pool import read_n_jobs
         from tilecode_rl.runs.solving.folder import SearchFolder
         from tilecode_rl.runs.solving.goal import read_goal
         from tilecode_rl.runs.solving.search import Search

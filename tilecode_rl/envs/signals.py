@@ -10,7 +10,13 @@ import numpy as np
 from tilecode_rl._checks import real_number
 from tilecode_rl._numba.jit import Floats, Ints
 
+RISK = 0.01
 _EXAMPLE = 'such as {1: (None, 358)} or {"level": (0.1, 0.9)}'
+
+
+def read_risk(name: str, risk: Any) -> float:
+    """The share of episodes that may pass a limit."""
+    return real_number(name, risk, 0.0, 0.5)
 
 
 def read_names(names: Any, width: int | None = None) -> tuple[str, ...] | None:

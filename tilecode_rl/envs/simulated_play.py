@@ -1,26 +1,35 @@
-"""Playing any model on a simulator, in one compiled loop that holds no GIL."""
+"""Playing any model on a simulator, in one compiled loop that holds no GIL.
+
+A step waits on a chain of sums, each of which needs the one before. So where episodes are
+independent, a model that takes wide numbers plays one in each lane, and they share that wait.
+"""
 
 import functools
 import math
 import threading
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
+from numba.extending import intrinsic
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._numba.hot import Loop
-from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
-from tilecode_rl._numba.packed import Packed, on_stack
+from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
+from tilecode_rl._numba.packed import Packed, Several, on_stack
+from tilecode_rl._numba.wide import WIDTH, lane_of, wide_zeros
 from tilecode_rl.envs.episodes import CUT, ENDLESS_STEPS, OWN_ENDING_STEPS, TERMINATED, TRUNCATED
 from tilecode_rl.envs.simulators.simulator import Simulator
 from tilecode_rl.envs.world import World, WorldView, act, memory_of, reset
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array
-from tilecode_rl.model.reader import DONE, Reader, View, copy_row
+from tilecode_rl.model.reader import DONE, Reader, View
 
 _WORK = 2**22  # Steps times tilings in one call: about 0.02 s, so that Ctrl-C is heard.
-_PROGRESS = np.dtype([(name, "i8") for name in ("episode", "steps", "limit", "may_be_endless")])
+_THREAD_STEPS = 5000  # Fewer would not pay for waking a thread.
+_PLAYING = -1  # The ending of an episode that goes on.
+_PROGRESS = np.dtype([("steps", "i8"), ("limit", "i8"), ("may_be_endless", "?"), ("if_cut", "f8")])
 
 
 class Played(NamedTuple):
@@ -36,42 +45,56 @@ class Played(NamedTuple):
     actions: Floats
 
 
-class _Job(NamedTuple):
-    """One call of `play`, with flat arrays."""
+class _Lane(NamedTuple):
+    """Where one episode is played."""
 
-    progress: Array  # One _PROGRESS record.
-    n_episodes: int  # for each model
-    limit: int
-    ending: int  # of an episode that reaches the limit
-    may_be_endless: bool
+    world: WorldView
     flags: Floats  # The simulator's mask, or none.
-    candidates: Floats
-    parameters: Floats  # What the model reads.
-    seeded: Ints  # (seed, word): a generator's state after each seed
-    start: Floats  # The front of a state that has forgotten all since the last write-back.
     generator: Ints  # The world's own.
     spare_bits: Ints
-    played: Played
+
+
+class _Table(NamedTuple):
+    """What one thread alone writes."""
+
+    lanes: Any
+    totals: Floats  # Each lane's return so far.
+    progress: Array  # One _PROGRESS record.
+    parameters: Any = None  # What the model reads, if it is not its own weights.
+
+
+class _Job(NamedTuple):
+    """One call of `play`."""
+
+    claimed: Ints  # The count of episodes that any thread has begun.
+    n_episodes: int  # for each model
+    together: int  # How many are played at once.
+    ending: int  # of an episode that reaches the limit
+    candidates: Floats  # (model, parameter)
+    seeded: Ints  # (seed, word): a generator's state after each seed
+    start: Floats  # The front of a state that has forgotten all since the last write-back.
 
 
 class SimulatedPlay:
-    """Plays one model on one simulator of its spaces. Each thread needs one of its own.
+    """Plays a model on a simulator of its spaces. `model` may be set to another of its kind.
 
-    The model keeps its memory through an episode, and by default obeys any masks.
+    The model keeps its memory through an episode, and by default obeys any masks. Threads change
+    no result. With more than one, `close` it.
     """
 
-    def __init__(self, model: Model, simulator: Simulator, *, obeys_masks: bool = True) -> None:
+    def __init__(
+        self, model: Model, simulator: Simulator, *, obeys_masks: bool = True, n_jobs: int = 1
+    ) -> None:
         if simulator.mask_size not in (0, model.mask_size):
             raise ValueError("The environment's action masks do not fit the model's actions.")
         if model.uses_action_masks and not simulator.mask_size:
             raise ValueError("The model obeys action masks, but this environment gives none.")
-        self.model, self.simulator = model, simulator
-        row, action = np.zeros(model.width + simulator.mask_size), np.zeros((1, model.n_outputs))
-        self._world = World(simulator, row, action, 0)
-        self._flags = row[model.width :] if obeys_masks else row[:0]
-        n_tilings = sum(table.n_active for table in model.tables)
-        self._chunk = _WORK // max(n_tilings, 8)
-        self._last: Any = None
+        self.model, self.simulator, self._obeys_masks = model, simulator, obeys_masks
+        self._n_jobs, self._threads = n_jobs, ThreadPoolExecutor(max(n_jobs - 1, 1))
+        self._tables: dict[int, tuple[list[World], _Table]] = {}  # By thread.
+        self._loops: dict[int, tuple[Any, Reader, Any]] = {}
+        self._n_lanes = WIDTH if model.takes_wide else 1
+        self._length = 0.0  # Of the last call's episodes.
 
     def play(
         self,
@@ -90,7 +113,7 @@ class SimulatedPlay:
             n_episodes: How many episodes each model plays.
             seeds: One for the first reset, or one for each episode's.
             parameters: (n_models, n): play `model.with_parameters(row)` for each row. They all
-                meet the same seeds.
+                meet the same seeds. One empty row is the model as it is.
             max_steps: Cuts episodes short.
             total_steps: With one model, begin no episode once this many steps have been taken.
             ranges: Fill `least` and `greatest`, which otherwise have no columns.
@@ -101,30 +124,57 @@ class SimulatedPlay:
         if len(seeded) not in (1, n_episodes):
             raise ValueError(f"Give one seed, or one for each of the {n_episodes} episodes.")
         model, candidates = self.model, self._checked(parameters)
-        form = candidates.shape, n_episodes, len(seeded), self._limit(max_steps), ranges, keep_steps
-        if self._last is None or self._last[0] != form:  # A search's batches are mostly alike.
-            self._last = form, *self._new_job(*form)
-        _, reader, job, log, loop = self._last
-        job.candidates[:], job.seeded[:] = candidates.ravel(), seeded
-        job.progress[0], job.start[:] = 0, self.simulator.episode_start()
-        progress, count = job.progress[0], len(log.returns)
+        limit, ending, may_be_endless = self._limit(max_steps)
         total_steps = total_steps if parameters is None else math.inf
-        while progress["episode"] < count and progress["steps"] < total_steps:
-            before = int(progress["steps"])
-            if status := self._world.run(loop, int(min(before + self._chunk, total_steps))):
-                raise model.error(reader, status)
-            loop.count(int(progress["steps"]) - before)
-        shape = (int(progress["episode"]),) if parameters is None else (len(candidates), n_episodes)
-        episodes = (x[: progress["episode"]].reshape(shape + x.shape[1:]) for x in log[:5])
-        return Played._make(map(np.copy, (*episodes, *(x[: progress["steps"]] for x in log[5:]))))
+        in_turn = len(seeded) < n_episodes or may_be_endless or keep_steps or total_steps < math.inf
+        together = 1 if in_turn else self._n_lanes
+        start, count = self.simulator.episode_start(), n_episodes * len(candidates)
+        job = _Job(np.zeros(1, np.int64), n_episodes, together, ending, candidates, seeded, start)
+        widths = model.width, len(model.signal_names[-1]), model.n_outputs
+        log = Played(
+            np.zeros(count),
+            *np.zeros((2, count), np.int64),
+            *np.zeros((2, count, model.width * ranges)),
+            *(np.zeros((keep_steps, width)) for width in widths),
+        )
+        useful = 1 if in_turn else min(count / together, count * self._length / _THREAD_STEPS)
+        work = job, log, (0, limit, may_be_endless, 0.0), total_steps
+        threads = range(1, min(self._n_jobs, int(useful)))
+        helpers = [self._threads.submit(self._work, thread, *work) for thread in threads]
+        try:
+            self._work(0, *work)
+        finally:
+            done, job.claimed[0] = min(job.claimed[0], count), count
+            errors = [helper.exception() for helper in helpers if not helper.cancel()]
+        for error in filter(None, errors):
+            raise error
+        steps = log.lengths.sum()
+        self._length = steps / max(done, 1)
+        shape = (done,) if parameters is None else (len(candidates), n_episodes)
+        episodes = (x[:done].reshape(shape + x.shape[1:]) for x in log[:5])
+        return Played._make((*episodes, *(x[:steps] for x in log[5:])))
 
     def check(self) -> None:
-        """Raise MismatchError if a translation has parted from the real environment."""
-        self._world.check()
+        """Raise MismatchError if a translation has parted from the real one, in turns so far."""
+        self._tables[0][0][0].check()
 
     def write_back(self) -> None:
-        """Leave in the environment whatever the episodes so far have changed for good."""
-        self.simulator.write_back(self._world.state)
+        """Leave in the environment whatever episodes in turn have changed for good."""
+        self.simulator.write_back(self._tables[0][0][0].state)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+    def _work(self, thread: int, job: _Job, log: Played, progress: Any, total_steps: float) -> None:
+        """Play episodes until none is left to claim."""
+        reader, loop = self._loop(thread, job, log)
+        worlds, table = self._tables[thread]
+        chunk = _WORK // max(sum(each.n_active for each in self.model.tables), 8)
+        table.progress[0], steps = progress, 0
+        while job.claimed[0] < len(log.returns) and steps < total_steps:
+            if status := worlds[0].run(loop, job, log, int(min(steps + chunk, total_steps))):
+                raise self.model.error(reader, status)
+            steps = table.progress.item()[0]
 
     def _limit(self, max_steps: int | None) -> tuple[int, int, bool]:
         """The longest episode, how it ends, and whether the environment may never end one."""
@@ -135,56 +185,46 @@ class SimulatedPlay:
 
     def _checked(self, parameters: Any) -> Floats:
         """What to write into the model's parameters, for each model."""
-        if parameters is None:
-            return np.zeros((1, 0))
-        own, candidates = self._tunable[1], np.asarray(parameters, np.float64)
-        if candidates.shape[1:] != own.shape or not np.isfinite(candidates).all():
-            raise ValueError(f"parameters needs a row of {len(own)} finite numbers for each model.")
+        model = self.model
+        if parameters is None or np.shape(parameters) == (1, 0):
+            return model.parameters[None] if model.takes_wide else np.zeros((1, 0))
+        candidates, size = np.array(parameters, np.float64, order="C"), model.n_parameters
+        if candidates.shape[1:] != (size,) or not np.isfinite(candidates).all():
+            raise ValueError(f"parameters needs a row of {size} finite numbers for each model.")
         return candidates
 
-    def _new_job(
-        self,
-        models: tuple[int, ...],
-        n_episodes: int,
-        n_seeds: int,
-        limit: tuple[int, int, bool],
-        ranges: bool,
-        keep_steps: int,
-    ) -> tuple[Reader, _Job, Played, Loop]:
-        reader, own = self._tunable if models[1] else (self._reader, np.zeros(0))
-        count, view = n_episodes * models[0], reader.view
-        log = Played(
-            np.zeros(count),
-            *np.zeros((2, count), np.int64),
-            *np.zeros((2, count, self.model.width * ranges)),
-            *(np.zeros((keep_steps, len(x))) for x in (view.observation, view.inputs, view.output)),
-        )
-        job = _Job(
-            np.zeros(1, _PROGRESS),
-            n_episodes,
-            *limit,
-            self._flags,
-            np.zeros(math.prod(models)),
-            own,
-            np.zeros((n_seeds, 4), np.int64),
-            self.simulator.episode_start().copy(),
-            *memory_of(self._world.rng.bit_generator),
-            Played._make(array.ravel() for array in log),
-        )
-        loop = self._world.loop(_loop_for(reader.step), reader.packed, Packed(job), n_numbers=1)
-        return reader, job, log, loop
+    def _loop(self, thread: int, job: _Job, log: Played) -> tuple[Reader, Any]:
+        """A thread's reader for such jobs, and the loop on it."""
+        model, size = self.model, job.candidates.shape[1]
+        if thread not in self._tables:
+            self._tables[thread] = self._new_table()
+        if thread not in self._loops or self._loops[thread][0] != (model, size):
+            own = wide_zeros(size) if model.takes_wide else np.zeros(size)
+            reader = model.new_reader(own if size else None)
+            table = Packed(self._tables[thread][1]._replace(parameters=own))
+            loop = bind(_loop_for(*reader.step), table, reader.packed, rest=(job, log, 0))
+            self._loops[thread] = (model, size), reader, loop
+        return self._loops[thread][1:]
 
-    @functools.cached_property
-    def _reader(self) -> Reader:
-        return self.model.new_reader()
-
-    @functools.cached_property
-    def _tunable(self) -> tuple[Reader, Floats]:
-        own = self.model.parameters
-        return self.model.with_parameters(own).new_reader(), own
+    def _new_table(self) -> tuple[list[World], _Table]:
+        """Every world reports a failure through the first."""
+        model, count = self.model, self._n_lanes
+        rows = np.zeros((count, model.width + self.simulator.mask_size))
+        actions = np.zeros((count, 1, model.n_outputs))
+        worlds = [World(self.simulator, *own, 0) for own in zip(rows, actions, strict=True)]
+        views: list[Any] = [world.packed.fields for world in worlds]
+        lanes = [
+            _Lane(
+                view._replace(failure=views[0].failure),
+                row[model.width :] if self._obeys_masks else row[:0],
+                *memory_of(world.rng.bit_generator),
+            )
+            for world, view, row in zip(worlds, views, rows, strict=True)
+        ]
+        return worlds, _Table(Several(lanes), np.zeros(count), np.zeros(1, _PROGRESS))
 
 
-@functools.lru_cache(4096)
+@functools.lru_cache(2**14)
 def _seeded(seed: int) -> Ints:
     bits = np.random.PCG64(seed)
     with _SEEDING:
@@ -198,72 +238,103 @@ _SCRATCH_WORDS = memory_of(_SCRATCH)[0]
 
 
 @functools.cache
-def _loop_for(step: Any) -> Any:
+def _loop_for(observe: Any, add_up: Any, decide: Any, update: Any) -> Any:
     @kernel
-    def play(world: WorldView, view: View, job: _Job, stop: int) -> int:
+    def play(table: _Table, view: View, job: _Job, log: Played, stop: int) -> int:
         """Play whole episodes until the count of steps reaches `stop`."""
-        world, view, job = on_stack(world), on_stack(view), on_stack(job)
-        progress, log = job.progress[0], job.played
-        while progress.episode < len(log.returns) and progress.steps < stop:
-            _prepare(job, world.state)
-            reset(world)
-            length, total, total_if_cut, ending = 0, 0.0, 0.0, job.ending
-            _widen(job, world.observation, progress.episode, length)
-            while length < progress.limit:
-                status = step(view, world.observation, job.flags, length == 0)
+        view, lanes, totals, progress = on_stack(view), table.lanes, table.totals, table.progress[0]
+        while progress.steps < stop:
+            first, length = _claim(job.claimed, job.together), 0
+            count = running = min(job.together, len(log.returns) - first)
+            if count <= 0:
+                break
+            for i in range(count):
+                _begin(lanes[i], lane_of(table.parameters, i), job, first + i)
+                at = np.uint64(first + i)
+                totals[i], log.endings[at] = 0.0, _PLAYING
+                _widen(log.least, log.greatest, at, lanes[i].world.observation, length)
+            while running:
+                status = DONE
+                for i in range(count):
+                    if log.endings[np.uint64(first + i)] == _PLAYING:
+                        status |= observe(view, i, lanes[i].world.observation)
+                status = status or add_up(view, length == 0)
                 if status != DONE:
                     return status
-                if len(log.actions):
-                    copy_row(view.observation, log.observations, progress.steps + length)
-                    copy_row(view.inputs, log.inputs, progress.steps + length)
-                    copy_row(view.output, log.actions, progress.steps + length)
-                for k in range(len(view.output)):
-                    world.actions[0, k] = view.output[k]
-                reward, terminated, truncated = act(world, 0)
-                length, total = length + 1, total + reward
+                length += 1
+                for i in range(count):
+                    world, at = lanes[i].world, np.uint64(first + i)
+                    if log.endings[at] != _PLAYING:
+                        continue
+                    status = decide(view, i, lanes[i].flags)
+                    if status != DONE:
+                        return status
+                    action = lane_of(view.output, i)
+                    for k in range(len(action)):
+                        world.actions[0, k] = action[k]
+                    reward, terminated, truncated = act(world, 0)
+                    totals[i] += reward
+                    _widen(log.least, log.greatest, at, world.observation, length)
+                    if terminated or truncated or length == progress.limit:
+                        ending = TRUNCATED if truncated else job.ending
+                        log.endings[at] = TERMINATED if terminated else ending
+                        log.returns[at], log.lengths[at], running = totals[i], length, running - 1
+                row = progress.steps + length - 1
+                if row < len(log.actions):
+                    _keep(lane_of(view.observation, 0), log.observations, row)
+                    _keep(lane_of(view.inputs, 0), log.inputs, row)
+                    _keep(lane_of(view.output, 0), log.actions, row)
                 if length == ENDLESS_STEPS:
-                    total_if_cut = total
-                _widen(job, world.observation, progress.episode, length)
-                if terminated or truncated:
-                    ending = TERMINATED if terminated else TRUNCATED
-                    break
+                    progress.if_cut = totals[0]
+                update(view)
             if progress.may_be_endless and length > ENDLESS_STEPS:
                 progress.may_be_endless = False
-                if ending == CUT:
-                    progress.limit, length, total = ENDLESS_STEPS, ENDLESS_STEPS, total_if_cut
-            at = progress.episode
-            log.returns[at], log.lengths[at], log.endings[at] = total, length, ending
-            progress.episode, progress.steps = at + 1, progress.steps + length
+                if log.endings[first] == CUT:
+                    progress.limit = log.lengths[first] = ENDLESS_STEPS
+                    log.returns[first] = progress.if_cut
+            for i in range(count):
+                progress.steps += log.lengths[first + i]
         return DONE
 
     return play
 
 
+@intrinsic
+def _claim(typing: Any, counter: Any, count: Any) -> Any:
+    """Add to `counter[0]` in one step that no thread can split, and return what it held."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(counter)(context, builder, arguments[0]).data
+        return builder.atomic_rmw("add", data, arguments[1], "monotonic")
+
+    return types.int64(counter, types.int64), generate
+
+
 @inline
-def _prepare(job: _Job, state: Floats) -> None:
-    """Before an episode, put its model in place and seed it."""
-    progress, size = job.progress[0], len(job.parameters)
-    model, episode = progress.episode // job.n_episodes, progress.episode % job.n_episodes
-    if episode == 0:
-        progress.limit, progress.may_be_endless = job.limit, job.may_be_endless
-        for i in range(size):
-            job.parameters[i] = job.candidates[model * size + i]
+def _begin(lane: _Lane, parameters: Floats, job: _Job, number: int) -> None:
+    """Put an episode's model in place, seed it, and reset."""
+    model, episode = number // job.n_episodes, number % job.n_episodes
+    for i in range(len(parameters)):
+        parameters[i] = job.candidates[model, i]
     if episode < len(job.seeded):
         for i in range(len(job.start)):
-            state[i] = job.start[i]
-        job.spare_bits[0] = 0
-        for i in range(len(job.generator)):
-            job.generator[i] = job.seeded[episode, i]
+            lane.world.state[i] = job.start[i]
+        lane.spare_bits[0] = 0
+        for i in range(len(lane.generator)):
+            lane.generator[i] = job.seeded[episode, i]
+    reset(lane.world)
 
 
 @inline
-def _widen(job: _Job, observation: Floats, episode: int, length: int) -> None:
-    least, greatest = job.played.least, job.played.greatest
-    if len(least):
-        width = len(least) // len(job.played.returns)
-        for j in range(width):
-            at, x = np.uint64(episode * width + j), observation[j]
-            if length == 0 or x < least[at]:
-                least[at] = x
-            if length == 0 or x > greatest[at]:
-                greatest[at] = x
+def _widen(least: Floats, greatest: Floats, at: int, observation: Floats, length: int) -> None:
+    for j in range(least.shape[1]):
+        if length == 0 or observation[j] < least[at, j]:
+            least[at, j] = observation[j]
+        if length == 0 or observation[j] > greatest[at, j]:
+            greatest[at, j] = observation[j]
+
+
+@inline
+def _keep(values: Floats, rows: Floats, row: int) -> None:
+    for j in range(len(values)):
+        rows[row, j] = values[j]

@@ -15,8 +15,9 @@ from tilecode_rl.model.heads.head import Choice, Head
 from tilecode_rl.model.linear import LinearTerm
 from tilecode_rl.model.masks import NOTHING_ALLOWED, choices_of, mask_size_of, masks_for
 from tilecode_rl.model.part import Array, Part
-from tilecode_rl.model.reader import NO_ACTION, NOT_FINITE, Reader
+from tilecode_rl.model.reader import NO_ACTION, NOT_FINITE, Reader, split_like
 from tilecode_rl.model.stages.stage import Stage
+from tilecode_rl.model.table import Table
 from tilecode_rl.tiling.errors import refusal
 from tilecode_rl.tiling.kernel import AXIS
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -131,19 +132,22 @@ class Model(Part):
     @property
     def parameters(self) -> Floats:
         """A flat copy of the weights: the linear term's, its bias, and then each table's."""
-        linear = self.linear.fields() if self.linear else ()
-        arrays = [*linear, *(table.weights for table in self.tables)]
-        return np.concatenate(arrays, axis=None, dtype=np.float64)
+        return np.concatenate(self._weights, axis=None, dtype=np.float64)
+
+    @cached_property
+    def takes_wide(self) -> bool:
+        """Whether a reader can work out its sums in wide numbers, for many episodes at once."""
+        if not (self.linear and all(stage.takes_wide for stage in self.stages)):
+            return False
+        return all(isinstance(table, Table) and table.kernel == "hat" for table in self.tables)
+
+    @cached_property
+    def n_parameters(self) -> int:
+        return sum(array.size for array in self._weights)
 
     def with_parameters(self, parameters: Floats) -> Self:
         """The same model on other `parameters`. It reads a float64 vector in place."""
-        linear = self.linear.fields() if self.linear else ()
-        arrays = [*linear, *(table.weights for table in self.tables)]
-        stops = np.cumsum([array.size for array in arrays])
-        if np.shape(parameters) != (stops[-1],):
-            raise ValueError(f"The model has {stops[-1]} parameters, not {np.shape(parameters)}.")
-        pieces = zip(np.split(np.asarray(parameters, np.float64), stops), arrays, strict=False)
-        views = (piece.reshape(array.shape) for piece, array in pieces)
+        views = split_like(np.asarray(parameters, np.float64), self._weights)
         term = self.linear and LinearTerm(next(views), next(views))
         tables = [replace(table, weights=next(views)) for table in self.tables]
         return replace(self, linear=term, tables=tables)
@@ -184,7 +188,7 @@ class Model(Part):
         rows, tiles = np.zeros(0, np.int64), np.zeros((0, self.n_columns))
         if self.tables:
             table = self.tables[level]
-            rows, strengths = table.active(reader.tables[level])
+            rows, strengths = table.active(reader.tables[level], inputs)
             tiles = strengths[:, None] * table.weights[rows] * table.scale
         sums = reader.view.sums.copy()
         return Breakdown(output, sums, inputs, inputs[:, None] * weights, level, rows, tiles)
@@ -217,24 +221,29 @@ class Model(Part):
             ranges[:, sources[sources < self.width]] = box[:, sources < self.width]
         return ranges
 
-    def new_reader(self) -> Reader:
+    def new_reader(self, parameters: Array | None = None) -> Reader:
         """For a kernel of the caller's own, in one thread."""
         widths = [len(names) for names in self.signal_names]
         parts = self.stages, widths, self.tables, self.fallback, self.linear, self.heads
-        return Reader(*parts, self.mask_shifts, self.output_space.dtype == np.float32)
+        return Reader(*parts, self.mask_shifts, self.output_space.dtype == np.float32, parameters)
 
     def error(self, reader: Reader, status: int, what: str = "the observation") -> ValueError:
         """Why a reader's step stopped."""
         if status == NO_ACTION:
             return ValueError(NOTHING_ALLOWED)
         if status == NOT_FINITE:
-            j = np.flatnonzero(~np.isfinite(reader.view.observation))[0]
+            lanes = reader.view.observation.view(np.float64).reshape(self.width, -1)
+            j = np.argwhere(~np.isfinite(lanes.T))[0, 1]
             return ValueError(f"dimension {j} of {what} is NaN or infinity. Fix what produced it.")
         table = self.tables[reader.level[0]]
         return refusal(table.coder.grid, reader.view.inputs[table.sources], what)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _threads=threading.local())
+
+    @property
+    def _weights(self) -> list[Array]:
+        return [*(self.linear.fields() if self.linear else ()), *(x.weights for x in self.tables)]
 
     @property
     def _reader(self) -> Reader:

@@ -7,16 +7,18 @@ the same kinds share their machine code, whatever their sizes.
 import functools
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
 from tilecode_rl._numba.packed import Packed, Several, on_stack
+from tilecode_rl._numba.wide import WideArray, lane_of, wide_zeros
 from tilecode_rl.model.heads.head import Head
 from tilecode_rl.model.linear import LinearTerm, add_linear
 from tilecode_rl.model.masks import ActionMask
+from tilecode_rl.model.part import Array
 from tilecode_rl.model.stages.stage import Signals, Stage
 from tilecode_rl.model.table import ANSWERED, PASSED
 from tilecode_rl.tiling.kernel import REFUSED
@@ -25,7 +27,7 @@ DONE, NOT_FINITE, NO_TILE, NO_ACTION = range(4)  # What a step returns.
 
 
 class View(NamedTuple):
-    """A model as kernels read it, with the numbers of one step."""
+    """A model as kernels read it, with the numbers of one step. They may be wide."""
 
     stages: Any  # (fields, Signals, the later stages), or None
     tables: Any  # (each one's fields, the fallback, who answered)
@@ -40,13 +42,19 @@ class View(NamedTuple):
     output: Floats
 
 
+class Blocks(NamedTuple):
+    """The compiled blocks of one step, in their order. A view of floats has only lane 0."""
+
+    observe: Any  # (view, lane, observation) → status
+    add_up: Any  # (view, starting) → status. It fills the inputs and the sums of every lane.
+    decide: Any  # (view, lane, flags) → status. With no flags, every action is allowed.
+    update: Any  # (view): every lane's state moves on.
+
+
 class Reader:
     """Reads one model, for one thread.
 
-    Attributes:
-        step: Compiled: `step(view, observation, flags, starting)` fills the view, and gives a
-            status. With no flags, every action is allowed.
-        packed: `view`, as a kernel takes it.
+    Given `parameters`, it reads those in place of the model's weights. They may be wide.
     """
 
     def __init__(
@@ -59,15 +67,22 @@ class Reader:
         heads: Sequence[Head],
         shifts: Ints,
         single: bool,
+        parameters: Array | None,
     ) -> None:
-        signals = [np.zeros(width) for width in widths]
-        state = np.zeros(sum(stage.state_size for stage in stages))
+        zeros: Any = wide_zeros if isinstance(parameters, WideArray) else np.zeros
+        signals = [zeros(width) for width in widths]
+        state = zeros(sum(stage.state_size for stage in stages))
         staged: Any = None
         stop = len(state)
         for i, stage in reversed(list(enumerate(stages))):
             own = Signals(signals[i], state[stop - stage.state_size : stop], signals[i + 1])
             staged, stop = (stage.fields(), own, staged), stop - stage.state_size
         self.tables, self.level = [table.fields() for table in tables], np.zeros(1, np.int64)
+        term = linear.fields() if linear else ()
+        if parameters is not None:
+            weights = split_like(parameters, [*term, *(table.weights for table in tables)])
+            term = tuple(next(weights) for _ in term)
+            self.tables = [(next(weights), *fields[1:]) for fields in self.tables]
         otherwise = np.zeros(0) if fallback is None else fallback
         levels = (Several(self.tables), otherwise, self.level) if tables else None
         firsts = list(itertools.accumulate([0, *(head.n_outputs for head in heads)]))
@@ -77,11 +92,9 @@ class Reader:
         for kind, run in reversed([(kind, list(run)) for kind, run in runs]):
             decided = Several([(head.fields(), first) for head, first in run]), decided
             kinds.append(kind)
-        sums = np.zeros((linear or tables[0]).weights.shape[1])
-        numbers = signals[0], state, signals[-1], sums, np.zeros(firsts[-1])
-        self.view = View(
-            staged, levels, linear and linear.fields(), decided, shifts, single, *numbers
-        )
+        sums = zeros((linear or tables[0]).weights.shape[1])
+        numbers = signals[0], state, signals[-1], sums, zeros(firsts[-1])
+        self.view = View(staged, levels, term or None, decided, shifts, single, *numbers)
         self.packed = Packed(self.view)
         reader = tables[0].reader if tables else None
         self.step = _step_for(tuple(map(type, stages)), reader, bool(linear), tuple(kinds))
@@ -90,43 +103,64 @@ class Reader:
     def run(self) -> Any:
         """`run(points, masks, starts, states, sums, outputs)`: see `_run_for`."""
         flat = np.zeros(0)
-        return bind(_run_for(self.step), self.packed, rest=(flat,) * 6)
+        return bind(_run_for(*self.step), self.packed, rest=(flat,) * 6)
+
+
+def split_like(flat: Array, arrays: Sequence[Array]) -> Iterator[Array]:
+    """Views of a flat array's parts, in the shapes of these."""
+    stops = np.cumsum([array.size for array in arrays])
+    if flat.shape != (stops[-1],):
+        raise ValueError(f"The model has {stops[-1]} parameters, not {flat.shape}.")
+    return (part.reshape(x.shape) for part, x in zip(np.split(flat, stops), arrays, strict=False))
 
 
 @functools.cache
-def _step_for(stages: tuple[Any, ...], table: Any, linear: bool, heads: tuple[Any, ...]) -> Any:
+def _step_for(stages: tuple[Any, ...], table: Any, linear: bool, heads: tuple[Any, ...]) -> Blocks:
     """The step for parts of these kinds. The runs of heads come last one first."""
-    apply = update = _no_stages
+    apply = move_on = _no_stages
     for stage in reversed(stages):
-        apply, update = _then(stage.apply, apply), _then(stage.update, update)
-    decide = _no_heads
+        apply, move_on = _then(stage.apply, apply), _then(stage.update, move_on)
+    choose = _no_heads
     for head in heads:
-        decide = _each_head(head.decide, decide)
+        choose = _each_head(head.decide, choose)
     read, add = _first_answer(table) if table else _no_tables, add_linear if linear else _no_term
     needs_finite = bool(stages) or linear
 
     @inline
-    def step(view: View, observation: Floats, flags: Floats, starting: bool) -> int:
-        for j in range(len(view.observation)):
-            view.observation[j] = observation[j]
+    def observe(view: View, lane: int, observation: Floats) -> int:
+        own = lane_of(view.observation, lane)
+        for j in range(len(own)):
+            own[j] = observation[j]
             if needs_finite and not math.isfinite(observation[j]):
                 return NOT_FINITE
+        return DONE
+
+    @inline
+    def add_up(view: View, starting: bool) -> int:
         apply(view.stages, starting)
         if read(view.tables, view.inputs, view.sums) == REFUSED:
             return NO_TILE
         add(view.linear, view.inputs, view.sums)
-        if not decide(view.heads, view.sums, ActionMask(flags, view.shifts), view.output):
-            return NO_ACTION
-        for k in range(len(view.output) if view.single else 0):
-            view.output[k] = np.float32(view.output[k])
-        update(view.stages, view.output)
         return DONE
 
-    return step
+    @inline
+    def decide(view: View, lane: int, flags: Floats) -> int:
+        sums, output = lane_of(view.sums, lane), lane_of(view.output, lane)
+        if not choose(view.heads, sums, ActionMask(flags, view.shifts), output):
+            return NO_ACTION
+        for k in range(len(output) if view.single else 0):
+            output[k] = np.float32(output[k])
+        return DONE
+
+    @inline
+    def update(view: View) -> None:
+        move_on(view.stages, view.output)
+
+    return Blocks(observe, add_up, decide, update)
 
 
 @functools.cache
-def _run_for(step: Any) -> Any:
+def _run_for(observe: Any, add_up: Any, decide: Any, update: Any) -> Any:
     @kernel
     def run(
         view: View,
@@ -148,9 +182,12 @@ def _run_for(step: Any) -> Any:
             for i in range(size):
                 view.state[i] = states[p * size + i]
             flags = masks[p * n_flags : (p + 1) * n_flags]
-            status = step(view, points[p * width :], flags, size > 0 and starts[p] != 0.0)
+            status = observe(view, 0, points[p * width :])
+            status = status or add_up(view, size > 0 and starts[p] != 0.0)
+            status = status or decide(view, 0, flags)
             if status != DONE:
                 return status + 4 * p
+            update(view)
             copy_row(view.state, states, p)
             copy_row(view.sums, sums, p)
             copy_row(view.output, outputs, p)

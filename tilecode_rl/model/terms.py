@@ -12,11 +12,9 @@ import numpy as np
 from tilecode_rl._numba.jit import Floats, Ints, inline, kernel
 from tilecode_rl.model.part import Array
 from tilecode_rl.tiling.coder import TileCoder
-from tilecode_rl.tiling.kernel import NO_PERIOD, REFUSED, Grid, locate, scramble
+from tilecode_rl.tiling.kernel import REFUSED, Grid, locate, scramble
 
 UNHASHED, MIX, MODULAR = range(3)
-KERNELS = "step", "linear", "hat"
-STEP, LINEAR, HAT = range(3)
 
 TERM = np.dtype(
     [
@@ -43,7 +41,7 @@ class Finder(NamedTuple):
     grid: Grid
     tilings: Array  # TILING records
     terms: Array  # TERM records
-    kernel: int
+    tapers: bool  # Whether its kernel is "linear".
     addresses: Ints  # Each row's. Empty if the table is dense.
     slots: Ints  # A hash table of the rows.
     cells: Ints
@@ -87,10 +85,6 @@ def find_rows(finder: Finder, inputs: Floats) -> float:
             fraction = finder.fractions[term.axis]
             off = abs(fraction - term.threshold) - 0.5  # from the tile's centre
             distance += term.reach * off * off
-            if finder.kernel == HAT and not axis.discrete:
-                strength *= 1.0 - 2.0 * abs(off)
-                if axis.period == NO_PERIOD:
-                    strength *= min(2.0 * min(cell + fraction, axis.top - (cell + fraction)), 1.0)
             cell += fraction >= term.threshold
             address += (0 if cell == axis.period else cell) * term.stride
         if tiling.hashing == MIX:
@@ -100,11 +94,11 @@ def find_rows(finder: Finder, inputs: Floats) -> float:
             address = tiling.start + address % tiling.size
         if len(finder.addresses):
             address = finder.slots[_slot(finder.slots, finder.addresses, address)]
-        if finder.kernel == LINEAR:
+        if finder.tapers:
             strength = max(1.0 - math.sqrt(distance), 0.0)
         finder.rows[t], finder.strengths[t] = address, strength
         first, total = tiling.stop, total + strength
-    if finder.kernel == LINEAR and total < 1e-12:  # The point is on every tile's corner.
+    if finder.tapers and total < 1e-12:  # The point is on every tile's corner.
         for t in range(len(finder.strengths)):
             finder.strengths[t] = 1.0
         total = len(finder.strengths)

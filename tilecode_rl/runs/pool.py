@@ -15,30 +15,27 @@ from multiprocessing import Pipe
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
-from joblib import Parallel, cpu_count, delayed
+from joblib import Parallel, delayed
 from joblib.externals.loky import ProcessPoolExecutor
 
-from tilecode_rl._checks import import_extra, whole_number
+from tilecode_rl._checks import MAX_WORKERS, import_extra, read_n_jobs
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")
 
-MAX_WORKERS = 4096
 _CONNECT_SECONDS = 10
 _EACH: dict[str, Any] = {"return_as": "generator_unordered", "batch_size": 1}
 _RESUME = "With an output folder, the same call resumes from the runs that have finished."
 
 
-def read_n_jobs(n_jobs: int | None, executor: Any = None) -> int:
+def count_workers(n_jobs: int | None, executor: Any) -> int:
     """The most runs to execute at once. An executor's own size is unknown."""
     if not (executor is None or isinstance(executor, str) or hasattr(executor, "submit")):
         raise ValueError(
             "executor must be a concurrent.futures.Executor, a Dask client or a Dask scheduler's "
             f"address, not {executor!r:.80}."
         )
-    if n_jobs is None or n_jobs == -1:
-        return cpu_count() if executor is None else MAX_WORKERS
-    return whole_number("n_jobs", n_jobs, 1, MAX_WORKERS)
+    return MAX_WORKERS if executor is not None and n_jobs in (None, -1) else read_n_jobs(n_jobs)
 
 
 def in_threads(

@@ -9,9 +9,8 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from joblib import cpu_count
 
-from tilecode_rl._checks import real_number, whole_number
+from tilecode_rl._checks import read_n_jobs
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.agents.actions import check_action_space
 from tilecode_rl.agents.agent import EPISODES, FITTING, ActingAgent
@@ -31,7 +30,7 @@ from tilecode_rl.data.spaces import flattened
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import OWN_ENDING_STEPS, Episodes
 from tilecode_rl.envs.play import play
-from tilecode_rl.envs.signals import Limits, list_limits
+from tilecode_rl.envs.signals import RISK, Limits, list_limits, read_risk
 from tilecode_rl.model.model import Model
 from tilecode_rl.storage import Saved
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -47,12 +46,7 @@ OPTIONS = {
         "MAP",
         "Ranges for observations, by position or name: {1: (None, 358)}.",
     ),
-    "risk": Option(
-        0.01,
-        partial(real_number, low=0.0, high=0.5),
-        "X",
-        "The share of episodes that may leave the limits.",
-    ),
+    "risk": Option(RISK, read_risk, "X", "The share of episodes that may leave the limits."),
     **shared_options(total_timesteps=10_000_000),
 }
 
@@ -68,7 +62,7 @@ class PolicySearch(ActingAgent):
 
     clipped_share = 0.0  # No observation is clipped, since the law is linear beyond its tiles.
     _translates = _warns_of_no_end = True
-    _rollouts: SimulatedRollouts | RealRollouts | None
+    _rollouts: SimulatedRollouts | RealRollouts | None = None
 
     def __init__(
         self, env: str | gym.Env[Any, Any], *, n_jobs: int | None = None, **options: Any
@@ -133,16 +127,16 @@ class PolicySearch(ActingAgent):
     def set_env(self, env: str | gym.Env[Any, Any]) -> None:
         with self._lock:
             super().set_env(env)
-            self._rollouts = None
+            self._end_rollouts()
 
     @property
-    def n_jobs(self) -> int | None:
-        """The cores to use, or None for all. It can be set."""
+    def n_jobs(self) -> int:
+        """The cores to use. It can be set, and None is all."""
         return self._n_jobs
 
     @n_jobs.setter
     def n_jobs(self, count: int | None) -> None:
-        self._n_jobs = None if count in (None, -1) else whole_number("n_jobs", count, 1, 4096)
+        self._n_jobs = read_n_jobs(count)
 
     @property
     def uses_memory(self) -> bool:
@@ -167,7 +161,6 @@ class PolicySearch(ActingAgent):
         limits = Limits.of(self._settings["limits"], self.names)
         rules = Rules(self._settings["memory"], limits, self._settings["risk"])
         self._course = Course(rules, partial(self._seed, EPISODES), self._show, progress)
-        self._rollouts = None
         self._show(progress.best)
 
     def _show(self, law: Model) -> None:
@@ -181,7 +174,7 @@ class PolicySearch(ActingAgent):
 
     def _after_users_callback(self) -> None:
         if isinstance(self._rollouts, SimulatedRollouts) and self._backend.has_changed():
-            self._rollouts = None
+            self._end_rollouts()
 
     def _train_until(
         self, end: tuple[int, int], callbacks: list[Callback], users: UserCallback | None
@@ -190,7 +183,12 @@ class PolicySearch(ActingAgent):
         try:
             super()._train_until(end, callbacks, users)
         finally:
-            self._rollouts = None  # Its threads end with it.
+            self._end_rollouts()
+
+    def _end_rollouts(self) -> None:
+        rollouts, self._rollouts = self._rollouts, None
+        if isinstance(rollouts, SimulatedRollouts):
+            rollouts.close()
 
     def _train(self, steps: int, episodes: int) -> None:
         self._rollouts = self._rollouts or self._new_rollouts()
@@ -206,8 +204,8 @@ class PolicySearch(ActingAgent):
     def _new_rollouts(self) -> SimulatedRollouts | RealRollouts:
         limit = self._settings["max_episode_steps"]
         if simulator := self._backend.for_training():
-            obeyed = self.uses_action_masks
-            return SimulatedRollouts(simulator, limit, self.n_jobs or cpu_count(), obeyed)
+            options = {"n_jobs": self.n_jobs, "obeys_masks": self.uses_action_masks}
+            return SimulatedRollouts(self._model, simulator, limit, **options)
         return RealRollouts(self.env, limit, self._backend.notice_masks)
 
     def _metrics(self) -> dict[str, float]:

@@ -4,12 +4,12 @@ Episodes are played whole, and ahead of the count. They take effect once the cou
 neither callbacks, nor the ends of calls, nor saving, change the result.
 """
 
+from bisect import bisect_right
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tilecode_rl._numba.jit import Ints
 from tilecode_rl.agents.history import History
 from tilecode_rl.agents.search.lineage import Rules
 from tilecode_rl.agents.search.objective import Batch, Outcome
@@ -37,7 +37,8 @@ class Course:
         show: Is given each law that should act from now on.
         progress: As it was when the stage began.
         outcomes: Those of the stage so far. Fed to it again, they bring it back to where it was.
-        played: The episodes of the batch in hand.
+        played: The episodes of the batch in hand, in the parts in which they were played.
+        ends: The step of that batch at which each of them ends, after a 0.
         counted: The steps of that batch that have been counted.
     """
 
@@ -46,9 +47,10 @@ class Course:
     show: Callable[[Model], None]
     progress: Progress
     outcomes: list[Outcome] = field(default_factory=list)
-    played: Played | None = None
+    played: list[Played] = field(default_factory=list)
+    ends: list[int] = field(default_factory=lambda: [0])
     counted: int = 0
-    _stage: tuple[Generator[Batch, Outcome, Progress], Batch] | None = None
+    _stage: tuple[Generator[Batch, Outcome, tuple[Progress, bool]], Batch] | None = None
 
     def advance(
         self,
@@ -59,37 +61,38 @@ class Course:
     ) -> None:
         """Count up to these steps and episodes. No real step is taken past `last_step`."""
         batch = self._batch(rollouts)
-        size, lengths = len(batch.parameters) * len(batch.seeds), self._lengths()
-        if self.counted >= lengths.sum() and len(lengths) < size:
+        size, done = len(batch.parameters) * len(batch.seeds), len(self.ends) - 1
+        if self.counted >= self.ends[-1] and done < size:
             if isinstance(rollouts, SimulatedRollouts):
-                self.played = rollouts.play(batch, batch.keeps_ranges or bool(self.rules.limits))
+                self.add(rollouts.play(batch, batch.keeps_ranges or bool(self.rules.limits)))
             else:  # An episode that the last call cut short is played again from its seed.
-                room, again = last_step - history.steps, self.counted - int(lengths.sum())
-                episode = rollouts.play(batch, len(lengths), Budget(steps=again + room))
+                room, again = last_step - history.steps, self.counted - self.ends[-1]
+                episode = rollouts.play(batch, done, Budget(steps=again + room))
                 if episode is None:
                     self.counted += room
                     history.counters["steps"] = last_step
                     return
-                self.played = joined([self.played, episode] if self.played else [episode])
-        assert self.played
-        if self._count(history, *due) and len(self._lengths()) >= size:
-            self._send(outcome_of(self.played, batch, self.rules.limits))
+                self.add(episode)
+        self._count(history, *due)
+        if self.counted >= self.ends[-1] and len(self.ends) > size:
+            self._send(outcome_of(joined(self.played), batch, self.rules.limits))
 
-    def _lengths(self) -> Ints:
-        return self.played.lengths.ravel() if self.played else np.zeros(0, np.int64)
+    def add(self, part: Played) -> None:
+        """More episodes of the batch in hand. All earlier ones have been counted."""
+        ends = (self.ends[-1] + part.lengths.cumsum()).tolist()
+        self.played, self.ends = [*self.played, part], self.ends + ends
 
-    def _count(self, history: History, steps: int, episodes: int) -> bool:
-        """Return whether all that was played has been counted."""
-        assert self.played
-        lengths, start = self._lengths(), history.steps
-        ends = lengths.cumsum()
-        first = int(ends.searchsorted(self.counted, "right"))
+    def _count(self, history: History, steps: int, episodes: int) -> None:
+        ends, start, part = self.ends, history.steps, self.played[-1]
+        first, earlier = bisect_right(ends, self.counted), len(ends) - part.lengths.size
         last = min(first + episodes - history.episodes, len(ends))
-        reached = max(min(self.counted + steps - start, int(ends[last - 1])), self.counted)
-        ended = slice(first, int(ends.searchsorted(reached, "right")))
-        history.add(finite(self.played.returns.ravel()[ended]), lengths[ended])
+        reached = max(min(self.counted + steps - start, ends[last - 1]), self.counted)
+        ended = slice(first - earlier, bisect_right(ends, reached) - earlier)
+        history.add(finite(part.returns.ravel()[ended]), part.lengths.ravel()[ended])
         history.counters["steps"], self.counted = start + reached - self.counted, reached
-        return bool(reached >= ends[-1])
+
+    def _begin_batch(self, outcomes: list[Outcome]) -> None:
+        self.outcomes, self.played, self.ends, self.counted = outcomes, [], [0], 0
 
     def _batch(self, rollouts: SimulatedRollouts | RealRollouts) -> Batch:
         if self._stage is None:
@@ -102,7 +105,7 @@ class Course:
             batch = next(stage)
             for outcome in self.outcomes:
                 if not outcome.fits(batch, self.rules.limits):  # Another release began this stage.
-                    self.outcomes, self.played, self.counted = [], None, 0
+                    self._begin_batch([])
                     return self._batch(rollouts)
                 batch = stage.send(outcome)
             self._stage = stage, batch
@@ -116,9 +119,11 @@ class Course:
             batch = stage.send(outcome)
         except StopIteration as end:
             steps = sum(int(each.lengths.sum()) + _BATCH_COST for each in (*self.outcomes, outcome))
-            after = end.value.charged(steps)
-            self.progress, self.outcomes, self.played, self.counted = after, [], None, 0
+            after, by_leader = end.value
+            after = after.charged(steps, by_leader)
+            self._begin_batch([])
+            self.progress = after
             self.show(after.best)
         else:
-            self.outcomes, self.played, self.counted = [*self.outcomes, outcome], None, 0
+            self._begin_batch([*self.outcomes, outcome])
             self._stage = stage, batch

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from tilecode_rl._numba.jit import Floats, Ints
+from tilecode_rl.model.hats import strengths_at
 from tilecode_rl.model.heads.clipped import Clipped
 from tilecode_rl.model.heads.head import Head
 from tilecode_rl.model.heads.largest import Largest
@@ -83,6 +84,7 @@ def is_law(model: Model, like: Model) -> bool:
         and kinds == [Memory] * bool(depth) + [Mixing] * len(model.tables)
         and model.state_size == _memory_sizes(model)[depth]
         and all(stage.keeps_inputs for stage in model.stages)
+        and model.takes_wide
     )
 
 
@@ -189,12 +191,7 @@ def softened(law: Model, inputs: Floats, most: float) -> Model:
 
 def tile_strengths(law: Model, inputs: Floats) -> Floats:
     """(point, tile): what each of the table's rows is multiplied by."""
-    if not law.tables:
-        return np.zeros((len(inputs), 0))
-    own = law.tables[0]
-    table = Table(own.coder, np.eye(len(own.weights)), own.sources, own.kernel)
-    given, value = (spaces.Box(-np.inf, np.inf, shape) for shape in (inputs.shape[1:], ()))
-    return Model(given, value, [Clipped(0)], [table]).sums(inputs)
+    return strengths_at(law.tables[0].hats, inputs) if law.tables else inputs[:, :0]
 
 
 def single(values: Floats) -> Floats:

@@ -11,6 +11,8 @@ from tilecode_rl.model.model import Model
 
 WORST = -1e100  # The return of an episode that is lost. Its square is still finite.
 FEWEST_STEPS = 8  # A shorter episode cannot show that a plant runs away.
+# Seeding takes as long as a short episode, so seeds are used again. Judging draws fresh ones.
+_TRAINING_SEEDS = 2**31 - 4096, 2**31
 _LIMIT_WEIGHT = 3  # A place in the ranking by the limits, in places by the return.
 
 
@@ -110,9 +112,9 @@ class Objective(NamedTuple):
     horizon: int | None
 
     def batch(self, law: Model, parameters: Floats, rng: np.random.Generator) -> Batch:
-        """A generation, with new seeds that all its laws share."""
+        """A generation, with other seeds, which all its laws share."""
         hard = rng.permutation(self.hard)[: (self.episodes + 1) // 2]
-        seeds = np.concatenate([rng.integers(2**31, size=self.episodes), hard])
+        seeds = np.concatenate([rng.integers(*_TRAINING_SEEDS, size=self.episodes), hard])
         return Batch(law, parameters, seeds, horizon=self.horizon)
 
     def ranks(self, outcome: Outcome) -> Floats:

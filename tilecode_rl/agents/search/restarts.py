@@ -36,7 +36,6 @@ class Progress:
     step_cost: float = 0.0  # Of the best law, if its returns are below 0.
     imitates: bool = False  # Whether it began from a controller that was given.
     is_unstable: bool = False  # Whether the plant has run away under any law.
-    by_leader: bool = True  # Whose the last stage was.
 
     def advanced(
         self,
@@ -44,8 +43,11 @@ class Progress:
         from_scratch: bool,
         rng: np.random.Generator,
         watch: Callable[[Model], None],
-    ) -> Generator[Batch, Outcome, "Progress"]:
-        """Improve one lineage for a stage, and let its law contest the best."""
+    ) -> Generator[Batch, Outcome, tuple["Progress", bool]]:
+        """Improve one lineage for a stage, and let its law contest the best.
+
+        Also returns whether that lineage was the leader.
+        """
         now = self._with_challenger(from_scratch)
         challenger = now.challenger if now._is_challengers_turn(rules) else None
         lineage, best = challenger or now.leader, now.best
@@ -69,7 +71,7 @@ class Progress:
         elif challenger:
             has_hope = leader.stalls <= len(leader.additions(rules.has_memory))
             leader, other = now.leader, leader if has_hope else None
-        return replace(
+        after = replace(
             now,
             best=best,
             leader=leader,
@@ -77,8 +79,8 @@ class Progress:
             stages=now.stages + 1,
             step_cost=max(-float(np.median(theirs.returns / theirs.lengths)), 0.0),
             is_unstable=now.is_unstable or bool(result.horizon),
-            by_leader=not challenger,
         )
+        return after, not challenger
 
     def for_memory(self, has_memory: bool, is_gentle: bool) -> "Progress | None":
         """A search that goes on from the best law with memory, or without, if that law allows."""
@@ -89,10 +91,10 @@ class Progress:
             leader = replace(leader, step_size=self.leader.step_size)
         return replace(self, leader=leader, challenger=None, waiting=[], efforts=(0, 0))
 
-    def charged(self, steps: int) -> "Progress":
+    def charged(self, steps: int, by_leader: bool) -> "Progress":
         """With the steps of the stage that led here."""
         led, challenged = self.efforts
-        efforts = (led + steps, challenged) if self.by_leader else (led, challenged + steps)
+        efforts = (led + steps, challenged) if by_leader else (led, challenged + steps)
         return replace(self, efforts=efforts)
 
     def _with_challenger(self, from_scratch: bool) -> "Progress":

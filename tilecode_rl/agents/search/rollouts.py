@@ -3,7 +3,6 @@
 import functools
 import math
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import gymnasium as gym
@@ -17,62 +16,46 @@ from tilecode_rl.envs.play import Step, play
 from tilecode_rl.envs.signals import Limits
 from tilecode_rl.envs.simulated_play import Played, SimulatedPlay
 from tilecode_rl.envs.simulators.simulator import Simulator
-from tilecode_rl.envs.stepping import find_mask, reset_env, seeded_globals
+from tilecode_rl.envs.stepping import seeded_globals
 from tilecode_rl.model.acting import Controller, ModelPolicy
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.part import Array
 from tilecode_rl.tiling.axes import UNBOUNDED
 
 _KEPT_STEPS, _SAMPLED_STEPS = 4000, 300  # For each episode.
-_THREAD_STEPS = 2000  # Fewer would not pay for waking a thread.
 _SETTLING_STEPS = 1_000_000
 _RUNAWAY, _CUT_RUNAWAY = 20, 3  # Growth in each quarter of a whole episode, and of a cut one.
 
 
 class SimulatedRollouts:
-    """Episodes are independent, so how they are shared among threads changes no result."""
+    """Plays whole batches, of models like the one given."""
 
     def __init__(
-        self, simulator: Simulator, max_steps: int | None, n_jobs: int, obeys_masks: bool
+        self, like: Model, simulator: Simulator, max_steps: int | None = None, **options: Any
     ) -> None:
-        self._simulator, self._max_steps = simulator, max_steps or OWN_ENDING_STEPS
-        self._n_jobs, self._threads = n_jobs, ThreadPoolExecutor(max(n_jobs - 1, 1))
-        self._player = functools.lru_cache(2 * n_jobs)(
-            lambda law, _: SimulatedPlay(law, simulator, obeys_masks=obeys_masks)
-        )
-        self._length = 0.0  # Of the last batch's episodes.
+        self._new_player = functools.partial(SimulatedPlay, like, simulator, **options)
+        self._player, self._max_steps = self._new_player(), max_steps or OWN_ENDING_STEPS
 
     def play(self, batch: Batch, ranges: bool) -> Played:
-        law, parameters, seeds = batch[:3]
-        if batch.keeps_inputs:
-            played = self._visit(player := self._player(law, 0), batch, ranges)
-            player.check()
-            return played
-        work = self._length * len(parameters) * len(seeds)
-        count = min(self._n_jobs, max(len(seeds), len(parameters)), int(work / _THREAD_STEPS) or 1)
-        (first, *others), axis = _shares(batch, count)
-        futures = [
-            self._threads.submit(self._surviving, self._player(law, i), share, ranges)
-            for i, share in enumerate(others, 1)
-        ]
-        try:
-            parts = [self._surviving(self._player(law, 0), first, ranges)]
-        finally:
-            later = [future.result() for future in futures]
-        played = joined(parts + later, axis)
-        self._length = float(played.lengths.mean())
+        self._player.model = batch.law
+        if not batch.keeps_inputs:
+            return self._surviving(batch, ranges)
+        played = self._visit(batch, ranges)
+        self._player.check()
         return played
 
     def settle(self, law: Model, seed: int) -> None:
         """Let whatever outlives an episode, such as a wrapper's statistics, move on under a law."""
-        if self._simulator.carries_over:
-            player = self._player(law, 0)
+        if self._player.simulator.carries_over:
+            (player := self._new_player()).model = law
             player.play(10**5, seed, max_steps=self._max_steps, total_steps=_SETTLING_STEPS)
             player.write_back()
-            self._player.cache_clear()
 
-    def _part(self, player: SimulatedPlay, batch: Batch, ranges: bool) -> Played:
-        return player.play(
+    def close(self) -> None:
+        self._player.close()
+
+    def _part(self, batch: Batch, ranges: bool) -> Played:
+        return self._player.play(
             len(batch.seeds),
             batch.seeds,
             parameters=batch.parameters,
@@ -81,35 +64,31 @@ class SimulatedRollouts:
             keep_steps=_KEPT_STEPS * len(batch.seeds) * batch.keeps_inputs,
         )
 
-    def _visit(self, player: SimulatedPlay, batch: Batch, ranges: bool) -> Played:
+    def _visit(self, batch: Batch, ranges: bool) -> Played:
         """An error is the user's to see, unless shorter episodes show a plant that runs away."""
         try:
-            return self._part(player, batch, ranges)
+            return self._part(batch, ranges)
         except (ArithmeticError, ValueError):
             horizon = FEWEST_STEPS
             while horizon < _KEPT_STEPS:
-                played = self._part(player, batch._replace(horizon=horizon), ranges)
+                played = self._part(batch._replace(horizon=horizon), ranges)
                 if _runaways(played, batch).any():
                     return played
                 horizon *= 2
             raise
 
-    def _surviving(self, player: SimulatedPlay, batch: Batch, ranges: bool) -> Played:
+    def _surviving(self, batch: Batch, ranges: bool) -> Played:
         """A wild law may blow a plant's numbers up. That loses its episode, and not the search."""
         try:
-            return self._part(player, batch, ranges)
+            return self._part(batch, ranges)
         except (ArithmeticError, ValueError):
             if len(batch.parameters) == len(batch.seeds) == 1:
-                return _lost(player.model.width * ranges, 1)
-        halves, axis = _shares(batch, 2)
-        return joined([self._surviving(player, half, ranges) for half in halves], axis)
-
-
-def _shares(batch: Batch, count: int) -> tuple[list[Batch], int]:
-    """A batch in so many parts, and the axis along which it was cut: the longer one."""
-    if len(batch.seeds) > len(batch.parameters):
-        return [batch._replace(seeds=part) for part in np.array_split(batch.seeds, count)], 1
-    return [batch._replace(parameters=part) for part in np.array_split(batch.parameters, count)], 0
+                return _lost(batch.law.width * ranges, 1)
+        if axis := int(len(batch.seeds) > len(batch.parameters)):
+            halves = [batch._replace(seeds=x) for x in np.array_split(batch.seeds, 2)]
+        else:
+            halves = [batch._replace(parameters=x) for x in np.array_split(batch.parameters, 2)]
+        return joined([self._surviving(half, ranges) for half in halves], axis)
 
 
 class RealRollouts:
@@ -118,18 +97,13 @@ class RealRollouts:
     def __init__(
         self, env: gym.Env[Any, Any], max_steps: int | None, notice_masks: Callable[[bool], None]
     ) -> None:
-        self._notice_masks: Callable[[bool], None] | None = notice_masks
         self._env, self._max_steps = env, max_steps or OWN_ENDING_STEPS
-        self._policy = functools.lru_cache(2)(_Recorder)
+        self._policy = functools.lru_cache(2)(lambda law: _Recorder(law, notice_masks))
 
     def play(self, batch: Batch, number: int, budget: Budget) -> Played | None:
         """One of a batch's episodes, unless the budget ends first."""
         law, (row, column) = batch.law, divmod(number, len(batch.seeds))
         policy, seed = self._policy(law), int(batch.seeds[column])
-        if self._notice_masks:
-            observation, info = reset_env(self._env, seed)
-            self._notice_masks(find_mask(self._env, info, observation) is not None)
-            self._notice_masks = None
         policy.parameters[:] = batch.parameters[row]
         most = min(batch.horizon or self._max_steps, self._max_steps)
         ending: dict[str, Any] = {"max_steps": most, "budget": budget, "min_episodes": 0}
@@ -156,11 +130,17 @@ class RealRollouts:
 class _Recorder(Controller):
     """A law on `parameters` that may be overwritten. It keeps an episode's inputs."""
 
-    def __init__(self, law: Model) -> None:
-        self.parameters = law.parameters
+    uses_action_masks = True  # It is shown any mask, to warn of one that the law ignores.
+
+    def __init__(self, law: Model, notice_masks: Callable[[bool], None]) -> None:
+        self.parameters, self._notice_masks = law.parameters, notice_masks
         super().__init__(ModelPolicy(law.with_parameters(self.parameters)))
         self.inputs: list[Floats] = []
         self.last = None
+
+    def __call__(self, obs: Any, action_masks: Any = None) -> Any:
+        self._notice_masks(action_masks is not None)
+        return super().__call__(obs, action_masks if self.policy.model.uses_action_masks else None)
 
     def reset(self) -> None:
         self.state, self.inputs = None, []
@@ -204,21 +184,25 @@ def joined(parts: list[Played], axis: int = 0) -> Played:
 
 
 def finite(returns: Floats) -> Floats:
-    return np.fmax(returns, WORST).clip(max=-WORST)
+    return np.minimum(np.fmax(returns, WORST), -WORST)
 
 
 def outcome_of(played: Played, batch: Batch, limits: Limits) -> Outcome:
     """What a search needs of its episodes, in finite numbers."""
     shape = len(batch.parameters), len(batch.seeds)
     returns = finite(played.returns).reshape(shape)
-    if batch.keeps_inputs:
-        returns[0, _runaways(played, batch)] = WORST
-    extremes = np.fmax([played.least, played.greatest], -UNBOUNDED).clip(max=UNBOUNDED)
-    least, greatest = extremes.reshape(2, *shape, played.least.shape[-1])
-    ranges = np.stack([least.min(axis=1), greatest.max(axis=1)], axis=1)
-    inputs, most = played.inputs.clip(-UNBOUNDED, UNBOUNDED), _SAMPLED_STEPS * shape[1]
+    inputs, most = played.inputs, _SAMPLED_STEPS * shape[1]
     if len(inputs) > most:  # By the golden ratio, since a stride might fall in step with episodes.
         inputs = inputs[(np.arange(most) * (math.sqrt(5) - 1) / 2 % 1 * len(inputs)).astype(int)]
-    ranges = ranges if batch.keeps_ranges else ranges[..., :0]
+    if batch.keeps_inputs:
+        returns[0, _runaways(played, batch)] = WORST
+        inputs = inputs.clip(-UNBOUNDED, UNBOUNDED)
+    excess, ranges = np.zeros((*shape, 0)), np.zeros((shape[0], 2, 0))
+    if limits or batch.keeps_ranges:
+        extremes = np.fmax([played.least, played.greatest], -UNBOUNDED).clip(max=UNBOUNDED)
+        least, greatest = extremes.reshape(2, *shape, -1)
+        excess = limits.excess(least, greatest)
+    if batch.keeps_ranges:
+        ranges = np.stack([least.min(axis=1), greatest.max(axis=1)], axis=1)
     lengths = played.lengths.reshape(shape).astype(np.float64)
-    return Outcome(returns, limits.excess(least, greatest), lengths, inputs, ranges)
+    return Outcome(returns, excess, lengths, inputs, ranges)

@@ -13,6 +13,7 @@ from tilecode_rl.agents.search.law import is_law
 from tilecode_rl.agents.search.lineage import MOST_EPISODES, Lineage
 from tilecode_rl.agents.search.objective import Outcome
 from tilecode_rl.agents.search.restarts import Progress
+from tilecode_rl.agents.search.rollouts import joined
 from tilecode_rl.envs.simulated_play import Played
 from tilecode_rl.model.model import Model
 from tilecode_rl.model.saving import model_from_saved, model_to_saved
@@ -41,7 +42,7 @@ def store_course(saved: Saved, course: Course, is_real: bool) -> None:
         if lineage:
             store_law(saved, f"lineage_{number}", lineage.law)
     arrays: list[Any] = [array for outcome in course.outcomes for array in outcome]
-    arrays += course.played if is_real and course.played else ()
+    arrays += joined(course.played) if is_real and course.played else ()
     saved.arrays["stage"] = np.concatenate([np.zeros(0), *arrays], axis=None, dtype=np.float64)
     saved.header["search"] = _numbers(progress) | {
         "lineages": [lineage and _numbers(lineage) for lineage in lineages],
@@ -83,7 +84,7 @@ def restore_course(saved: Saved, course: Course) -> None:
         returns, lengths, endings, *rest = arrays[stop:]
         if not (returns.shape == lengths.shape and ((lengths >= 1) & (lengths < 2**40)).all()):
             raise ValueError("its episodes have impossible lengths")
-        course.played = Played(returns, lengths.astype(np.int64), endings.astype(np.int64), *rest)
+        course.add(Played(returns, lengths.astype(np.int64), endings.astype(np.int64), *rest))
 
 
 def _numbers(holder: Any) -> dict[str, Any]:

@@ -153,15 +153,7 @@ def _strength(source: Source, kernel: str, terms: Array, axes: Array, axis: str)
                     @_real inside = (@_real)cells[j] + fractions[j]; /* from the nearer bound */
                     @_real left = {source.real_entry("tiles", axes["tiles"], axis)} - inside;
                     @_real hat = 1 - 2 * fabs{source.f}(off);
-                    inside = left < inside ? left : inside;"""
-    if (axes["period"] > 0).any() or axes["discrete"].any():
-        source.code_bytes += 40
-        each += f"""
-                    if ({source.entry("discrete", axes["discrete"], axis)})
-                        hat = inside = 1;
-                    if ({source.entry("periodic", axes["period"] > 0, axis)})
-                        inside = 1;"""
-    each += """
+                    inside = left < inside ? left : inside;
                     strength *= 2 * inside < 1 ? 2 * inside * hat : hat;"""
     return "@_real strength = 1;", each, ""
 

@@ -95,9 +95,7 @@ def _tiles(table: Table, cells: Tensor, fractions: Tensor) -> tuple[Tensor, Tens
             distances = distances + off * (terms["reach"] * (k < counts)) * off
         elif table.kernel == "hat":
             own = axes[terms["axis"]]
-            hats = _hats(own, cells.take(terms["axis"], 1), gaps, terms["threshold"])
-            flat = (k >= counts) | own["discrete"]
-            strengths = strengths * hats.unless(cells.graph.constant(flat), 1)
+            strengths = _hats(own, cells.take(terms["axis"], 1), gaps, terms["threshold"])
     if table.kernel == "linear":
         strengths = (strengths - distances.apply("Sqrt")).clip(0, 1)
     sizes = tilings["size"].clip(1)
@@ -111,11 +109,10 @@ def _tiles(table: Table, cells: Tensor, fractions: Tensor) -> tuple[Tensor, Tens
 
 
 def _hats(axes: Array, cells: Tensor, gaps: Tensor, thresholds: Array) -> Tensor:
-    """Each term's factor of a tile's strength."""
+    """Each tiling's strength."""
     position = cells.to(np.float64) + (gaps + thresholds)
     left = position * -1 + axes["top"]
     fades = (position.unless(left < position, left) * 2).clip(0, 1)
-    fades = fades.unless(cells.graph.constant(axes["period"] > 0), 1)
     return ((gaps.apply("Abs") - 0.5).apply("Abs") * -2 + 1) * fades
 
 

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, Ints, inline
-from tilecode_rl._numba.packed import Constant
 from tilecode_rl.model.stages.stage import Signals, Stage
 
 OBSERVATION, ACTION, CELL = range(3)  # The kinds of source.
@@ -36,6 +35,8 @@ class Memory(Stage):
     rates: Floats
     starts: Floats
 
+    takes_wide = True
+
     @classmethod
     def of(cls, cells: Iterable[Cell]) -> Self:
         return cls(*map(np.array, zip(*cells, strict=True)))
@@ -59,9 +60,6 @@ class Memory(Stage):
     @property
     def keeps_inputs(self) -> bool:
         return True
-
-    def fields(self) -> tuple[Any, ...]:
-        return tuple(array.view(Constant) for array in super().fields())
 
     def output_names(self, inputs: Sequence[str], actions: Sequence[str]) -> list[str]:
         cells: list[str] = []

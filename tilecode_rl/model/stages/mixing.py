@@ -18,6 +18,8 @@ class Mixing(Stage):
     centre: Any = None  # (input,). By default, 0.
     appended: bool = False
 
+    takes_wide = True
+
     def __post_init__(self) -> None:
         self._hold_array("matrix", np.float64, (None, None))
         self._hold("centre", np.zeros(len(self.matrix)) if self.centre is None else self.centre)

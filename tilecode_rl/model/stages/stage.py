@@ -20,6 +20,8 @@ class Signals(NamedTuple):
 class Stage(Part):
     """Maps the observation, or the outputs of the stage before, to new inputs."""
 
+    takes_wide = False  # Whether its code does no more to signals than wide numbers can.
+
     @property
     def state_size(self) -> int:
         """How many numbers it carries from step to step."""

@@ -8,11 +8,11 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from tilecode_rl._checks import real_number, whole_number
+from tilecode_rl._checks import whole_number
 from tilecode_rl.agents.agent import Agent
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.policies import Policy
-from tilecode_rl.envs.signals import Limits
+from tilecode_rl.envs.signals import RISK, Limits, read_risk
 from tilecode_rl.identifying.plant import HELD_OUT, Plant
 from tilecode_rl.model.acting import ActsByModel, Controller
 from tilecode_rl.runs.assessing.assessment import Assessment, Variation, longest_episode
@@ -24,7 +24,6 @@ from tilecode_rl.runs.assessing.varying import read_changes
 from tilecode_rl.runs.loading import open_env
 
 EPISODES, MAX_EPISODES = 200, 10**6
-RISK = 0.01
 
 
 def assess(
@@ -60,7 +59,7 @@ def assess(
     seed, agent = whole_number("seed", seed, 0), find_policy(agent)
     agent = agent.policy if isinstance(agent, Controller) else agent
     settings = agent.settings if isinstance(agent, Agent) else {}
-    risk = real_number("risk", settings.get("risk", RISK) if risk is None else risk, 0.0, 0.5)
+    risk = read_risk("risk", settings.get("risk", RISK) if risk is None else risk)
     real = open_env(env)
     if isinstance(real, Plant):
         real = real.only(HELD_OUT)

@@ -2,10 +2,8 @@
 
 from typing import Any, NamedTuple
 
-from tilecode_rl._checks import real_number
 from tilecode_rl.agents.options import flag
-from tilecode_rl.envs.signals import list_limits, read_names
-from tilecode_rl.runs.assessing.assess import RISK
+from tilecode_rl.envs.signals import RISK, list_limits, read_names, read_risk
 
 
 class Goal(NamedTuple):
@@ -22,6 +20,6 @@ def read_goal(memory: Any, limits: Any, risk: Any, names: Any) -> Goal:
     return Goal(
         flag("memory", memory),
         None if limits is None else list_limits("limits", limits) or None,
-        real_number("risk", risk, 0.0, 0.5),
+        read_risk("risk", risk),
         None if named is None else list(named),
     )

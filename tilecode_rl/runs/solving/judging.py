@@ -8,11 +8,13 @@ import numpy as np
 
 from tilecode_rl.agents.search.agent import PolicySearch
 from tilecode_rl.agents.search.law import MEMORY_PRICE
-from tilecode_rl.agents.search.objective import WORST, Score, peaks_of
-from tilecode_rl.agents.search.rollouts import finite
+from tilecode_rl.agents.search.objective import Batch, Score, peaks_of
+from tilecode_rl.agents.search.rollouts import SimulatedRollouts, finite
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import episode_seed
-from tilecode_rl.envs.simulated_play import SimulatedPlay
+from tilecode_rl.envs.simulated_play import Played
+from tilecode_rl.envs.simulators.simulator import Simulator
+from tilecode_rl.model.model import Model
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
 from tilecode_rl.runs.solving.search import ScoredAgent, Search
 
@@ -26,12 +28,17 @@ _CHOOSING = 30  # A use of the seed.
 
 def simulate(search: Search, agent: Any, n_episodes: int, seed: int) -> Score:
     """Episodes that any other agent can be given too. They count against no budget."""
-    player = SimulatedPlay(agent.model, agent.simulator)
-    seeds = [episode_seed(seed, number) for number in range(n_episodes)]
-    try:
-        return _score(search, player.play(n_episodes, seeds, ranges=bool(search.limits)))
-    except (ArithmeticError, ValueError):  # It let the plant's numbers overflow.
-        return Score(*np.outer([WORST, 1, -WORST if search.limits else -1], np.ones(n_episodes)))
+    played = play_each(agent.simulator, agent.model, None, n_episodes, seed, bool(search.limits))
+    return _score(search, Played._make(x[0] if len(x) else x for x in played))
+
+
+def play_each(
+    simulator: Simulator, model: Model, rows: Any, n_episodes: int, seed: int, ranges: bool = False
+) -> Played:
+    """(row, episode): the model with each row as its parameters, or with None as it is."""
+    seeds = np.array([episode_seed(seed, number) for number in range(n_episodes)])
+    batch = Batch(model, np.zeros((1, 0)) if rows is None else rows, seeds)
+    return SimulatedRollouts(model, simulator).play(batch, ranges)
 
 
 def scores_of(search: Search, agents: Sequence[Any], budget: Budget, seed: int) -> list[Score]:

@@ -13,13 +13,13 @@ import gymnasium as gym
 from numba.core import event
 
 from tilecode_rl import progress
-from tilecode_rl._checks import whole_number
+from tilecode_rl._checks import read_n_jobs, whole_number
 from tilecode_rl.envs.budget import Budget, read_budget
 from tilecode_rl.envs.limits import time_limit
+from tilecode_rl.envs.signals import RISK
 from tilecode_rl.envs.simulators.simulator import MismatchError
-from tilecode_rl.runs.assessing.assess import EPISODES, RISK
+from tilecode_rl.runs.assessing.assess import EPISODES
 from tilecode_rl.runs.folder import RunFolder, locked
-from tilecode_rl.runs.pool import read_n_jobs
 from tilecode_rl.runs.solving.few_steps import learn_from_few_steps
 from tilecode_rl.runs.solving.folder import SearchFolder, State
 from tilecode_rl.runs.solving.goal import Goal, read_goal
@@ -88,10 +88,8 @@ def solve(
             gets those lines.
     """
     budget = read_budget(seconds, total_timesteps, demonstrations is not None)
-    state, n_jobs = (
-        new_state(seed, None, read_goal(memory, limits, risk, names)),
-        read_n_jobs(n_jobs),
-    )
+    state = new_state(seed, None, read_goal(memory, limits, risk, names))
+    n_jobs = read_n_jobs(n_jobs)
     task = Task(env, demonstrations, baseline)
     task.read_signals(state.goal.names, state.goal.limits)  # A refusal leaves no folder.
     say = progress.say if progress_bar else _LOGGER.info

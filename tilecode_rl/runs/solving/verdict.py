@@ -6,10 +6,9 @@ from gymnasium.spaces import Box
 from tilecode_rl._checks import significant
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.agents.search.law import constant_law, reaches, sum_for
-from tilecode_rl.agents.search.objective import WORST, Batch
-from tilecode_rl.agents.search.rollouts import SimulatedRollouts, finite
+from tilecode_rl.agents.search.objective import WORST
+from tilecode_rl.agents.search.rollouts import finite
 from tilecode_rl.envs.budget import Budget
-from tilecode_rl.envs.episodes import episode_seed
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.envs.policies import RandomPolicy
 from tilecode_rl.model.acting import ModelPolicy
@@ -20,7 +19,7 @@ from tilecode_rl.runs.assessing.description import EnvDescription
 from tilecode_rl.runs.assessing.performance import Performance, record_episodes
 from tilecode_rl.runs.assessing.statistics import FEWEST_EPISODES
 from tilecode_rl.runs.assessing.uncertainty import ModelUncertainty
-from tilecode_rl.runs.solving.judging import learned, scores_of
+from tilecode_rl.runs.solving.judging import learned, play_each, scores_of
 from tilecode_rl.runs.solving.search import Search
 
 _RANDOM_EPISODES, _CONSTANT_EPISODES = 30, 20
@@ -99,11 +98,9 @@ def _best_constant(search: Search, budget: Budget, seed: int, record: Performanc
     usual = np.median(np.vstack([steps.actions for steps in record.steps.values()]), axis=0)
     count = len(record.returns)
     if task.fast:
-        rollouts = SimulatedRollouts(agent.simulator, None, 1, True)
 
         def returns(rows: Floats, seed: int, count: int) -> Floats:
-            seeds = np.array([episode_seed(seed, number) for number in range(count)])
-            return finite(rollouts.play(Batch(law, rows, seeds), False).returns)
+            return finite(play_each(agent.simulator, law, rows, count, seed).returns)
 
         rows = _constants(law, usual, _SIMULATED_CONSTANTS, choosing)
         room = search.scoring_steps / record.lengths.mean() / len(rows)

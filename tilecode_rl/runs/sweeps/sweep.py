@@ -13,7 +13,7 @@ from tilecode_rl._checks import whole_number
 from tilecode_rl.agents.td.agent import ValueAgent
 from tilecode_rl.envs.play import MAX_EPISODE_STEPS, MAX_EPISODES
 from tilecode_rl.runs.folder import locked
-from tilecode_rl.runs.pool import as_finished, in_threads, read_n_jobs
+from tilecode_rl.runs.pool import as_finished, count_workers, in_threads
 from tilecode_rl.runs.sweeps.env import (
     Env,
     Factory,
@@ -107,7 +107,7 @@ def sweep(
     seeds = read_seeds(seeds)
     settings = expand(grid, len(seeds))
     length = _read_length(total_timesteps, episodes, stall_steps, n_eval_episodes)
-    n_jobs = read_n_jobs(n_jobs, executor)
+    n_jobs = count_workers(n_jobs, executor)
     options |= {} if agent is None else {"agent": named(agent)}
     for setting in settings:
         if "agent" in setting:
