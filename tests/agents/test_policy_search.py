@@ -321,7 +321,7 @@ def test_a_pi_is_imitated_exactly_and_then_beaten():
 def test_on_a_real_plant_a_search_from_a_controller_stays_near_it():
     agent = PolicySearch(Loop(), memory=True, backend="gymnasium", seed=0).learn_from(PI())
     for each in agent.learn(6000), agent.variant(memory=True).learn(2000):
-        assert np.median(each.episode_returns[-50:]) > 1.5 * score(PI(), Loop())
+        assert np.median(each.episode_returns[-50:]) > 1.8 * score(PI(), Loop())  # Else 2.4.
 
 
 def test_a_logs_columns_are_matched_to_a_dicts_keys_by_name():

@@ -207,7 +207,7 @@ def test_a_small_gain_on_a_plant_with_no_noise_is_no_case_for_memory(laws_alone)
 
         def step(self, action):
             self.level, self.n = self.level + 0.1 * (float(action[0]) - self.level), self.n + 1
-            cost = (self.level - 5) ** 2 + 0.1 * float(action[0]) ** 2
+            cost = (self.level - 3) ** 2 + 0.1 * float(action[0]) ** 2
             return np.array([0, self.level]), -cost, False, self.n >= 50, {}
 
     assert solved(Same(), 3_500_000)[1] == ""
