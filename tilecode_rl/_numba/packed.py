@@ -27,6 +27,8 @@ from numba.extending import (
     unbox,
 )
 
+from tilecode_rl._numba.objects import known_object
+
 _GLOBALS: list[Any] = []
 _TYPES: dict[Any, Any] = {}
 
@@ -163,7 +165,7 @@ class _PointerModel(models.PrimitiveModel):
 
 @unbox(_Pointer)
 def _unbox(pointer: _Pointer, packed: Any, c: Any) -> Any:
-    number = c.pyapi.object_getattr_string(packed, "_numba_address_")
+    number = c.pyapi.object_getattr(packed, known_object(c.builder, "address"))
     address = c.pyapi.long_as_voidptr(number)
     c.pyapi.decref(number)
     return NativeValue(c.builder.bitcast(address, c.context.get_value_type(pointer)))

@@ -7,6 +7,7 @@ code once, for all the kernels that call it.
 
 import functools
 import gc
+import threading
 import uuid
 from typing import Any
 
@@ -18,6 +19,10 @@ from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 
 from tilecode_rl._numba.passes import run_passes
+
+# Compiling swaps the filters of warnings, so it must wait for any thread that does so too. numba's
+# own lock would also hold up code that only comes from the disk.
+COMPILING = threading.RLock()
 
 
 class _NoEngine:
@@ -137,6 +142,10 @@ def pipeline(library_class: Any, **options: Any) -> type:
     """A compiler for numba's `pipeline_class`, which puts a function in a library of this class."""
 
     class Pipeline(Compiler):
+        def compile_extra(self, function: Any) -> Any:
+            with COMPILING:
+                return super().compile_extra(function)
+
         def _compile_core(self) -> Any:
             state, was_collecting = self.state, gc.isenabled()
             name = state.func_id.func_qualname

@@ -28,6 +28,17 @@ def snapshot(env: gym.Env[Any, Any]) -> Snapshot:
     return found
 
 
+def quicken(env: gym.Env[Any, Any]) -> None:
+    """Undo what `snapshot` costs each later step: about 5% of MountainCar's.
+
+    Once `vars` has shown an object's attributes, CPython 3.11 looks them up slowly, until its
+    dictionary has keys of its own. `popitem` gives it those.
+    """
+    for layer in layers_of(env):
+        vars(layer)["_tilecode_rl"] = None
+        vars(layer).popitem()
+
+
 def differences(before: Snapshot, after: Snapshot) -> set[tuple[Any, ...]]:
     """The paths that changed, came or went."""
     return set() if before == after else {path for path, _ in before.items() ^ after.items()}

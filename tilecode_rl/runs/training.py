@@ -10,9 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from numba.core.compiler_lock import global_compiler_lock
-
 from tilecode_rl._checks import one_of
+from tilecode_rl._numba.pipeline import COMPILING
 from tilecode_rl.agents.errors import DivergenceError
 from tilecode_rl.agents.reports import progress_note
 from tilecode_rl.envs.episodes import Episodes
@@ -158,8 +157,14 @@ def resumed_run(request: Request, out: Path | None) -> Iterator[Run]:
 
 @functools.cache
 def _load_matplotlib_meanwhile() -> None:
-    """A compiled loop holds no GIL. Importing and compiling both swap the filters of warnings."""
-    threading.Thread(target=global_compiler_lock(import_module), args=["matplotlib.figure"]).start()
+    """A compiled loop holds no GIL."""
+
+    def load() -> None:
+        with COMPILING:
+            import_module("matplotlib.figure")
+            import_module("matplotlib.backends.backend_agg")
+
+    threading.Thread(target=load).start()
 
 
 def _plan(

@@ -8,6 +8,7 @@ import numpy as np
 
 from tilecode_rl._numba.jit import bind
 from tilecode_rl._numba.lanes import vector_view
+from tilecode_rl._numba.objects import AnyObject
 from tilecode_rl._numba.packed import Packed
 from tilecode_rl.agents.actions import Actions
 from tilecode_rl.agents.engine.draws import LINE
@@ -126,7 +127,7 @@ class Engine:
 
     def step(self, reward: float, terminated: bool, truncated: bool) -> int:
         """Learn from the step to `point`. Return OK or EPISODE_OVER."""
-        while (status := self.step_kernel(reward, terminated, truncated)) == PAUSED:
+        while (status := self.step_kernel(self.point, reward, terminated, truncated)) == PAUSED:
             self.catch_up()
         return self.check(status)
 
@@ -185,9 +186,9 @@ class Engine:
 
     @cached_property
     def step_kernel(self) -> Any:
-        """`step` with no checks, for a loop in a hurry. It lasts until the next `adopt`."""
+        """`step` to a given observation, for a loop in a hurry. It lasts until the next `adopt`."""
         kernel = self.kernels.step_kernel
-        return bind(kernel, self.packed, self.step_limit, rest=(0.0, False, False))
+        return bind(kernel, self.packed, self.step_limit, rest=(AnyObject(), 0.0, False, False))
 
     @cached_property
     def _start(self) -> Any:

@@ -10,8 +10,9 @@ from tilecode_rl.agents.engine.masks import Mask
 from tilecode_rl.agents.history import COUNTS
 from tilecode_rl.tiling.kernel import Grid
 
-# A kernel's status. PAUSED waits for `Engine.catch_up`. The later ones are errors.
-OK, EPISODE_OVER, PAUSED, BAD_POINT, BAD_REWARD, NO_ACTION, DIVERGED = range(7)
+# A kernel's status. PAUSED waits for `Engine.catch_up`, and UNREAD for Python to write the point.
+# The later ones are errors.
+OK, EPISODE_OVER, PAUSED, UNREAD, BAD_POINT, BAD_REWARD, NO_ACTION, DIVERGED = range(8)
 CHOOSE = -1  # In place of a given action: let the policy choose one.
 
 COUNTERS = np.dtype(

@@ -16,11 +16,19 @@ from tilecode_rl._numba.jit import Floats, unrolled_kernel
 from tilecode_rl._numba.packed import Packed, on_stack
 from tilecode_rl.agents.backend import Backend
 from tilecode_rl.agents.engine.engine import Engine
-from tilecode_rl.agents.engine.learner import CHOOSE, EPISODE_OVER, OK, PAUSED, Learner, Transition
+from tilecode_rl.agents.engine.learner import (
+    CHOOSE,
+    EPISODE_OVER,
+    OK,
+    PAUSED,
+    UNREAD,
+    Learner,
+    Transition,
+)
 from tilecode_rl.agents.engine.steps import StepKernels
 from tilecode_rl.agents.history import UNLIMITED
 from tilecode_rl.envs import stepping
-from tilecode_rl.envs.changes import Snapshot, differences, is_setting, snapshot, was_used
+from tilecode_rl.envs.changes import Snapshot, differences, is_setting, quicken, snapshot, was_used
 from tilecode_rl.envs.simulators.simulator import Simulator
 from tilecode_rl.envs.world import World, WorldView, act, reset
 from tilecode_rl.storage import Saved
@@ -29,7 +37,6 @@ from tilecode_rl.tiling.spaces import FlatSpace
 # From the engine's choice, and the observation that it answers, to the environment's action.
 Behaviour = Callable[[int, Any], Any]
 
-_Array = np.ndarray  # NumPy's module resolves attributes slowly.
 CHUNK_SECONDS = 0.04  # Well under 0.1 s, since the cost of a step can rise within a chunk.
 
 
@@ -130,6 +137,7 @@ class GymnasiumLoop:
         self._first_step = engine.history.steps
         self._observation: Any = None
         self._seen: Snapshot = snapshot(env)
+        quicken(env)
         self._in_step = False  # Whether the environment is where the engine's episode is.
         self._moving: set[Any] = set()  # The attributes that resets and steps write.
 
@@ -179,7 +187,8 @@ class GymnasiumLoop:
         engine, space, observation = self._engine, self._space, self._observation
         env_step, learn, point = self._env.step, engine.step_kernel, engine.point
         behaviour, table, action = self._behaviour, self._table, engine.action
-        masked, shape = engine.learner.mask is not None, space.is_vector and point.shape
+        masked = engine.learner.mask is not None
+        is_floats = space.is_vector and space.space.dtype.kind == "f"  # The kernel reads those.
         for _ in range(steps):
             chosen = table[action[0]] if table else behaviour(action[0], observation)
             try:
@@ -187,16 +196,16 @@ class GymnasiumLoop:
             except (ValueError, gym.error.Error) as error:
                 stepping.check_step_error(error)
                 raise
-            if type(observation) is _Array and observation.shape == shape:
-                point[...] = observation
-            else:
+            if not is_floats:
                 write_point(space, observation, point)
-            if type(reward) is not float:
+            if not isinstance(reward, float):
                 reward = stepping.read_reward(reward)
             if masked and not terminated:
                 self._read_mask(info, observation)
-            if status := learn(reward, terminated, truncated):
-                if status == PAUSED:
+            if status := learn(observation if is_floats else point, reward, terminated, truncated):
+                if status == UNREAD:
+                    write_point(space, observation, point)
+                if status in (UNREAD, PAUSED):
                     status = engine.step(reward, bool(terminated), bool(truncated))
                     learn, action = engine.step_kernel, engine.action
                 if engine.check(status) != OK:

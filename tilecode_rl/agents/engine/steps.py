@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, inline, kernel
+from tilecode_rl._numba.objects import copy_vector
 from tilecode_rl.agents.engine.learner import (
     BAD_POINT,
     BAD_REWARD,
@@ -15,6 +16,7 @@ from tilecode_rl.agents.engine.learner import (
     NO_ACTION,
     OK,
     PAUSED,
+    UNREAD,
     Learner,
     NextAction,
     Transition,
@@ -138,8 +140,10 @@ def steps_for(hooks: Hooks, policy: BehaviourPolicy, sum_rows: Any) -> StepKerne
 
     @kernel
     def step_kernel(
-        learner: Learner, limit: int, reward: float, terminated: bool, truncated: bool
+        learner: Learner, limit: int, seen: Any, reward: float, terminated: bool, truncated: bool
     ) -> int:
+        if not copy_vector(seen, learner.point):
+            return UNREAD
         if not math.isfinite(reward):
             return BAD_REWARD
         if not steps_left(learner):
