@@ -28,7 +28,7 @@ MODULES = {
 
 
 COMPILER_STAGES = [
-    *("errors", "objects", "backend", "values", "operations", "library", "frontend"),
+    *("deadline", "errors", "objects", "backend", "values", "operations", "library", "frontend"),
     *("verification", "translation", "compile"),
 ]
 NODES = {m: list(ast.walk(ast.parse(path.read_bytes()))) for m, path in MODULES.items()}

@@ -52,6 +52,13 @@ def test_a_law_from_a_model_wins_within_the_real_steps():
 
 
 @pytest.mark.filterwarnings("ignore")
+def test_where_no_linear_law_will_do_replay_gets_most_of_the_steps():
+    agent = solve("Pendulum-v1", seconds=None, total_timesteps=8000, seed=0)
+    assert type(agent) is ReplayQLearning and agent.num_timesteps > 5500
+    assert evaluate(agent, "Pendulum-v1", n_episodes=20).mean() > -300
+
+
+@pytest.mark.filterwarnings("ignore")
 def test_a_model_that_predicts_poorly_costs_no_step():
     env = Delayed(is_noise=True)
     agent = solve(env, seconds=None, total_timesteps=4000, seed=0)

@@ -23,7 +23,7 @@ from tilecode_rl.envs.simulated_play import SimulatedPlay
 from tilecode_rl.envs.simulators.simulator import MismatchError
 from tilecode_rl.runs.assessing.performance import record_episodes
 from tilecode_rl.runs.assessing.statistics import interval, is_better, share_bounds
-from tilecode_rl.runs.solving import racing
+from tilecode_rl.runs.solving import preparing, racing
 from tilecode_rl.runs.solving import solve as solving
 
 FREE = spaces.Box(-np.inf, np.inf, (2,), np.float64)
@@ -197,6 +197,15 @@ def test_a_tie_with_a_constant_is_a_warning_even_if_no_grid_has_that_constant(la
     _, warned = solved(Steady(), 3_500_000)
     assert "does not beat the best constant action" in warned
     assert "random play" not in warned
+
+
+def test_a_translation_that_outlasts_its_share_of_the_time_is_given_up(monkeypatch, caplog):
+    monkeypatch.setattr(preparing, "_TRANSLATING_SHARE", 1e-9)
+    monkeypatch.setattr(solving, "_train", lambda search: search.replay_agent())
+    with warnings.catch_warnings(action="ignore"):
+        agent = solve(Loop(), seconds=600, total_timesteps=10_000, seed=0)
+    assert agent.backend == "gymnasium"
+    assert "too much of the time" in caplog.text
 
 
 def test_a_small_gain_on_a_plant_with_no_noise_is_no_case_for_memory(laws_alone):

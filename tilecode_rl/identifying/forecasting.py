@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import signal
+from scipy import linalg, signal
 
 from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.identifying.equation import Equation
@@ -28,7 +28,7 @@ def forecast(
         past = np.maximum(starts[:, None] - np.arange(size), firsts[:, None])
         left = series.rows[past, each.column] - series.rows[past - 1, each.column]
         left -= each.value(series, past.ravel()).reshape(past.shape)
-        state = [signal.lfiltic([1.0], each.whitener, x) for x in left]
+        state = -left @ linalg.hankel(each.whitener[1:])  # `lfiltic`, for every start at once.
         loads.append(
             signal.lfilter([1.0], each.whitener, np.zeros((len(at), horizon)), zi=state)[0]
         )

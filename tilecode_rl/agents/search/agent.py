@@ -113,6 +113,10 @@ class PolicySearch(ActingAgent):
         other._begin(progress.for_memory(memory, is_gentle))
         return other
 
+    def forgo_tiles(self) -> None:
+        """Keep this search linear. One with few steps would spend longer on compiling tiles."""
+        self._course.rules = self._course.rules._replace(has_tiles=False)
+
     def adopt(self, other: Self, played: Sequence[Episodes]) -> None:
         """Take the law of a search in a model, and count the real steps behind that model."""
         with self._lock:

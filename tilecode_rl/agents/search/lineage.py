@@ -52,6 +52,7 @@ class Rules(NamedTuple):
     has_memory: bool
     limits: Limits
     risk: float
+    has_tiles: bool = True
 
     def scales(self, law: Model) -> Floats:
         """The unit of each limit's excess: about its signal's standard deviation under a law."""
@@ -93,11 +94,12 @@ class Lineage:
     margin: float = 0.0
     bonus: float = 0.0
 
-    def additions(self, has_memory: bool) -> list[int]:
+    def additions(self, rules: Rules) -> list[int]:
         """Those that the law lacks, and has room for."""
         law, depth = self.law, memory_depth(self.law)
         has_room = 10 * (law.width + 2 * law.n_outputs) * law.n_columns <= MOST_PARAMETERS
-        lacks = [not law.tables if x == TILES else has_memory and x > depth for x in ADDITIONS]
+        lacks_tiles = rules.has_tiles and not law.tables
+        lacks = [lacks_tiles if x == TILES else rules.has_memory and x > depth for x in ADDITIONS]
         return [x for x, is_new in zip(ADDITIONS, lacks, strict=True) if is_new and has_room]
 
     def improve(
@@ -108,7 +110,7 @@ class Lineage:
         watch: Callable[[Model], None] | None = None,
     ) -> Generator[Batch, Outcome, Result]:
         """One stage: see which states the law meets, whiten on them, evolve, and judge."""
-        turns = [None, *self.additions(rules.has_memory)]
+        turns = [None, *self.additions(rules)]
         start, inputs, horizon = yield from self._visit(turns[self.stalls % len(turns)], rng)
         if (law := softened(start, inputs, _SATURATION[self.stages % 2])) is not start:
             _, inputs, horizon = yield from replace(self, law=law)._visit(None, rng)

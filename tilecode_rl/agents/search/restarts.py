@@ -69,7 +69,7 @@ class Progress:
         if challenger and own.beats(theirs, risks, price(law, best) or 0.0):
             leader, other = replace(leader, bonus=0.0), now.leader
         elif challenger:
-            has_hope = leader.stalls <= len(leader.additions(rules.has_memory))
+            has_hope = leader.stalls <= len(leader.additions(rules))
             leader, other = now.leader, leader if has_hope else None
         after = replace(
             now,
@@ -109,7 +109,7 @@ class Progress:
         return self
 
     def _is_challengers_turn(self, rules: Rules) -> bool:
-        in_vain = self.leader.stalls // (1 + len(self.leader.additions(rules.has_memory)))
+        in_vain = self.leader.stalls // (1 + len(self.leader.additions(rules)))
         return self.efforts[1] < _RESTARTS_SHARE * (1 + in_vain) * self.efforts[0]
 
 

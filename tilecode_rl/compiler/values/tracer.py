@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tilecode_rl.compiler.backend.ir import F64, I64, BasicBlock, FunctionBuilder, Module, Operand
+from tilecode_rl.compiler.deadline import check_deadline
 from tilecode_rl.compiler.errors import Location
 from tilecode_rl.compiler.values.symbolic import MISSING, Box, Handle, Unknown, Value
 
@@ -181,6 +182,7 @@ class Tracer:
     def check_size(self, work: int = 1) -> None:
         analysis = self.analysis
         analysis.work += work
+        check_deadline()
         if analysis.module.size > MAX_INSTRUCTIONS:
             raise self.refusal(
                 f"the translation passes its limit of {MAX_INSTRUCTIONS:,} instructions"

@@ -18,6 +18,7 @@ from gymnasium import spaces
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.compiler.backend.journal import Segment
 from tilecode_rl.compiler.backend.machine_code import MachineCode
+from tilecode_rl.compiler.deadline import check_deadline
 from tilecode_rl.compiler.errors import LimitError
 from tilecode_rl.compiler.frontend.program import Program, flat_mask
 from tilecode_rl.compiler.objects import has_plain_fields
@@ -79,6 +80,7 @@ class Verifier:
         length, journal, chooser = 0, self.machine.journal, np.random.default_rng(0)
         actions = _random_actions(self.program.env.action_space, chooser)
         for step in range(_TRIAL_STEPS):
+            check_deadline()
             self._choose(actions[step // (1 if step < _TRIAL_STEPS // 2 else 10)], step)
             completed = self._advance(False, step < _COMPARED_AT_FIRST or step % _THEN_EVERY == 0)
             length += 1

@@ -67,6 +67,9 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
     has_choice = bool(trials or search.laws or search.imitation or earlier not in (None, main))
     judging = _CHECKING_SHARE if is_modelled and not search.task.fast else _JUDGING_SHARE
     training = budget.share(1 - judging * has_choice)
+    if is_modelled and math.isfinite(budget.steps):  # The model's rounds may have left few.
+        spared = 0 if search.task.fast else int(_JUDGING_SHARE * budget.steps)
+        training = training.part(steps=max(budget.steps_left - spared, 0))
     with _training_elsewhere(search, trials, training) as collect:
         trial, is_unbroken = main.trial, main.agent.num_timesteps == budget.steps_spent
         search.train(main, training, lambda each: each is search.best)
@@ -163,6 +166,7 @@ def _select(search: Search, agents: list[ScoredAgent | None], budget: Budget) ->
     judged = [each for each in given if each and each.judged]
     if search.best and search.best.judged:
         scores = ", ".join(f"{kind_of(x.agent)} {significant(x.score)}" for x in judged)
-        search.say(f"Over {len(search.best.judged.returns)} fresh episode(s): {scores}.")
+        count = len(search.best.judged.returns)
+        search.say(f"Over {count:,} fresh episode{'s' * (count > 1)}: {scores}.")
     else:
         search.say("The candidates could not be compared: their episodes were not done in time.")

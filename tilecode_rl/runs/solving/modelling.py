@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from tilecode_rl._numba.jit import Floats
 from tilecode_rl.agents.search.agent import PolicySearch
 from tilecode_rl.data.pairing import demonstrations_of
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import Episodes
 from tilecode_rl.envs.limits import time_limit
-from tilecode_rl.envs.play import Step
 from tilecode_rl.identifying.fit import Fit
 from tilecode_rl.identifying.fitting import FEWEST_ROWS, fit_equations
 from tilecode_rl.identifying.identify import assemble
@@ -25,15 +25,18 @@ _SECONDS_FOR_SIGNAL, _MOST_SIGNALS = 2.5, 18
 _FIRST_SHARE, _FIRST_STEPS, _LATER_SHARE, _LATER_STEPS = 0.3, 4000, 0.2, 2400
 # The noise of each later round's play, as a share of an action's range.
 _NOISES = 0.1, 0.05
-_TIME_SHARE, _SIMULATED, _MOST_SIMULATED = 0.6, 3000, 12_000_000  # 3000 for each real step.
-_WITH_TIME = 5  # Times as many, if a limit of seconds bounds them.
-_WORST_ERROR, _WORST_REWARD_ERROR = 0.85, 0.6
+_TIME_SHARE, _SIMULATED, _MOST_SIMULATED = 0.6, 3000, 24_000_000  # 3000 for each real step.
+_WITH_TIME = 4  # Times as many, if a limit of seconds bounds them.
+_WITHOUT_MEMORY = 1 / 8  # Times as many, for a law that has so few weights.
+_TILED = 10_000_000  # The fewest steps in a model that pay for trying tiles.
+_WORST_ERROR = 0.6  # Of forecasts, and of rewards.
+_RECENT = 5  # Episodes.
 _LONGEST_EPISODE, _FEW_STARTS = 1000, 30
 _PLAYING, _FITTING, _SEARCHING = 40, 41, 42  # Uses of the seed.
 
 
 def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> ScoredAgent | None:
-    """The law that was found, for real episodes to judge. None if no model predicts well.
+    """The law that was found, for real episodes to judge. None if replay is likelier to win.
 
     The first steps are the replay learner's, so a model that fails has cost none.
     """
@@ -57,6 +60,9 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
         inner.agent.learn_from(search.task.shown)
     steps = min(_SIMULATED * budget.steps, _MOST_SIMULATED)
     steps *= 1 if math.isinf(budget.seconds) else _WITH_TIME
+    steps *= 1 if search.goal.memory else _WITHOUT_MEMORY
+    if steps < _TILED:
+        inner.agent.forgo_tiles()
     simulated = Budget(_TIME_SHARE * budget.seconds_left, steps)
     each = int(min(_LATER_SHARE * budget.steps, _LATER_STEPS))
 
@@ -65,15 +71,17 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
         if budget.interrupted:
             simulated.interrupt()
 
-    def share(step: Step) -> None:
-        """The replay learner learns from these steps too, in case it is the one that wins."""
-        replay.agent.update(*step[1:])
-
     for number, noise in enumerate(_NOISES):
         inner.train(simulated.share(1 / (len(_NOISES) + 2 - number)), watch)
         seed, part = search.seed(_PLAYING, number), budget.part(simulated.seconds_left / 4, each)
         explorer = _Explorer(inner.agent, noise, seed)
-        plays.append(search.task.play(explorer, part, seed, keep_steps=True, on_step=share))
+        plays.append(search.task.play(explorer, part, seed, keep_steps=True))
+        if not (number or search.is_guided or search.limits):
+            search.train(replay, budget.part(simulated.seconds_left / 4, each), lambda _: True)
+            plays[0] = replay.agent.own_steps()
+            if _is_ahead(replay.agent.episode_returns[-_RECENT:], plays[-1]):
+                search.say("The replay learner is ahead of a model's law, so it goes on alone.")
+                return None
         if simulated.seconds_left > 2 * refit_seconds and not budget.interrupted:
             inner.agent.set_env(_model_of(search, plays) or inner.agent.env)
     inner.train(simulated, watch)
@@ -82,6 +90,10 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
         law.trial = None
         search.say(f"Searched for a law in a model of {law.agent.num_timesteps:,} real steps.")
     return law
+
+
+def _is_ahead(returns: Floats, played: Episodes) -> bool:
+    return bool(len(returns) and len(played.returns) and returns.mean() > played.returns.mean())
 
 
 def _suits(search: Search, budget: Budget) -> bool:
@@ -101,7 +113,7 @@ def _suits(search: Search, budget: Budget) -> bool:
 def _predicts_well(fit: Fit) -> bool:
     moved = {each.signal for each in fit.effects}
     shares = [each.share for name, each in fit.forecasts.items() if name in moved] or [math.inf]
-    return bool(np.mean(shares) < _WORST_ERROR and (fit.reward_error or 0.0) < _WORST_REWARD_ERROR)
+    return max(float(np.mean(shares)), fit.reward_error or 0.0) < _WORST_ERROR
 
 
 def _model_of(search: Search, plays: list[Episodes]) -> Plant | None:

@@ -1,5 +1,6 @@
 """Setting a search up: masks, a time limit, a translation, and the agent to begin from."""
 
+import math
 import warnings
 
 import joblib
@@ -15,6 +16,7 @@ from tilecode_rl.runs.solving.search import ScoredAgent, Search
 from tilecode_rl.runs.trial import named
 
 _TRANSLATING_SECONDS, _TRANSLATING_STEPS = 5, 10_000  # The least that pay for a translation.
+_TRANSLATING_SHARE = 0.6  # Of the seconds. A slower translation is given up.
 _PROBING_SHARE = 0.05
 _FIRST_EPISODE_SHARE = 0.2  # A search could learn little from episodes longer than this.
 _SHORTEST_CUT = 1000
@@ -40,7 +42,9 @@ def prepare(search: Search) -> None:
     if task.playable and budget.lasts():
         was_compiled = bool(search.best and search.best.agent.backend == "compiled")
         has_time = was_compiled or budget.seconds_left >= _TRANSLATING_SECONDS
-        search.say(task.compile(budget, translate=has_time and budget.steps >= _TRANSLATING_STEPS))
+        pays = has_time and budget.steps >= _TRANSLATING_STEPS
+        seconds = math.inf if was_compiled else _TRANSLATING_SHARE * budget.seconds_left
+        search.say(task.compile(budget, seconds if pays else 0))
     if task.demonstrations is not None:
         learn_demonstrations(search)
     if task.baseline and not task.shown and budget.lasts():
@@ -111,12 +115,9 @@ def _watch_baseline(search: Search) -> None:
     task, budget = search.task, search.budget.share(_WATCHING_SHARE).part(steps=_WATCHED_STEPS)
     played = task.play(task.baseline, budget, search.seed(_WATCHING), keep_steps=True)
     if played.steps and len(played.steps.rewards):
-        if isinstance(
-            space := task.real.action_space, Box
-        ):  # A PID often leaves this to the plant.
-            played.steps.actions[:] = played.steps.actions.clip(
-                space.low.ravel(), space.high.ravel()
-            )
+        space, actions = task.real.action_space, played.steps.actions
+        if isinstance(space, Box):  # A PID often leaves this to the plant.
+            actions[:] = actions.clip(space.low.ravel(), space.high.ravel())
         task.shown = demonstrations_of(played)
 
 

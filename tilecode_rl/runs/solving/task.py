@@ -9,6 +9,7 @@ import gymnasium as gym
 
 from tilecode_rl.agents.actions import check_action_space
 from tilecode_rl.agents.agent import Agent
+from tilecode_rl.compiler.deadline import translating_within
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.episodes import Episodes
@@ -100,18 +101,19 @@ class Task:
             is_own = self.fast is unlimited
             self.fast = self.real if is_own else gym.wrappers.TimeLimit(self.fast, steps)
 
-    def compile(self, budget: Budget, *, translate: bool) -> str:
-        """Find or make `fast`, and say what happened."""
-        from tilecode_rl.compiler.compile import compile_env
-
+    def compile(self, budget: Budget, seconds: float) -> str:
+        """Find `fast`, or make it within these seconds, and say what happened."""
         if why_not_compiled(self.real) is None:
             self.fast, self.why_slow = self.fast or self.real, None
             return "The environment runs on the compiled loop."
         self.why_slow = "the budget is too small to pay for a translation"
         began = budget.seconds_spent
         try:
-            if translate:
-                self._translation = compile_env(self.real)
+            if seconds:
+                from tilecode_rl.compiler.compile import compile_env  # It is slow to import.
+
+                with translating_within(seconds):
+                    self._translation = compile_env(self.real)
                 if self._has_masks and not self._translation.simulator.mask_size:
                     raise ValueError("its action mask cannot be translated")
                 self.fast, self.why_slow = copy.deepcopy(self._translation), None
@@ -119,7 +121,7 @@ class Task:
                     f"Translated the environment for the compiled loop, in "
                     f"{budget.seconds_spent - began:.1f} s. Scores come from the real one."
                 )
-        except ValueError as refusal:
+        except (ValueError, TimeoutError) as refusal:
             budget.spend(
                 min(_CHECKING_STEPS, budget.steps_left) * isinstance(refusal, MismatchError)
             )
