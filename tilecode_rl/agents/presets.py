@@ -16,7 +16,9 @@ GENERAL: dict[str, Any] = {
     "epsilon": 0.05,
     "total_timesteps": 500_000,
 }
-OWN_STATE_ALPHA = 0.3  # Not for Gymnasium's own tasks, whose seeded results stay as published.
+# Four fifths of a step are shared, so that a tried action hardly falls behind an untried one.
+# Gymnasium's own tasks go without, so that their seeded results stay as published.
+OWN_TASK = {"alpha": 0.05, "state_alpha": 0.2}
 
 # Where rewards are costs, values that start at 0 are optimistic, and explore without epsilon.
 PRESETS: dict[str, dict[str, Any]] = {

@@ -21,7 +21,7 @@ from tilecode_rl.agents.explanation import Explanation
 from tilecode_rl.agents.options import KEEP_BEST, OPTIONS, Option, optional, share, shared_options
 from tilecode_rl.agents.presets import (
     GENERAL,
-    OWN_STATE_ALPHA,
+    OWN_TASK,
     PRESETS,
     is_gymnasiums,
     preset_for,
@@ -37,7 +37,13 @@ from tilecode_rl.envs.stepping import read_reward
 from tilecode_rl.model.heads.largest import Largest
 from tilecode_rl.tiling.coder import TileCoder
 
-_RULE_OPTIONS = {"alpha", "lam", "trace", "n_steps"}  # Whoever gives one has a rule in mind.
+_RULE_OPTIONS = {
+    "alpha",
+    "state_alpha",
+    "lam",
+    "trace",
+    "n_steps",
+}  # Whoever gives one has a rule in mind.
 _PRESET = Option(
     None,
     optional(partial(one_of, choices=("general", *PRESETS))),
@@ -60,16 +66,16 @@ def trace_options(*kinds: str) -> dict[str, Option]:
 
 def rule_for(target: Any, settings: Mapping[str, Any], *, cuts_traces: bool = False) -> Rule:
     """The way of learning from this target that the settings ask for."""
-    if (n_steps := settings.get("n_steps", 1)) > 1:
-        if settings["lam"] or settings["trace"]:
-            raise ValueError(
-                "n_steps has no rule together with lam or trace. "
-                "Use n_steps for n-step returns, or lam for traces."
-            )
-        return NStep(target, n_steps)
+    n_steps, shares = settings.get("n_steps", 1), bool(settings.get("state_alpha"))
+    if n_steps > 1 and (settings["lam"] or settings["trace"]):
+        raise ValueError(
+            "n_steps has no rule together with lam or trace. "
+            "Use n_steps for n-step returns, or lam for traces."
+        )
     if settings["lam"]:
-        return WithTraces(target, settings["trace"], cuts=cuts_traces)
-    return OneStep(target)
+        return WithTraces(target, settings["trace"], cuts=cuts_traces, shares=shares)
+    rule = NStep(target, n_steps) if n_steps > 1 else OneStep(target)
+    return with_state_step(rule) if shares else rule
 
 
 class TextbookAgent(TDAgent):
@@ -88,8 +94,9 @@ class TextbookAgent(TDAgent):
         preset, defaults = _PRESET.check("preset", given.get("preset")), dict[str, Any]()
         if preset and self._is_tuned:
             defaults |= GENERAL | PRESETS.get(preset, {})
-            if not (given.keys() & _RULE_OPTIONS or is_gymnasiums(self._binding.attached)):
-                defaults["state_alpha"] = OWN_STATE_ALPHA
+            is_own = preset == "general" and not is_gymnasiums(self._binding.attached)
+            if is_own and not given.keys() & _RULE_OPTIONS:
+                defaults |= OWN_TASK
         elif preset in PRESETS and "epsilon" in self.kind.options:
             defaults["actions"] = PRESETS[preset].get("actions")
         if OPTIONS["n_steps"].check("n_steps", given.get("n_steps", 1)) > 1:
@@ -164,8 +171,7 @@ class ValueAgent(TextbookAgent, ControlAgent):
     def _algorithm(self) -> Algorithm:
         actions = Actions.listed(self.action_space, self._settings)
         heads = [Largest(0, actions.rows)]
-        rule = with_state_step(self._rule()) if self._settings.get("state_alpha") else self._rule()
-        return Algorithm(rule, EPSILON_GREEDY, actions, heads, len(actions.rows))
+        return Algorithm(self._rule(), EPSILON_GREEDY, actions, heads, len(actions.rows))
 
     def _explored(self, obs: Any, mask: Any, greedy: Any) -> Any:
         values, actions, rng = self.q_values(obs), self._engine.actions, self._prediction_rng

@@ -61,10 +61,15 @@ class WithTraces(Rule):
 
     True online TD(λ) (van Seijen and Sutton, 2014) marks by 1 − η z·x, and corrects for the
     change in Q since the last step: w ← w + η(δ + Q − Q_old)z − η(Q − Q_old)x.
+
+    With `shares`, the step of `dueling.py` follows the traces too.
     """
 
-    def __init__(self, target: Any, trace: str, *, cuts: bool = False) -> None:
-        hooks = Hooks(_update(target, trace), end=end_traces)
+    def __init__(
+        self, target: Any, trace: str, *, cuts: bool = False, shares: bool = False
+    ) -> None:
+        self.options = (*self.options, "state_alpha") if shares else self.options
+        hooks = Hooks(_update(target, trace, _share if shares else _keep), end=end_traces)
         self.hooks = hooks._replace(observe=_cut_if_explored) if cuts else hooks
 
     def derived(self, settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -76,7 +81,7 @@ class WithTraces(Rule):
 
 
 @functools.cache
-def _update(target: Any, trace: str) -> Any:
+def _update(target: Any, trace: str, share: Any) -> Any:
     measure, is_dutch, is_clearing = td_error(target), trace == "dutch", trace == "clearing"
     accumulates = is_dutch or trace == "accumulating"
 
@@ -101,10 +106,27 @@ def _update(target: Any, trace: str) -> Any:
                     traces.values[slot_of(traces, tiles[t] + other, traces.counts[0].n_live)] = 0
         mark(traces, tiles, output, amount, accumulates)
         add_to(learner.weights, traces, step_size * error)
+        share(learner, traces)
         decay(traces, options.decay, options.cutoff)
         return OK
 
     return update
+
+
+@inline
+def _share(learner: Learner, traces: Traces) -> None:
+    """Move every action of each tile that has a trace."""
+    step = learner.options[0].state_alpha / len(learner.tiles) * learner.episode[0].error
+    weights, n_actions = learner.weights, np.uint64(len(learner.values))
+    for i in range(traces.counts[0].n_live):
+        first, change = traces.live[i] // n_actions * n_actions, step * traces.values[i]
+        for action in range(n_actions):
+            weights[first + action] += change
+
+
+@inline
+def _keep(learner: Learner, traces: Traces) -> None:
+    pass
 
 
 @inline
