@@ -21,7 +21,7 @@ from tilecode_rl.agents.actor_critic.policies import (
     SOFTMAX,
     deviation,
 )
-from tilecode_rl.agents.actor_critic.update import CRITIC, ActorCriticRule, critic_slowing
+from tilecode_rl.agents.actor_critic.update import CRITIC, ActorCriticRule, slowing
 from tilecode_rl.agents.engine.agent import Algorithm, ControlAgent
 from tilecode_rl.agents.explanation import Explanation
 from tilecode_rl.agents.options import KEEP_BEST, Option, shared_options
@@ -151,9 +151,10 @@ class ActorCritic(ControlAgent):
         return self.model.in_space((box[OFFSET] + box[SCALE] * levels).clip(box[LOW], box[HIGH]))
 
     def _metrics(self) -> dict[str, float]:
-        curves, slowing = super()._metrics(), critic_slowing(self._settings, self.num_timesteps)
-        curves["train/learning_rate"] *= slowing
-        curves["train/actor_learning_rate"] = self._settings["actor_alpha"] * slowing**2
+        curves, task = super()._metrics(), self._engine.learner.state.task[0]
+        critic_share, actor_share = slowing(self._settings, task, self.num_timesteps)
+        curves["train/learning_rate"] *= critic_share
+        curves["train/actor_learning_rate"] = self._settings["actor_alpha"] * actor_share
         if self._box is not None:
             curves["train/std"] = deviation(self._settings, self.num_timesteps)
         return curves

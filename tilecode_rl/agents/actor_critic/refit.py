@@ -83,10 +83,8 @@ def refitted(
 ) -> tuple[Tables, Sample]:
     """New tables that give the sample's points the outputs they had, and the next sample."""
     _, n_seen, n_tilings, hash_size = sample.plan[0].item()
-    is_table = len(flat.discrete) == flat.width  # Its sample serves only to find a clock.
-    goes_on = steps * _GROWTH < _MOST_POINTS if is_table else steps < LAST_FIT
-    plan = np.array([(steps * _GROWTH * goes_on, n_seen, n_tilings, hash_size)], _PLAN)
-    if is_table:
+    plan = np.array([(steps * _GROWTH * (steps < LAST_FIT), n_seen, n_tilings, hash_size)], _PLAN)
+    if len(flat.discrete) == flat.width:  # Its sample serves only to find a clock.
         return tables, sample._replace(plan=plan)
     points = np.random.default_rng([seed, steps]).permutation(sample.points[:-1][:n_seen])
     coder, targets = _fitted(points, flat, n_tilings, hash_size, seed), tables.model.sums(points)

@@ -18,7 +18,7 @@ from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from tilecode_rl._checks import whole_number
-from tilecode_rl._numba.jit import Floats, Ints, inline, noinline
+from tilecode_rl._numba.jit import Floats, Ints, inline
 from tilecode_rl._numba.lanes import vector_view
 from tilecode_rl.agents.actor_critic import policies, refit
 from tilecode_rl.agents.clock import find_clock
@@ -27,6 +27,7 @@ from tilecode_rl.agents.engine.learner import DIVERGED, OK, Learner, Transition
 from tilecode_rl.agents.engine.rule import Hooks, Rule, is_sound
 from tilecode_rl.agents.engine.sections import SectionReader, SectionWriter
 from tilecode_rl.agents.engine.tables import Tables, add_to_rows
+from tilecode_rl.agents.luck import PREDICTABLE, foreseen_share
 from tilecode_rl.cmac import values_of
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -36,6 +37,8 @@ _SIZE_RATE = 0.05  # The step size of a state's usual advantage.
 _AVERAGED_STEPS = 1000  # The steps over which the advantage's size is averaged across states.
 _CLIP = 5.0  # In units of that average.
 _FAR = 2.0  # Rewards that lie this many times their range from 0 have an offset.
+_RECENT_STEPS, _PROBED_TILINGS = 8192, 8  # Those in which luck is sought.
+_LUCKY_DECAY_STEPS = 1000
 
 _COUNT = np.dtype([("n_steps", "i8")])
 _AVERAGE = np.dtype([("advantage", "f8"), ("n_steps", "i8")])
@@ -45,6 +48,7 @@ _TASK = np.dtype(
         ("most", "f8"),
         ("origin", "f8"),  # The reward whose endless run the critic holds as 0.
         ("clock", "i8"),  # The length at which episodes terminate by a clock that is not seen.
+        ("luck", "f8"),  # The rewards' standard deviation, if they are mostly luck.
     ]
 )
 
@@ -82,13 +86,15 @@ class ActorCriticState(NamedTuple):
     average: NDArray[Any]  # one _AVERAGE record
     sample: refit.Sample
     task: NDArray[Any]  # one _TASK record
+    recent: Floats  # A ring of steps: names for the tile and action in some tilings, and the reward
 
 
 class ActorCriticRule(Rule):
     """G ← R + γ (λG + (1 − λ) v(S′));  v(S) ← v(S) + α (G − v(S));  θ ← θ + α_θ (Â ∇ln π + pull).
 
     The advantage Â is G − v(S) with the values that the agent had when it acted, since a baseline
-    that has learned from the action's outcome would hide it. It is divided by its usual size.
+    that has learned from the action's outcome would hide it. It is divided by its usual size,
+    or by that of the rewards if they are mostly luck.
     """
 
     options = ("alpha", "actor_alpha", "gamma", "lam", "decay_steps")
@@ -104,7 +110,8 @@ class ActorCriticRule(Rule):
 
     def new_state(self, tables: Tables) -> ActorCriticState:
         sample = refit.new_sample(self._flat.width, tables.n_outputs)
-        return ActorCriticState(np.zeros(1, _AVERAGE), sample, np.zeros(1, _TASK))
+        recent = np.zeros((_RECENT_STEPS, _PROBED_TILINGS + 1))
+        return ActorCriticState(np.zeros(1, _AVERAGE), sample, np.zeros(1, _TASK), recent)
 
     def new_episode_state(self, tables: Tables) -> Rollout:
         columns, tiles = tables.n_outputs, np.zeros((ROLLOUT, tables.coder.n_active), np.int64)
@@ -124,7 +131,10 @@ class ActorCriticRule(Rule):
         if not 0 < state.sample.plan[0]["next_fit"] <= steps:
             return None
         task = _surveyed(learner)
-        if task["origin"] != state.task["origin"]:  # All that it has learned is the offset.
+        if tables.coder.n_features > 1:
+            task["luck"] = _luck(state, steps)
+        # All that it has learned may be the offset, or its luck.
+        if task["origin"] != state.task["origin"] or (task["luck"] and not state.task["luck"]):
             tables, state = (
                 Tables(tables.form, tables.coder),
                 state._replace(average=np.zeros(1, _AVERAGE)),
@@ -152,12 +162,25 @@ def _surveyed(learner: Learner) -> NDArray[Any]:
     return task
 
 
-def critic_slowing(options: Any, steps: int) -> float:
-    """The share of its first step size that the critic has left. The actor has its square."""
-    return (1.0 + steps / options["decay_steps"]) ** -0.25
+def _luck(state: ActorCriticState, steps: int) -> float:
+    """The task's `luck`, by the steps since the last fit. It stays if a risk is now avoided."""
+    first = max(steps // 2 * (steps > refit.FIRST_FIT), steps - _RECENT_STEPS)
+    *names, rewards = state.recent.take(range(first, steps), axis=0, mode="wrap").T
+    groupings = (np.unique(each, return_inverse=True)[1] for each in names)
+    is_luck = foreseen_share(rewards, groupings) < PREDICTABLE / 2
+    return max(state.task[0]["luck"], rewards.std() * is_luck)
 
 
-_critic_slowing = inline(critic_slowing)
+def slowing(options: Any, task: Any, steps: int) -> tuple[float, float]:
+    """The shares of their first step sizes that the critic and the actor have left."""
+    if task["luck"]:  # Short steps average it.
+        share = (1.0 + steps / _LUCKY_DECAY_STEPS) ** -0.5
+        return share, share
+    share = (1.0 + steps / options["decay_steps"]) ** -0.25
+    return share, share**2
+
+
+_slowing = inline(slowing)
 
 
 @inline
@@ -177,6 +200,16 @@ def _from_origin(learner: Learner, reward: float) -> float:
         task.least = min(task.least, reward) if steps else reward
         task.most = max(task.most, reward) if steps else reward
     return reward - task.origin
+
+
+@inline
+def _note_choice(learner: Learner) -> None:
+    """Name S and A in `recent`. A Gaussian's action is told by the size of its first noise."""
+    recent, tiles = learner.state.recent, learner.tiles
+    row = learner.counters[0].steps % _RECENT_STEPS
+    action = learner.episode[0].action + np.rint(learner.episode_state.noise[0]) / 16
+    for k in range(_PROBED_TILINGS):
+        recent[row, k] = tiles[k * len(tiles) // _PROBED_TILINGS] + action
 
 
 @inline
@@ -203,14 +236,15 @@ def _standardised(average: Any, advantage: float, root_of_size: float) -> float:
 
 @functools.cache
 def _hooks(pull: Any) -> Hooks:
-    @noinline
+    @inline
     def sweep(learner: Learner, terminated: bool) -> int:
         """Learn from the rollout, last step first. `learner.values` are of the state after it."""
         options, counters, rollout = learner.options[0], learner.counters[0], learner.episode_state
         gamma, lam, row = options.gamma, options.lam, rollout.row
-        slowing = _critic_slowing(options, counters.steps)
-        alpha = scheduled(options.alpha, counters.steps) * slowing
-        actor_alpha = options.actor_alpha * slowing**2
+        luck = learner.state.task[0].luck
+        critic_share, actor_share = _slowing(options, learner.state.task[0], counters.steps)
+        alpha = scheduled(options.alpha, counters.steps) * critic_share
+        actor_alpha = options.actor_alpha * actor_share
         last_value = _next_value(learner, terminated)
         goal = next_value = old_goal = old_next_value = last_value
         for step in range(rollout.visits.filled[0].n_steps - 1, -1, -1):
@@ -233,7 +267,10 @@ def _hooks(pull: Any) -> Hooks:
             )
             row[SIZE] = root_of_size - row[SIZE]
 
-            advantage = _standardised(learner.state.average[0], advantage, root_of_size)
+            if luck:  # A rare reward must count in full.
+                advantage /= luck
+            else:
+                advantage = _standardised(learner.state.average[0], advantage, root_of_size)
             for j in range(len(rollout.score)):
                 gradient = advantage * rollout.scores[step, j] + pull(learner, step, j, row[j])
                 row[j] = actor_alpha * gradient
@@ -251,6 +288,7 @@ def _hooks(pull: Any) -> Hooks:
         reward = _from_origin(learner, step.reward)
         learner.episode[0].error = reward + learner.options[0].gamma * next_value - value
         rollout.rewards[count.n_steps] = reward
+        learner.state.recent[learner.counters[0].steps % _RECENT_STEPS, -1] = reward
         count.n_steps += 1
         return sweep(learner, step.terminated) if count.n_steps == ROLLOUT else OK
 
@@ -272,6 +310,7 @@ def _observe(learner: Learner, terminated: bool) -> None:
         rollout.values[step, j] = learner.values[j]
     for j in range(len(rollout.score)):
         rollout.scores[step, j] = rollout.score[j]
+    _note_choice(learner)
     if not terminated:
         _begin(learner, learner.point)
 
