@@ -102,16 +102,16 @@ def test_a_simulators_error_passes_through_it_and_no_step_is_lost(
 
 def test_overlapping_arrays_still_overlap(cold_then_hot):
     @kernel
-    def feed(steady, varying, count):
+    def feed(left, right, count):
         for _ in range(count):
-            steady.second[0] += steady.first[1]
-            varying.first[0] += steady.second[0]
-            steady.first[0] += varying.second[0]
+            left.second[0] += left.first[1]
+            right.first[0] += left.second[0]
+            left.first[0] += right.second[0]
         return 0
 
     def run():
         row = np.arange(1.0, 4.0)
-        loop = hot.Loop(feed, [Packed(Pair(row, row[1:]))], [Packed(Pair(row[1:], row[1:]))], 1)
+        loop = hot.Loop(feed, [Packed(Pair(row, row[1:])), Packed(Pair(row[1:], row[1:]))], 1)
         loop.count(0)
         loop(5)
         return row.tolist()

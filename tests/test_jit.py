@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import tilecode_rl
-from tilecode_rl._numba.jit import inline, jit, kernel, noinline
+from tilecode_rl._numba.jit import bind, inline, jit, kernel, noinline
+from tilecode_rl._numba.objects import AnyObject, copy_vector
 
 PACKAGE = Path(tilecode_rl.__file__).parent
 
@@ -109,7 +110,7 @@ def indexing(table, n):
 
 def numbers(table, n):
     x = table[0, n] if n else np.nan
-    extremes = max(1.5, x, n) + min(True, n) + np.isnan(min(x, 2)) + 10 * np.isnan(min(2, x))
+    extremes = max(1.5, x, n) + min(1, n) + np.isnan(min(x, 2)) + 10 * np.isnan(min(2, x))
     return extremes + int(-2.7 * n) + (n - 5) ** 2 + table[1, 1] ** 2 + 1.5**n
 
 
@@ -120,3 +121,14 @@ def test_a_kernel_computes_what_numbas_own_passes_do(function):
         tables = [np.arange(15.0).reshape(3, 5) / 4 for _ in range(2)]
         assert ours(tables[0], n) == numbas(tables[1], n)
         np.testing.assert_array_equal(*tables)
+
+
+def test_a_kernel_copies_a_vector_of_floats_and_leaves_any_other_object_to_python():
+    target, row = np.zeros(3), np.arange(1.0, 7.0)
+    copy = bind(kernel(lambda out, source: copy_vector(source, out)), target, rest=(AnyObject(),))
+    others = row[:2], row[None, :3], row[:3, None], np.array(1.0), row[:3].astype(">f8")
+    others += row[:3].astype(np.float16), np.arange(3), np.ma.array(row[:3]), [1.0, 2, 3], None
+    assert not any(map(copy, others)) and not target.any()
+    for source in row[:3], row[::-2], row[3:].astype(np.float32), np.broadcast_to(7.0, 3):
+        assert copy(source)
+        np.testing.assert_array_equal(target, source)

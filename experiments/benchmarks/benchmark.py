@@ -1,6 +1,6 @@
 """Time tilecode-rl beside its peers, and write the tables and the chart of docs/results.md.
 
-It needs Linux and a C compiler, and `pip install ".[sb3,peers]"`; a missing peer is left out.
+It needs Linux, git and a C compiler, and `pip install ".[sb3,peers]"`. A missing peer is left out.
 Run it on an idle machine: it takes about half an hour.
 """
 
@@ -13,13 +13,14 @@ from pathlib import Path
 import numpy as np
 from benchmark_contests import LEARNED, Contest, learning_contests, tiling_contests
 from benchmark_processes import TASKS, deep_race, pendulum_race, race, scaling, spread, start_up
+from benchmark_releases import releases
 from matplotlib.figure import Figure
 
 sys.path.append(str(Path(__file__).parents[1]))
 from report import Report
 
 ROUNDS = 9
-TABLES = "speed", "start-up", "scaling", "race", "pendulum-race", "deep-race"
+TABLES = "speed", "start-up", "scaling", "race", "pendulum-race", "deep-race", "releases"
 
 
 def per_second(rate: float) -> str:
@@ -86,6 +87,7 @@ def main() -> None:
             "race": (["Learner", *TASKS[: 1 if quick else 2]], race(scratch, repeats, quick)),
             "pendulum-race": (["Learner, warm", "Pendulum-v1"], pendulum_race(repeats)),
             "deep-race": (["Learner", *TASKS], deep_race(repeats)),
+            "releases": (["Time", "Now", "Earlier", "Ratio"], releases(scratch, min(repeats, 3))),
         }
         for name, (header, rows) in tables.items():
             if name in wanted:

@@ -1,9 +1,9 @@
 """A loop that has run for long is compiled again, for the very arguments that it is given.
 
 A loop's own code serves every tiling, model and simulator. Its hot copy is the same LLVM code,
-told four things more: the short lengths, the whole numbers and `Constant`s, which arrays share no
-memory, and what its `Callee`s do. LLVM then unrolls, inlines, and keeps a step's numbers in
-registers. No arithmetic changes, so neither does any result.
+told four things more: the short lengths, the whole numbers, which arrays share no memory, and
+what its `Callee`s do. LLVM then unrolls, inlines, and keeps a step's numbers in registers. No
+arithmetic changes, so neither does any result.
 """
 
 import hashlib
@@ -20,12 +20,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from tilecode_rl._numba.jit import derived_kernel, source_key
-from tilecode_rl._numba.packed import Callee, Constant, Packed, Several
+from tilecode_rl._numba.packed import Callee, Packed
 
 HOT_STEPS = 8_000_000  # They take about as long as the compiling does.
 _SHORT = 256
 _MOST_BLOCKS = 200  # With more separate arrays, LLVM would take long and gain little.
-_BYTES = cgutils.voidptr_t
 _steps: Counter[Any] = Counter()
 _hot: dict[Any, Any] = {}  # By form: the hot copy, or None if the disk had none.
 _compiling = threading.Lock()
@@ -35,27 +34,23 @@ class _ArrayFacts(NamedTuple):
     """What a hot copy takes for granted about an array. None is left open."""
 
     block: int | None  # The allocation that it lies in.
-    offset: int | None  # In bytes, from the first array there.
+    offset: int  # In bytes, from the first array there.
     shape: tuple[int | None, ...]
-    contents: bytes | None
 
 
 class Loop:
-    """Calls `kernel(*steady, *varying, *numbers)`, or else its hot copy.
+    """Calls `kernel(*packs, *numbers)`, or else its hot copy.
 
     The kernel reaches memory only through those arguments' arrays, and no other thread writes
-    them while it runs. Nothing is assumed of the sizes in `varying`.
+    them while it runs.
     """
 
-    def __init__(
-        self, kernel: Any, steady: Sequence[Packed], varying: Sequence[Packed], n_numbers: int
-    ) -> None:
-        self._kernel, self._packs = kernel, (*steady, *varying)
+    def __init__(self, kernel: Any, packs: Sequence[Packed], n_numbers: int) -> None:
+        self._kernel, self._packs = kernel, packs
         self._types = (*(pack._numba_type_ for pack in self._packs), *[types.int64] * n_numbers)
         self._blocks: dict[int, tuple[int, int]] = {}  # By id: its number, and first address.
-        self._facts = tuple(
-            self._facts_of(leaf, pack in steady) for pack in self._packs for leaf in _leaves(pack)
-        )
+        self._leaves = [leaf for pack in packs for leaf in _leaves(pack.fields)]
+        self._facts = tuple(map(self._facts_of, self._leaves))
         self._form = kernel, self._types, self._facts
         if self._form not in _hot:
             _hot.setdefault(self._form, self._hot_copy(from_disk=True))
@@ -77,24 +72,22 @@ class Loop:
             finally:
                 _compiling.release()
 
-    def _facts_of(self, leaf: Any, is_steady: bool) -> Any:
+    def _facts_of(self, leaf: Any) -> Any:
         if isinstance(leaf, Callee):
             return leaf.key
         if not isinstance(leaf, np.ndarray):
-            return int(leaf) if is_steady and isinstance(leaf, int | np.integer) else None
-        shape = tuple(n if is_steady and n <= _SHORT else None for n in leaf.shape)
-        if isinstance(leaf, Constant) and None not in shape:
-            return _ArrayFacts(None, None, shape, leaf.tobytes())
+            return int(leaf) if isinstance(leaf, int | np.integer) else None
+        shape = tuple(n if n <= _SHORT else None for n in leaf.shape)
         owner, address = leaf, leaf.__array_interface__["data"][0]
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
         if not owner.flags.owndata:  # Whoever owns it may reach it in another way.
-            return _ArrayFacts(None, None, shape, None)
+            return _ArrayFacts(None, 0, shape)
         block, first = self._blocks.setdefault(id(owner), (len(self._blocks), address))
-        return _ArrayFacts(block, address - first if is_steady else None, shape, None)
+        return _ArrayFacts(block, address - first, shape)
 
     def _hot_copy(self, *, from_disk: bool) -> Any:
-        callees = [x for pack in self._packs for x in _leaves(pack) if isinstance(x, Callee)]
+        callees = [leaf for leaf in self._leaves if isinstance(leaf, Callee)]
         source, key = source_key(self._kernel), None
         if source and all(callee.is_on_disk for callee in callees):
             key = hashlib.sha256(repr((source, self._facts)).encode()).hexdigest()[:20]
@@ -156,15 +149,6 @@ class _Rewriter:
         if isinstance(real, tuple):
             parts = map(self._told, real, kind, cgutils.unpack_tuple(builder, value, len(real)))
             return context.make_tuple(builder, kind, list(parts))
-        if isinstance(real, Several):
-            array = context.make_array(kind)(context, builder, value)
-            room = cgutils.alloca_once(builder, array.data.type.pointee, len(real.items))
-            for k, item in enumerate(real.items):
-                old = context.unpack_value(builder, kind.dtype, cgutils.gep(builder, array.data, k))
-                new = self._told(item, kind.dtype, old)
-                context.pack_value(builder, kind.dtype, new, cgutils.gep(builder, room, k))
-            array.data = room
-            return self._shaped(array, (len(real.items),))
         facts = next(self._facts)
         if isinstance(facts, _ArrayFacts):
             array = context.make_array(kind)(context, builder, value)
@@ -175,20 +159,12 @@ class _Rewriter:
         return value if facts is None else value.type(facts)
 
     def _data(self, array: Any, facts: _ArrayFacts) -> Any:
-        builder, word = self._builder, cgutils.intp_t
-        if facts.contents is not None:
-            table = cgutils.make_bytearray(facts.contents)
-            constant = cgutils.global_constant(builder, "constant", table)
-            constant.align = 8
-            return constant
-        data = builder.bitcast(array.data, _BYTES)
+        data = self._builder.bitcast(array.data, cgutils.voidptr_t)
         if facts.block == len(self.firsts):
             self.firsts.append(data)
         if facts.block is None or not self._blocks:
             return data
-        ends = (builder.ptrtoint(x, word) for x in (data, self.firsts[facts.block]))
-        offset = builder.sub(*ends) if facts.offset is None else word(facts.offset)
-        return builder.gep(self._blocks[facts.block], [offset])
+        return self._builder.gep(self._blocks[facts.block], [cgutils.intp_t(facts.offset)])
 
     def _shaped(self, array: Any, shape: tuple[Any, ...]) -> Any:
         for axis, length in enumerate(shape):
@@ -206,9 +182,8 @@ class _Rewriter:
 
 
 def _leaves(value: Any) -> Iterator[Any]:
-    value = value.fields if isinstance(value, Packed) else value
-    if isinstance(value, tuple | Several):
-        for part in value if isinstance(value, tuple) else value.items:
+    if isinstance(value, tuple):
+        for part in value:
             yield from _leaves(part)
     else:
         yield value

@@ -69,10 +69,6 @@ class Callee:
     _numba_type_ = types.int64
 
 
-class Constant(np.ndarray):
-    """`array.view(Constant)` says that nothing will change it, so a hot loop may hold a copy."""
-
-
 class PassesToNumba:
     """An object that users' own numba functions may take as an argument, or read as a global."""
 

@@ -20,7 +20,7 @@ from numba.core.typeinfer import TypeInferer
 
 _WORD = cgutils.intp_t
 _DATA, _SHAPE = 4, 5  # Fields of an array.
-_COMPARISONS = {min: operator.lt, max: operator.gt}
+_COMPARISONS: dict[Any, Any] = {min: operator.lt, max: operator.gt}
 
 
 def run_passes(state: Any) -> Any:

@@ -8,7 +8,6 @@ import numpy as np
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from tilecode_rl._numba.hot import Loop
 from tilecode_rl._numba.jit import Floats, Ints, bind, inline, kernel
 from tilecode_rl._numba.packed import Callee, Packed
 from tilecode_rl.envs.simulators.simulator import ENTRY, MismatchError, Simulator
@@ -51,14 +50,10 @@ class World:
         rows = self.state, observation, actions, generator, self._failure
         self.packed = Packed(WorldView(*rows, simulator.reset, simulator.act))
 
-    def loop(self, function: Any, steady: Packed, *varying: Packed, n_numbers: int) -> Loop:
-        """`function(view, steady, *varying, *numbers)`, for `run`."""
-        return Loop(function, (self.packed, steady), varying, n_numbers)
-
-    def run(self, function: Any, *numbers: int) -> Any:
+    def run(self, function: Any, *arguments: Any) -> Any:
         """Call a kernel that steps this world, and say why if a translation stops."""
         try:
-            return function(*numbers)
+            return function(*arguments)
         except _Stopped:
             assert self.simulator.explain
             raise MismatchError(

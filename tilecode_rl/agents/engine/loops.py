@@ -110,7 +110,8 @@ class CompiledLoop:
 
     def _loop(self) -> Loop:
         if self._learner is not (learner := self._engine.packed):
-            self._train = self.world.loop(_loop_for(self._engine.kernels), learner, n_numbers=3)
+            train, packs = _loop_for(self._engine.kernels), (self.world.packed, learner)
+            self._train = Loop(train, packs, n_numbers=3)
             self._learner = learner
         return self._train
 
@@ -188,7 +189,7 @@ class GymnasiumLoop:
         env_step, learn, point = self._env.step, engine.step_kernel, engine.point
         behaviour, table, action = self._behaviour, self._table, engine.action
         masked = engine.learner.mask is not None
-        is_floats = space.is_vector and space.space.dtype.kind == "f"  # The kernel reads those.
+        is_floats = space.is_vector and np.issubdtype(space.space.dtype, np.floating)
         for _ in range(steps):
             chosen = table[action[0]] if table else behaviour(action[0], observation)
             try:
