@@ -17,7 +17,13 @@ from numba.extending import is_jitted
 from numpy.typing import NDArray
 
 from tilecode_rl._numba.packed import Callee
-from tilecode_rl._numba.pipeline import BlockLibrary, KernelLibrary, SharedLibrary, pipeline
+from tilecode_rl._numba.pipeline import (
+    BlockLibrary,
+    KernelLibrary,
+    SharedLibrary,
+    ThoroughLibrary,
+    pipeline,
+)
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -38,7 +44,7 @@ _KERNEL["pipeline_class"] = pipeline(KernelLibrary)
 _BLOCK = _KERNEL | {"no_cpython_wrapper": True}
 _INLINE = _BLOCK | {"pipeline_class": pipeline(BlockLibrary), "forceinline": True}
 _SHARED = _BLOCK | {"pipeline_class": pipeline(SharedLibrary)}
-_HOT = _KERNEL | {"pipeline_class": pipeline(KernelLibrary, level=3, unrolls=True)}
+_THOROUGH = {"pipeline_class": pipeline(ThoroughLibrary)}
 
 
 def inline(function: F) -> F:
@@ -78,7 +84,7 @@ def unrolled_kernel(function: F) -> F:
 def derived_kernel(function: Any, signature: Any, key: str | None, from_disk: bool) -> Any:
     """Compile code that `key` identifies, or only look for it on disk. None keeps it off disk."""
     function.__qualname__ = f"derived.{key}"
-    dispatcher = numba.njit(**_HOT)(function)
+    dispatcher = numba.njit(**_KERNEL | _THOROUGH)(function)
     cache = (cached(dispatcher) if key else dispatcher)._cache
     if not from_disk:
         return dispatcher.compile(signature)
@@ -89,7 +95,7 @@ def derived_kernel(function: Any, signature: Any, key: str | None, from_disk: bo
 
 def callee(function: Any, signature: Any, *, made_from: Any = None, **options: Any) -> Callee:
     """Compile a function that kernels call by its address. One `made_from` ours is cached."""
-    dispatcher = numba.njit(**_BLOCK | options)(function)
+    dispatcher = numba.njit(**_BLOCK | ({} if made_from else _THOROUGH) | options)(function)
     (cached(dispatcher, made_from=made_from) if made_from else dispatcher).compile(signature)
     result, key = dispatcher.overloads[signature.args], source_key(dispatcher)
     address = result.library.get_pointer_to_function(name := result.fndesc.mangled_name)

@@ -93,9 +93,9 @@ class SharedLibrary(BlockLibrary):
 
 
 class KernelLibrary(_PlainLibrary):
-    def __init__(self, codegen: Any, name: str, level: int = 1, unrolls: bool = False) -> None:
+    def __init__(self, codegen: Any, name: str, unrolls: bool = False) -> None:
         super().__init__(codegen, name)
-        self._level, self._unrolls = level, unrolls
+        self._unrolls = unrolls
         self.needed: dict[KernelLibrary, None] = {}  # Shared blocks, each after those it calls.
 
     def finalize(self) -> None:
@@ -114,9 +114,20 @@ class KernelLibrary(_PlainLibrary):
                 # LLVM may now change its arguments, and the loader would still hand it, by name,
                 # to any later code that calls the same block.
                 function.name += ".local"
-        optimise(module, self._codegen._tm, self._level, unrolls=self._unrolls)
+        self._optimise()
         module.verify()
         self._finalize_final_module()
+
+    def _optimise(self) -> None:
+        """Level 1 is as fast as 3 until the sizes are known, and quicker to compile."""
+        optimise(self._final_module, self._codegen._tm, 1, unrolls=self._unrolls)
+
+
+class ThoroughLibrary(KernelLibrary):
+    """For hot copies and users' code. numba's two rounds also remove needless reference counts."""
+
+    def _optimise(self) -> None:
+        self._optimize_final_module()
 
 
 def optimise(module: Any, target: Any, level: int, *, unrolls: bool) -> None:
