@@ -51,6 +51,32 @@ def test_a_law_from_a_model_wins_within_the_real_steps():
     assert evaluate(agent, env, n_episodes=10).mean() > -6  # No action at all costs 50.
 
 
+class Drive(gym.Env):
+    """A current that most actions trip at once, and a reference that wanders."""
+
+    observation_space = gym.spaces.Tuple([gym.spaces.Box(-9, 9, (1,), np.float64)] * 2)
+    action_space = gym.spaces.Box(-1.0, 1.0, (1,), np.float64)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.current, self.aim, self.n = 0.0, self.np_random.uniform(-0.4, 0.4), 0
+        return (np.zeros(1), np.array([self.aim])), {}
+
+    def step(self, action):
+        self.current, self.n = 0.9 * self.current + 2 * (action[0] - 0.3), self.n + 1
+        trips, reward = abs(self.current) > 1, -abs(self.current - self.aim)
+        self.aim = 0.95 * self.aim + 0.05 * self.np_random.normal()
+        seen = np.array([self.current]), np.array([self.aim])
+        return seen, -5.0 if trips else reward, trips, self.n == 60, {}
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_plant_that_trips_at_once_is_held_and_follows_its_reference():
+    env = Drive()
+    agent = solve(env, seconds=None, total_timesteps=4000, seed=0, n_jobs=1)
+    assert evaluate(agent, env, n_episodes=10).mean() > -1  # No current at all costs 8.
+
+
 @pytest.mark.filterwarnings("ignore")
 def test_where_no_linear_law_will_do_replay_gets_most_of_the_steps():
     agent = solve("Pendulum-v1", seconds=None, total_timesteps=8000, seed=0)

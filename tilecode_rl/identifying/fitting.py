@@ -105,6 +105,8 @@ class _HeldOut:
         self.horizon = int(min(horizon, np.quantile(np.ptp(spans, axis=1), 0.75)))
         self._rows = np.concatenate([np.arange(first, last) + 1 for first, last in spans])
         starts = np.concatenate([np.arange(a, b - self.horizon + 1) for a, b in spans])
+        is_known = series.is_fitted[starts + self.horizon]  # A last row may be only a guess.
+        starts = starts[is_known] if is_known.any() else starts
         sizes = np.sum([x**2 / (x.var() + 1e-200) for x in own_moves], axis=0) + 1e-9
         self._starts = starts[np.argsort(-sizes[starts + 1], kind="stable")[:_FORECASTS]]
         self._weights = sizes[self._starts + 1]
@@ -119,7 +121,9 @@ class _HeldOut:
         at = np.setdiff1d(self._rows[series.is_fitted[self._rows]], series.terminals)
         rewards = series.rows[at, REWARD]
         misses = rewards - fitter.refitted(equation, self._rows).value(series, at)
-        return float(misses.std() / (rewards.std() + 1e-6 * abs(rewards.mean()) + 1e-200))
+        # Squares would let one jump that nothing foretells, as of a set point, hide a good fit.
+        missed, spread = (np.abs(x - np.median(x)).mean() for x in (misses, rewards))
+        return float(missed / (spread + 1e-6 * abs(rewards.mean()) + 1e-200))
 
     def _missed_by(self, rows: Floats) -> Floats:
         truth = self._series.rows[self._starts[:, None] + np.arange(1, self.horizon + 1)]

@@ -12,7 +12,7 @@ from tilecode_rl.identifying.series import REWARD, ZERO, TimeSeries
 
 _DENSE_LAGS = 32
 _KNOTS = 0, 0.04, 0.15, 0.32, 0.5, 0.68, 0.85, 0.96, 1  # Quantiles of the axis.
-_MOST_AXES = 7
+_MOST_AXES, _FAR = 7, 2.0
 # The share of the error that these must explain, however long the log. Another signal can explain
 # a little merely because it shows the same load.
 _TABLE_SHARE, _OTHER_SHARE = 0.01, 0.15
@@ -69,7 +69,10 @@ class TermMenu:
         return found
 
     def tables(self, used: list[Term]) -> list[Term]:
-        """Along each signal, for a curve or for another's gain. A reward may be of differences."""
+        """Along each signal, for a curve or for another's gain.
+
+        A reward may be of differences too, and of products, which make up any quadratic cost.
+        """
         series, n_actions, at = self._series, self._series.n_actions, self._series.steps
         if self._is_reward:
             taps = [series.tap(column, lag) for column in self._inputs for lag in (0, 1)]
@@ -100,7 +103,16 @@ class TermMenu:
             if len(knots := np.unique(knots)) > 1:
                 tiles = axis, origin, tuple(knots.tolist())
                 tables += [Term(x.factor, x.centre, *tiles) for x in factors if x.factor != axis]
-        return tables
+        return tables + self._products() if self._is_reward else tables
+
+    def _products(self) -> list[Term]:
+        """A table with two knots, far apart, is a line."""
+        found, rows = [], self._series.rows
+        moving = [column for column in self._inputs if np.ptp(rows[:, column])]
+        for one, other in itertools.combinations_with_replacement(moving, 2):
+            ends = self._means[other] + np.ptp(rows[:, other]) * np.array([-_FAR, _FAR])
+            found.append(self.term(one, 0)._replace(axis=other, knots=tuple(ends.tolist())))
+        return found
 
     def _are_alike(self, one: int, other: int) -> bool:
         """Whether two signals overlap, as a set point and its reading do."""
@@ -109,9 +121,10 @@ class TermMenu:
         return bool(gaps.min() < 0 < gaps.max())
 
     def _is_set_for(self, one: int, other: int) -> bool:
-        """Whether one seldom moves. A reward may then be of its last value, or of its new one."""
+        """Whether one may be the other's aim. A reward may be of its last value, or its new one."""
         moves = np.diff(self._series.read(one, self._series.steps)) != 0
-        return bool(moves.mean() < 0.1 and self._are_alike(one, other))
+        has_room = moves.mean() < 0.1 or len(self._inputs) <= _MOST_AXES  # Else, too many pairs.
+        return bool(has_room and self._are_alike(one, other))
 
     def near(self, used: list[Term]) -> list[Term]:
         """The candidates within a few steps of a term in use."""

@@ -8,7 +8,7 @@ from scipy import special
 from tilecode_rl._numba.jit import Floats
 
 FEWEST_EPISODES = 5  # With fewer, no difference is called clear.
-_ROUNDING = 1e-6  # One law in float32 and in float64 differs by less than this share.
+_ROUNDING = 5e-4  # A controller and a law that copies it differ by less than this share.
 _SPREAD_SHARE = 1e-3  # No more is put down to rounding, since rewards may have an offset.
 
 

@@ -37,6 +37,7 @@ _LAW_SHARE, _TRYING_SHARE, _LEARNING_SHARE = 0.35, 0.1, 0.3
 _MOST_SPEED_UP = 10  # Of a bare environment, over a replay learner on it.
 _LEAST_LAW_STEPS, _LEAST_LAW_EPISODES = 100_000, 800
 _LATE_SECONDS = 2.0
+_COPY = "the copy of your controller"
 _PROBE, _TRAINING = 10, 11  # Uses of the seed.
 
 
@@ -165,8 +166,11 @@ def _select(search: Search, agents: list[ScoredAgent | None], budget: Budget) ->
     given = dict.fromkeys([search.imitation, *search.laws.values(), *agents])
     judged = [each for each in given if each and each.judged]
     if search.best and search.best.judged:
-        scores = ", ".join(f"{kind_of(x.agent)} {significant(x.score)}" for x in judged)
+        names = {x: _COPY if x is search.imitation else kind_of(x.agent) for x in judged}
+        scores = ", ".join(f"{name} {significant(x.score)}" for x, name in names.items())
         count = len(search.best.judged.returns)
         search.say(f"Over {count:,} fresh episode{'s' * (count > 1)}: {scores}.")
     else:
         search.say("The candidates could not be compared: their episodes were not done in time.")
+    if search.imitation and search.best is search.imitation:
+        search.say(f"Nothing clearly beat {_COPY}, so that is kept.")

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from tilecode_rl._numba.jit import Floats
 from tilecode_rl.agents.search.agent import PolicySearch
 from tilecode_rl.data.pairing import demonstrations_of
 from tilecode_rl.envs.budget import Budget
-from tilecode_rl.envs.episodes import Episodes
+from tilecode_rl.envs.episodes import TRUNCATED, Episodes
 from tilecode_rl.envs.limits import time_limit
 from tilecode_rl.identifying.fit import Fit
 from tilecode_rl.identifying.fitting import FEWEST_ROWS, fit_equations
 from tilecode_rl.identifying.identify import assemble
+from tilecode_rl.identifying.kernel import CLIPPED, ENDED
 from tilecode_rl.identifying.plant import Plant
 from tilecode_rl.identifying.series import REWARD, join_stretches, stretches_of_steps
 from tilecode_rl.runs.solving.laws import leading_law
@@ -31,7 +31,8 @@ _WITHOUT_MEMORY = 1 / 8  # Times as many, for a law that has so few weights.
 _TILED = 10_000_000  # The fewest steps in a model that pay for trying tiles.
 _WORST_ERROR = 0.6  # Of forecasts, and of rewards.
 _RECENT = 5  # Episodes.
-_LONGEST_EPISODE, _FEW_STARTS = 1000, 30
+_SHORTEST_EPISODE, _LONGEST_EPISODE, _FEW_STARTS = 200, 1000, 30
+_LONGER = 4  # Where all episodes failed, the model's may last this many times the longest.
 _PLAYING, _FITTING, _SEARCHING = 40, 41, 42  # Uses of the seed.
 
 
@@ -79,7 +80,7 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
         if not (number or search.is_guided or search.limits):
             search.train(replay, budget.part(simulated.seconds_left / 4, each), lambda _: True)
             plays[0] = replay.agent.own_steps()
-            if _is_ahead(replay.agent.episode_returns[-_RECENT:], plays[-1]):
+            if _is_ahead(replay.agent, plays[-1]):
                 search.say("The replay learner is ahead of a model's law, so it goes on alone.")
                 return None
         if simulated.seconds_left > 2 * refit_seconds and not budget.interrupted:
@@ -92,8 +93,15 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
     return law
 
 
-def _is_ahead(returns: Floats, played: Episodes) -> bool:
-    return bool(len(returns) and len(played.returns) and returns.mean() > played.returns.mean())
+def _is_ahead(agent: Any, other: Episodes) -> bool:
+    """Lately, and for each step too: failing at once may cost less than a law's noise does."""
+    returns, lengths = agent.episode_returns[-_RECENT:], agent.episode_lengths[-_RECENT:]
+    return bool(
+        len(returns)
+        and len(other.returns)
+        and returns.mean() > other.returns.mean()
+        and returns.sum() / lengths.sum() > other.returns.sum() / other.lengths.sum()
+    )
 
 
 def _suits(search: Search, budget: Budget) -> bool:
@@ -121,7 +129,7 @@ def _model_of(search: Search, plays: list[Episodes]) -> Plant | None:
     spaces = real.observation_space, real.action_space
     logs = [demonstrations_of(x) for x in plays if x.steps and len(x.steps.rewards)]
     lengths = np.concatenate([np.append(each.lengths, each.unfinished) for each in plays])
-    if lengths.sum() < 5 * FEWEST_ROWS or lengths.max() < 5:
+    if lengths.sum() < 5 * FEWEST_ROWS or lengths.max() < 3:
         return None
     n_seen, n_actions = (FlatSpace(space).width for space in spaces)
     series = join_stretches([x for log in logs for x in stretches_of_steps(log)], n_actions)
@@ -135,10 +143,21 @@ def _model_of(search: Search, plays: list[Episodes]) -> Plant | None:
             equations, fit = fit_equations(series, names, (), True, None, rng, is_strict=False)
     except ValueError:  # Numbers too wild for least squares.
         return None
+    if len(np.unique(np.concatenate([each.lengths[:-1] for each in plays]))) < 2:
+        series = series._replace(terminals=series.terminals[:0])  # A clock ended them.
+    unseen = series.terminals[~series.is_fitted[series.terminals]]  # Replay keeps no last state.
+    for each in equations[:-1]:
+        change = each.value(series, unseen)
+        series.rows[unseen, each.column] = series.rows[unseen - 1, each.column] + change
     plant = assemble(series, equations, fit, rewards, *spaces, names, None)
-    length, whole = lengths.max(), np.concatenate([each.lengths[:-1] for each in plays])
-    if len(series.terminals) and len(np.unique(whole)) > 1:  # Otherwise a clock ended them.
-        length = time_limit(real) or length
+    # A reference that wandered further in the model than it ever did would make failing pay.
+    moved = {each.signal for each in fit.effects}
+    others = [j for j in range(n_actions, len(names)) if names[j] not in moved]
+    plant.dynamics.bounds[CLIPPED:ENDED, others] = np.quantile(series.rows, [0, 1], 0)[:, others]
+    length = lengths.max()
+    if len(series.terminals):
+        if not any(TRUNCATED in each.endings for each in plays):
+            length = min(max(_LONGER * length, _SHORTEST_EPISODE), time_limit(real) or length)
         last = float(series.rows[series.terminals, REWARD].mean())
         # If failing costs the same at any time, a search that always fails learns to fail sooner.
         plant.ending = last, float(max(-rewards.min(), 0.0) * (last < rewards.min()))
