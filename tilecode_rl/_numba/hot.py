@@ -78,7 +78,7 @@ class Loop:
         if not isinstance(leaf, np.ndarray):
             return int(leaf) if isinstance(leaf, int | np.integer) else None
         shape = tuple(n if n <= _SHORT else None for n in leaf.shape)
-        owner, address = leaf, leaf.__array_interface__["data"][0]
+        owner, address = leaf, leaf.ctypes.data
         while isinstance(owner.base, np.ndarray):
             owner = owner.base
         if not owner.flags.owndata:  # Whoever owns it may reach it in another way.

@@ -120,8 +120,7 @@ def _laid_out(value: Any) -> tuple[bytes, int]:
     """A value's bytes, as a C struct would hold them, and their alignment."""
     value = value.stored if isinstance(value, Several | Callee) else value
     if isinstance(value, np.ndarray):  # It has no owner for numba to count references to.
-        address = value.__array_interface__["data"][0]
-        words = 0, 0, value.size, value.itemsize, address, *value.shape, *value.strides
+        words = 0, 0, value.size, value.itemsize, value.ctypes.data, *value.shape, *value.strides
         return struct.pack(f"{len(words)}q", *words), 8
     if isinstance(value, tuple):
         data, widest = b"", 1

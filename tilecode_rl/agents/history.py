@@ -10,6 +10,7 @@ from tilecode_rl._numba.jit import Floats, Ints
 from tilecode_rl.storage import Saved
 
 UNLIMITED = 2**62  # A count that is never reached.
+_ROOM = 2**14  # Episodes, at first. Growing costs a compiled loop a millisecond.
 COUNTS = np.dtype([("steps", "i8"), ("episodes", "i8")])
 
 
@@ -19,7 +20,7 @@ class History:
     def __init__(self, counters: np.dtype[Any]) -> None:
         self.counters = np.zeros(1, counters)
         self._counts = self.counters.view(np.int64).data  # The quickest way to read them.
-        self.all_returns, self.all_lengths = np.zeros(1024), np.zeros(1024, np.int64)
+        self.all_returns, self.all_lengths = np.zeros(_ROOM), np.zeros(_ROOM, np.int64)
 
     @property
     def steps(self) -> int:
