@@ -107,7 +107,7 @@ def shown(ratios: Any) -> str:
 
 
 report = Report(__doc__)
-seeds, lengths = ([0], [100_000]) if report.quick else (HELD_OUT_SEEDS, [10_000_000, 50_000_000])
+seeds, lengths = ([0], [100_000]) if report.quick else (HELD_OUT_SEEDS[:3], [10**7, 6 * 10**7])
 rows = []
 for steps in lengths:
     c, one, two = np.array([measure(seed, steps) for seed in seeds]).T

@@ -1,5 +1,7 @@
 """Compiled play against the same model on the real environment."""
 
+import contextlib
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -70,6 +72,19 @@ def test_episodes_of_unequal_length_are_the_same_together_as_alone(kernel):
     for vector, lengths in zip(vectors, played.lengths, strict=True):
         policy = ModelPolicy(model.with_parameters(vector))
         assert np.array_equal(play(policy, env, n_episodes=7, seed=7, seed_each=True)[1], lengths)
+
+
+def test_threads_change_no_result_and_an_error_in_any_is_raised(pendulum):
+    env, model, alone = pendulum
+    vectors = model.parameters * np.linspace(-1, 1, 100)[:, None]
+    wanted = alone.play(20, range(20), parameters=vectors, ranges=True)
+    with contextlib.closing(SimulatedPlay(model, find_simulator(env), n_jobs=3)) as shared:
+        for _ in range(3):  # The first call shows that the episodes are worth a thread.
+            played = shared.play(20, range(20), parameters=vectors, ranges=True)
+            assert all(map(np.array_equal, played, wanted))
+        vectors[60, :5] = 1e308 * np.array([1, 1, 1, -1, -1])  # Its sum overflows to NaN.
+        with pytest.raises(ValueError, match="NaN"):
+            shared.play(20, range(20), parameters=vectors)
 
 
 def test_one_seed_runs_on_and_steps_are_kept(pendulum):

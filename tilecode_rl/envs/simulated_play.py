@@ -76,7 +76,7 @@ class _Job(NamedTuple):
 
 
 class SimulatedPlay:
-    """Plays a model on a simulator of its spaces. `model` may be set to another of its kind.
+    """Plays a model on a simulator of its spaces. `model` may be set to another of those.
 
     The model keeps its memory through an episode, and by default obeys any masks. Threads change
     no result. With more than one, `close` it.
@@ -127,7 +127,7 @@ class SimulatedPlay:
         limit, ending, may_be_endless = self._limit(max_steps)
         total_steps = total_steps if parameters is None else math.inf
         in_turn = len(seeded) < n_episodes or may_be_endless or keep_steps or total_steps < math.inf
-        together = 1 if in_turn else self._n_lanes
+        together = self._n_lanes if model.takes_wide and not in_turn else 1
         start, count = self.simulator.episode_start(), n_episodes * len(candidates)
         job = _Job(np.zeros(1, np.int64), n_episodes, together, ending, candidates, seeded, start)
         widths = model.width, len(model.signal_names[-1]), model.n_outputs
@@ -154,12 +154,14 @@ class SimulatedPlay:
         episodes = (x[:done].reshape(shape + x.shape[1:]) for x in log[:5])
         return Played._make((*episodes, *(x[:steps] for x in log[5:])))
 
+    # These two see the first lane, where episodes that are not played together all take place.
+
     def check(self) -> None:
-        """Raise MismatchError if a translation has parted from the real one, in turns so far."""
+        """Raise MismatchError if a translation has parted from the real environment."""
         self._tables[0][0][0].check()
 
     def write_back(self) -> None:
-        """Leave in the environment whatever episodes in turn have changed for good."""
+        """Leave in the environment whatever the episodes so far have changed for good."""
         self.simulator.write_back(self._tables[0][0][0].state)
 
     def close(self) -> None:
@@ -326,7 +328,7 @@ def _begin(lane: _Lane, parameters: Floats, job: _Job, number: int) -> None:
 
 
 @inline
-def _widen(least: Floats, greatest: Floats, at: int, observation: Floats, length: int) -> None:
+def _widen(least: Floats, greatest: Floats, at: Any, observation: Floats, length: int) -> None:
     for j in range(least.shape[1]):
         if length == 0 or observation[j] < least[at, j]:
             least[at, j] = observation[j]

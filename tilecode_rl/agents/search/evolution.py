@@ -52,8 +52,8 @@ def evolve(
 class Strategy:
     """MA-ES (Beyer and Sendhoff, 2017), with active CMA-ES's weights, and twice its population.
 
-    It adapts a root of the covariance, and so needs no decomposition. A library's CMA-ES took a
-    third as long as the generation's episodes, during which the other cores wait.
+    It adapts a root of the covariance, and so needs no decomposition. That is quick, as it must
+    be: between generations, all cores but one wait.
 
         point = mean + size · M z,    M ← M (I + c₁/2 (s sᵀ − I) + c_μ/2 Σ w (z zᵀ − I))
     """

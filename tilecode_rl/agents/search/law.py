@@ -84,7 +84,7 @@ def is_law(model: Model, like: Model) -> bool:
         and kinds == [Memory] * bool(depth) + [Mixing] * len(model.tables)
         and model.state_size == _memory_sizes(model)[depth]
         and all(stage.keeps_inputs for stage in model.stages)
-        and model.takes_wide
+        and all(table.kernel == "hat" for table in model.tables)
     )
 
 
