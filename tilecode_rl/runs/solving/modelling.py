@@ -161,6 +161,8 @@ def _model_of(search: Search, plays: list[Episodes]) -> Plant | None:
         last = float(series.rows[series.terminals, REWARD].mean())
         # If failing costs the same at any time, a search that always fails learns to fail sooner.
         plant.ending = last, float(max(-rewards.min(), 0.0) * (last < rewards.min()))
+    if search.state.cut:  # That limit is arbitrary, and shorter episodes give more generations.
+        length = min(length, max(plant.max_episode_steps, _SHORTEST_EPISODE))
     plant.max_episode_steps = int(min(length, _LONGEST_EPISODE))
     plant.starts, plant.spaces_inferred = series.spans[:, 0].copy(), False
     if len(logs) > 1 and len(plant.starts) < _FEW_STARTS:  # Half begin wherever a law has been.
