@@ -238,6 +238,15 @@ def test_a_logs_rewards_and_whole_actions_are_modelled():
     assert np.abs(rows[20:, 0]).max() < 1
 
 
+def test_a_signal_that_repeats_the_action_does_so_in_every_plausible_model(log):
+    log = log.assign(valve=(50 + 10 * log.OP).shift(1).bfill())
+    plant = identify(log, **LOOP, observation=["SP", "PV", "valve"])
+    terms, (_, first, stop) = plant.dynamics.terms, plant.dynamics.equations[1]
+    _, own_past, gain = plant.dynamics.weights[:, terms[first:stop, 3]].T
+    assert own_past == pytest.approx(-1, abs=1e-3)
+    assert gain[0] == pytest.approx(10)
+
+
 def test_a_reward_that_numba_refuses_still_works(log):
     weights = {"error": [1.0]}
     plant = identify(

@@ -16,7 +16,7 @@ MODELS = 32  # Beside the best one. A search meets half of them.
 MOST_SIGNALS, FEWEST_ROWS = 32, 60
 _HORIZON, _FORECASTS, _RESPONSE_STEPS = 20, 200, 3000
 _FEEDBACK_LAGS, _OWN_SHARE, _OPEN_SHARE, _EVIDENCE = 6, 0.25, 0.7, 25.0
-_TEST_MOVES = 10
+_TEST_MOVES, _ROUNDING = 10, 1e-5
 
 
 def fit_equations(
@@ -42,9 +42,10 @@ def fit_equations(
     own = [_own_moves(series, k, [j for j in outputs if j in inputs]) for k in actions]
     fitters = [EquationFitter(series, j, inputs, [*actions, *external]) for j in outputs]
     equations, tiled = [], []
-    for fitter in fitters:
-        linear = fitter.linear()
-        test = all(share > _OPEN_SHARE for share, _ in own) and step_test(series, fitter, linear)
+    for j, fitter in zip(outputs, fitters, strict=True):
+        linear = (test := _echo(series, j, fitter)) or fitter.linear()
+        if not test and all(share > _OPEN_SHARE for share, _ in own):
+            test = step_test(series, fitter, linear)
         equations.append(test or linear)
         tiled.append(test or fitter.with_tiles(linear))
 
@@ -145,6 +146,19 @@ def set_points(series: TimeSeries, outputs: Sequence[int]) -> list[int]:
         ):
             found.append(j)
     return found
+
+
+def _echo(series: TimeSeries, column: int, fitter: EquationFitter) -> Equation | None:
+    """The equation of a signal that only repeats the action, if it is one.
+
+    Its past is the action's past, so a choice between the two might as well make it an integrator.
+    """
+    rows = series.rows[series.is_fitted]
+    actions, own = rows[:, : series.n_actions], rows[:, column]
+    if not np.ptp(own) or _residual(own, actions).std() > _ROUNDING * own.std():
+        return None
+    gains = np.linalg.lstsq(actions - actions.mean(axis=0), own - own.mean(), rcond=1e-9)[0]
+    return fitter.first_order(0.0, [0] * series.n_actions, gains)
 
 
 def _own_moves(series: TimeSeries, action: int, outputs: Sequence[int]) -> tuple[float, Floats]:

@@ -27,7 +27,7 @@ _FIRST_SHARE, _FIRST_STEPS, _LATER_SHARE, _LATER_STEPS = 0.3, 4000, 0.2, 2400
 _NOISES = 0.1, 0.05
 _TIME_SHARE, _SIMULATED, _MOST_SIMULATED = 0.6, 3000, 24_000_000  # 3000 for each real step.
 _WITH_TIME = 4  # Times as many, if a limit of seconds bounds them.
-_WITHOUT_MEMORY = 1 / 8  # Times as many, for a law that has so few weights.
+_WITHOUT_MEMORY = 1 / 8  # Times as many for each observation, since such a law has few weights.
 _TILED = 10_000_000  # The fewest steps in a model that pay for trying tiles.
 _WORST_ERROR = 0.6  # Of forecasts, and of rewards.
 _RECENT = 5  # Episodes.
@@ -61,7 +61,7 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
         inner.agent.learn_from(search.task.shown)
     steps = min(_SIMULATED * budget.steps, _MOST_SIMULATED)
     steps *= 1 if math.isinf(budget.seconds) else _WITH_TIME
-    steps *= 1 if search.goal.memory else _WITHOUT_MEMORY
+    steps *= 1 if search.goal.memory else min(_WITHOUT_MEMORY * len(plant.names), 1)
     if steps < _TILED:
         inner.agent.forgo_tiles()
     simulated = Budget(_TIME_SHARE * budget.seconds_left, steps)
