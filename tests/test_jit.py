@@ -111,7 +111,7 @@ def indexing(table, n):
 def numbers(table, n):
     x = table[0, n] if n else np.nan
     extremes = max(1.5, x, n) + min(1, n) + np.isnan(min(x, 2)) + 10 * np.isnan(min(2, x))
-    return extremes + int(-2.7 * n) + (n - 5) ** 2 + table[1, 1] ** 2 + 1.5**n
+    return extremes + int(-2.7 * n) + (n - 5) ** 2 + (table[1, 1] / 7) ** 3 + 1.5**n
 
 
 @pytest.mark.parametrize("function", [ranges, swaps, indexing, numbers])

@@ -5,12 +5,13 @@ each use. A kernel counts none, so here variables stay in SSA form, and indexing
 the few instructions that they are. All else is typed and lowered by numba's own code.
 """
 
+import contextlib
 import functools
 import operator
 from typing import Any
 
 from numba import types
-from numba.core import cgutils, errors, ir, typed_passes, untyped_passes
+from numba.core import cgutils, ir, typed_passes, untyped_passes
 from numba.core.analysis import compute_cfg_from_blocks, dead_branch_prune
 from numba.core.ir_utils import build_definitions
 from numba.core.lowering import Lower
@@ -28,11 +29,11 @@ def run_passes(state: Any) -> Any:
     untyped_passes.TranslateByteCode().run_pass(state)
     untyped_passes.FixupArgs().run_pass(state)
     dead_branch_prune(state.func_ir, state.args)
-    rewrite_registry.apply("before-inference", state)
+    _rewrite(state)
     reconstruct_ssa(state.func_ir)
     state.func_ir._definitions = build_definitions(state.func_ir.blocks)
 
-    inferer = _Inferer(state.typingctx, state.func_ir, errors.WarningsFixer(errors.NumbaWarning))
+    inferer = _Inferer(state.typingctx, state.func_ir, _Unwatched())
     for place, name in enumerate(state.func_ir.arg_names):
         inferer.seed_argument(name, place, state.args[place])
     if state.return_type:
@@ -43,6 +44,15 @@ def run_passes(state: Any) -> Any:
     _Lowering().run_pass(state)
     typed_passes.NoPythonBackend().run_pass(state)
     return state.cr
+
+
+def _rewrite(state: Any) -> None:
+    """Mark constant indices and exceptions. numba would go on to find each variable's lifetime."""
+    function, blocks = state.func_ir, state.func_ir.blocks
+    for rewrite in (kind(state) for kind in rewrite_registry.rewrites["before-inference"]):
+        for label in blocks:
+            while rewrite.match(function, blocks[label], None, None):
+                blocks[label] = rewrite.apply()
 
 
 def _is_builtin_on_numbers(function: Any, arguments: Any) -> bool:
@@ -59,6 +69,13 @@ def _signature(context: Any, function: Any, arguments: tuple[Any, ...]) -> Any:
     kind = context.unify_types(*map(types.unliteral, arguments))
     is_cast = function.typing_key is int and not isinstance(kind, types.Integer)
     return (types.int64 if is_cast else kind)(*arguments)
+
+
+class _Unwatched:
+    """In place of numba's collector of warnings, which swaps the filters for each statement."""
+
+    def catch_warnings(self, **place: Any) -> Any:
+        return contextlib.nullcontext()
 
 
 class _Inferer(TypeInferer):
@@ -171,33 +188,36 @@ class _Lower(Lower):
         return super()._lower_call_normal(function, call, signature)
 
     def lower_binop(self, kind: Any, expression: Any, op: Any) -> Any:
-        """numba would first seek a form for constant operands, and compile one for a square."""
-        if op is operator.pow and expression.static_rhs == 2:
-            base = self._cast_var(expression.lhs, kind)
-            return self.context.get_function(operator.mul, kind(kind, kind))(
-                self.builder, [base] * 2
-            )
-        context, signature = self.context, self.fndesc.calltypes[expression]
-        function = context.typing_context.resolve_value_type(op)
-        chosen = _signature(context.typing_context, function, signature.args)
-        operands = list(map(self._cast_var, (expression.lhs, expression.rhs), signature.args))
-        result = context.get_function(function, chosen)(self.builder, operands)
-        return context.cast(self.builder, result, signature.return_type, kind)
+        """numba would first seek a form for constant operands, and compile a function for `**`."""
+        if op is operator.pow and repr(expression.static_rhs) in ("2", "3"):
+            multiply = self.context.get_function(operator.mul, kind(kind, kind))
+            factors = [self._cast_var(expression.lhs, kind)] * expression.static_rhs
+            return functools.reduce(lambda *pair: multiply(self.builder, pair), factors)
+        signature = self.fndesc.calltypes[expression]
+        result = self._operate(op, signature, expression.lhs, expression.rhs)
+        return self.context.cast(self.builder, result, signature.return_type, kind)
 
     def lower_getitem(
         self, kind: Any, expression: Any, array: Any, index: Any, signature: Any
     ) -> Any:
         if (pointer := self._item_pointer(array, index)) is None:
-            return super().lower_getitem(kind, expression, array, index, signature)
-        item = self.context.unpack_value(self.builder, signature.args[0].dtype, pointer)
+            item = self._operate(operator.getitem, signature, array, index)
+        else:
+            item = self.context.unpack_value(self.builder, signature.args[0].dtype, pointer)
         return self.context.cast(self.builder, item, signature.return_type, kind)
 
     def lower_setitem(self, array: Any, index: Any, value: Any, signature: Any) -> None:
         if (pointer := self._item_pointer(array, index)) is None:
-            super().lower_setitem(array, index, value, signature)
+            self._operate(operator.setitem, signature, array, index, value)
         else:
             kind = signature.args[0].dtype
             self.context.pack_value(self.builder, kind, self._cast_var(value, kind), pointer)
+
+    def _operate(self, op: Any, signature: Any, *variables: Any) -> Any:
+        typing = self.context.typing_context
+        function = typing.resolve_value_type(op)
+        generate = self.context.get_function(function, _signature(typing, function, signature.args))
+        return generate(self.builder, list(map(self._cast_var, variables, signature.args)))
 
     def _item_pointer(self, array: Any, index: Any) -> Any:
         """Where one item of a C-ordered array lies, or None for any other indexing."""
