@@ -1,15 +1,15 @@
 """The part of `benchmark.py` that times this checkout beside earlier commits, taken from git."""
 
 import io
-import statistics
 import subprocess
 import sys
 import tarfile
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
-from benchmark_processes import run, spread
+import numpy as np
+from benchmark_processes import run
 
 ROOT = Path(__file__).resolve().parents[2]
 FORMAT_1, FORMAT_2 = "bc38f6f", "a6e6a17"  # The last commits that wrote those saved formats.
@@ -62,26 +62,27 @@ def launch(program: str, source: Path, cache: Path) -> tuple[float, str]:
 
 
 def releases(scratch: Path, rounds: int) -> Iterator[list[str]]:
-    def cold_wait(program: str) -> Callable[[Path], float]:
-        def measure(source: Path) -> float:
-            cache = Path(tempfile.mkdtemp(dir=scratch))
-            return launch(program, source, cache)[0] - launch(program, source, cache)[0]
-
-        return measure
-
-    def warm(program: str, source: Path) -> tuple[float, str]:
-        if not (cache := scratch / f"warm-{source.name}-{hash(program)}").exists():
-            launch(program, source, cache)
-        return launch(program, source, cache)
-
-    measures = [
-        ("Cold wait: an 8,000-step `solve`", "s", FORMAT_2, cold_wait(_SOLVE)),
-        ("Cold wait: a first `Sarsa.learn`", "s", FORMAT_2, cold_wait(_LEARN)),
-        ("`train MountainCar-v0`, warm", "s", FORMAT_1, lambda source: warm(_TRAIN, source)[0]),
-        ("One `update`", "µs", FORMAT_1, lambda source: float(warm(_UPDATE, source)[1])),
-    ]
+    """Each time is its best of the rounds: a difference of two would double the machine's drift."""
     earlier = {commit: source_of(commit, scratch) for commit in (FORMAT_1, FORMAT_2)}
-    for name, unit, commit, measure in measures:
-        pairs = [(measure(ROOT), measure(earlier[commit])) for _ in range(rounds)]
-        now, then = (f"{statistics.median(side):.1f} {unit}" for side in zip(*pairs, strict=True))
-        yield [name, now, f"{then} at `{commit}`", spread([a / b for a, b in pairs])]
+
+    def cold_and_warm(program: str, source: Path) -> list[float]:
+        cache = Path(tempfile.mkdtemp(dir=scratch))
+        return [launch(program, source, cache)[0] for _ in range(2)]
+
+    def row(name: str, unit: str, commit: str, now: float, then: float) -> list[str]:
+        return [name, f"{now:.1f} {unit}", f"{then:.1f} {unit} at `{commit}`", f"{now / then:.2f}"]
+
+    sides = ROOT, earlier[FORMAT_2]
+    for name, program in ("an 8,000-step `solve`", _SOLVE), ("a first `Sarsa.learn`", _LEARN):
+        times = [[cold_and_warm(program, source) for source in sides] for _ in range(rounds)]
+        cold, warm = np.min(times, axis=0).T
+        yield row(f"Cold wait: {name}", "s", FORMAT_2, *(cold - warm))
+
+    def best(program: str, part: int) -> list[float]:
+        """The first round fills the cache."""
+        sides = (ROOT, scratch / "now"), (earlier[FORMAT_1], scratch / "then")
+        found = [[float(launch(program, *side)[part]) for side in sides] for _ in range(rounds + 1)]
+        return list(np.min(found[1:], axis=0))
+
+    yield row("`train MountainCar-v0`, warm", "s", FORMAT_1, *best(_TRAIN, 0))
+    yield row("One `update`", "µs", FORMAT_1, *best(_UPDATE, 1))
