@@ -22,6 +22,8 @@ TASKS = {  # The steps of learning, and the episodes of scoring.
     "Pendulum": ("Pendulum-v1", 8000, 30),
     "Servo": ("servo:Servo-v0", 20_000, 100),
     "Double pendulum": ("InvertedDoublePendulum-v5", 15_000, 3),
+    "Sparse swing-up": ("cartpole-swingup-sparse", 50_000, 3),
+    "Cheetah": ("cheetah-run", 25_000, 3),
 }
 CHOICES = ("MountainCar", "Acrobot", "CartPole")
 REMOVED: dict[str, dict[str, Any]] = {
@@ -34,7 +36,6 @@ REMOVED: dict[str, dict[str, Any]] = {
     "Optimism": {"optimism": 0.0},
     "A long horizon for sparse rewards": {"patience": 0.0},
     "Logarithms": {"logarithm": False},
-    "Replay after a refit": {"relearning": 0},
 }
 REMOVED_FROM_BOX: dict[str, dict[str, Any]] = {
     "Jumps to the limits": {"jumps": False},
@@ -43,13 +44,24 @@ REMOVED_FROM_BOX: dict[str, dict[str, Any]] = {
     "Caution": {"caution": 1.0},
     "Learned directions": {"metric_rounds": 0},
     "Those, and whitening": {"whitening": False},
+    "Replay after a refit": {"relearning": 0},
+    "Frequent refits": {"growth": 2.0},
+    "Fading the parabola": {"flattening": 0.0},
+    "The guide": {"guidance": 0.0},
+}
+# These tasks are slow, so they try only the devices that were made for them.
+SLOW = {
+    "Sparse swing-up": ("Nothing", "Frequent refits", "Fading the parabola", "The guide"),
+    "Cheetah": ("Nothing", "Frequent refits", "Fading the parabola"),
 }
 SEEDS = 1, 2, 3
 
 
 def score(name: str, removed: str, quick: bool, cache: Path | None) -> str:
     task, steps, episodes = TASKS[name]
-    if removed in REMOVED_FROM_BOX and name in CHOICES:
+    if (removed in REMOVED_FROM_BOX and name in CHOICES) or removed not in SLOW.get(
+        name, [removed]
+    ):
         return ""
     size = (1200, 2) if quick else (steps, episodes)
     runs = [

@@ -2,8 +2,12 @@
 
 Both replay the buffer and the 128 tilings of an agent that has learned Acrobot. Each figure is the
 best of nine rounds of processor time.
+
+Then the wall time of learning Hopper on two cores and on one, which needs Linux and the `mujoco`
+extra.
 """
 
+import os
 import sys
 import time
 from collections.abc import Callable
@@ -49,6 +53,30 @@ def seconds(run: Callable[[], object]) -> float:
     return time.process_time() - start
 
 
+def on_cores(count: int, task: str, steps: int) -> tuple[float, Any]:
+    """The wall time of learning on this many cores, and the weights that it gives."""
+    allowed = os.sched_getaffinity(0)
+    agent = ReplayQLearning(task, seed=0, backend="gymnasium")
+    os.sched_setaffinity(0, sorted(allowed)[:count])  # Threads that start later inherit it.
+    try:
+        start = time.perf_counter()
+        agent.learn(steps)
+        return time.perf_counter() - start, agent.weights
+    finally:
+        os.sched_setaffinity(0, allowed)
+
+
+def compare_cores(report: Report) -> None:
+    task, steps = ("Pendulum-v1", 300) if report.quick else ("Hopper-v5", 100_000)
+    on_cores(2, task, steps // 100)  # Compiling is not learning.
+    (one, first), (two, second) = (on_cores(count, task, steps) for count in (1, 2))
+    header = ["One core, s", "Two cores, s", "Share", "Weights"]
+    weights = "the same" if np.array_equal(first, second) else "DIFFERENT"
+    report.table(
+        "replay-cores", header, [[f"{one:.1f}", f"{two:.1f}", f"{two / one:.2f}", weights]]
+    )
+
+
 def main() -> None:
     report = Report(__doc__)
     steps, updates, rounds = (500, 2048, 2) if report.quick else (30_000, 2**17, 9)
@@ -65,6 +93,8 @@ def main() -> None:
     ours, plain = 1e6 * np.min(times, axis=0) / updates
     header = ["One update of 128 tilings, µs", "In plain loops, µs", "Share"]
     report.table("replay-speed", header, [[f"{x:.2f}" for x in (ours, plain, ours / plain)]])
+    if hasattr(os, "sched_setaffinity"):
+        compare_cores(report)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 import copy
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -139,6 +140,21 @@ def test_splitting_saving_and_the_loop_change_nothing(task, tmp_path):
     np.testing.assert_array_equal(resumed.weights, whole.weights)
     np.testing.assert_array_equal(stepped.weights, whole.weights)
     assert whole.explain(whole.env.reset()[0]).visits.max() <= 1024
+
+
+@pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])
+@pytest.mark.parametrize("moment", ["start", "join"])
+def test_the_moment_at_which_a_batch_is_replayed_changes_nothing(task, moment, monkeypatch):
+    def learned():
+        return ReplayQLearning(task, seed=1, n_tilings=16, buffer_size=1024).learn(3000).weights
+
+    def thread(target, name):
+        return SimpleNamespace(**{"start": lambda: None, "join": lambda: None, moment: target})
+
+    expected = learned()
+    threads = SimpleNamespace(Thread=thread)
+    monkeypatch.setattr("tilecode_rl.agents.replay.batches.threading", threads)
+    np.testing.assert_array_equal(learned(), expected)
 
 
 @pytest.mark.parametrize("task", ["CartPole-v1", "Pendulum-v1"])

@@ -75,7 +75,9 @@ def test_a_log_with_no_rewards_is_imitated_and_not_forgotten():
     with pytest.warns(UserWarning, match="only imitated"):
         agent = ReplayQLearning("CartPole-v1", seed=0).learn_from(demos)
     assert np.mean(agent.predict(demos.observations)[0] == demos.actions) > 0.97
-    assert agent.learn(3000).episode_lengths.mean() > 300
+    agent.learn(300)  # Past the first fit of its own, which measures the rewards.
+    assert np.mean(agent.predict(demos.observations)[0] == demos.actions) > 0.9
+    assert evaluate(agent.learn(3000), "CartPole-v1", n_episodes=5).mean() > 300
 
 
 def test_a_controller_function_is_imitated(pid):

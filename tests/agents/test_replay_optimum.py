@@ -7,6 +7,8 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from scipy.sparse import csgraph
 
 from tilecode_rl import ActorCritic, Demonstrations, ReplayQLearning, evaluate
+from tilecode_rl._numba.jit import in_python
+from tilecode_rl.agents.replay.guide import distance, fitted_guide
 
 SEEDS = range(3)
 
@@ -206,6 +208,67 @@ def test_it_searches_a_maze_that_random_play_does_not_get_through():
 
 def test_a_cost_of_effort_does_not_end_the_search_for_a_goal():
     task = "MountainCarContinuous-v0"  # With this seed, the random first steps miss the goal.
-    agent = ReplayQLearning(task, seed=2).learn(12_000)
+    agent = ReplayQLearning(task, seed=26).learn(12_000)
     assert agent.episode_lengths[0] == 999
     assert evaluate(agent, task, n_episodes=3).min() > 90
+
+
+class Band(gym.Env):
+    """A level that the action moves. It pays only near a set point, which each episode draws."""
+
+    observation_space, action_space = Box(-np.inf, np.inf, (3,), np.float64), Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.level, self.target = self.np_random.uniform(-3, 3, 2)
+        return np.array([self.level, self.target, 7.0]), {}
+
+    def step(self, action):
+        self.level = np.clip(self.level + 0.1 * action[0], -4, 4)
+        pay = float(abs(self.level - self.target) < 0.2)
+        return np.array([self.level, self.target, 7.0]), pay, False, False, {}
+
+
+def test_a_zone_that_pays_is_found_wherever_its_set_point_lies():
+    env = gym.wrappers.TimeLimit(Band(), 100)
+    agent = ReplayQLearning(env, seed=0, backend="gymnasium").learn(2000)
+    assert agent._stats["charge"] > 0
+    assert evaluate(agent.learn(6000), env, n_episodes=20).mean() > 65  # Full speed earns about 80.
+
+
+def test_a_guide_measures_only_what_sets_the_zone_apart():
+    points = np.random.default_rng(0).uniform(-3, 3, (400, 3)).repeat(5, axis=0)
+    points[:, 2] = 7
+    rewards = 1.0 * (np.abs(points[:, 0] - points[:, 1] - 1) < 0.2)
+    guide = fitted_guide(points, rewards)
+    gaps = [in_python(distance)(guide, np.array([x, -2, 7])) for x in (-1, 0, 1, 2, 40)]
+    assert gaps[0] < 0.1 and np.all(np.diff(gaps) > 0.1) and gaps[-1] == 1
+    assert in_python(distance)(guide, np.array([3, 2, 7])) < 0.1
+    anywhere = np.random.default_rng(1).permutation(rewards[::5]).repeat(5)
+    assert fitted_guide(points, anywhere) is None
+    assert fitted_guide(points[::5], rewards[::5]) is None  # No reward is followed by another.
+
+
+def test_the_guide_ends_so_that_only_rewards_decide(monkeypatch):
+    monkeypatch.setattr("tilecode_rl.agents.replay.survey._GUIDED_STEPS", 3000)
+    env = gym.wrappers.TimeLimit(Band(), 100)
+    agent = ReplayQLearning(env, seed=0, n_tilings=32, backend="gymnasium")
+    assert agent.learn(2000)._stats["charge"] > 0
+    assert agent.learn(2000)._stats["charge"] == 0
+
+
+def test_a_good_controllers_steps_do_not_spoil_what_is_learned():
+    def swing_up(obs):
+        if obs[0] > 0.85:
+            return -10 * np.arctan2(obs[1], obs[0]) - 2 * obs[2]
+        return (7.5 * (1 - obs[0]) - obs[2] ** 2 / 4) * np.sign(obs[2])
+
+    agent, env = ReplayQLearning("Pendulum-v1", seed=0).learn(2160), gym.make("Pendulum-v1")
+    for seed, noises in enumerate(np.random.default_rng(0).uniform(-0.3, 0.3, (14, 200, 1))):
+        obs, _ = env.reset(seed=seed)
+        for noise in noises:
+            action = np.clip(np.clip(swing_up(obs), -2, 2) + noise, -2, 2)
+            following, reward, *ending, _ = env.step(action)
+            agent.update(obs, action, reward, following, *ending)
+            obs = following
+    assert evaluate(agent.learn(2000), env, n_episodes=10).mean() > -300

@@ -124,6 +124,7 @@ class Parabolas:
             )
             move = step.actor_alpha * pulls / (1 + step.imitation)
             change[at : at + 3] = share * w / 2 + 6 * min(curve, 0) * move, share * w**2 / 2, move
+            change[at : at + 2] -= DEVICES.flattening * step.alpha * np.array([slope, curve])
             if limit is not None:
                 change[at + 3 + limit] += share
             elif step.edge <= 1:  # μ's own advantage is a part of V, so the limits lose it.
@@ -141,7 +142,7 @@ def slow_sweep(saved, heads, first, last):
     for column in (counted := heads.bonus_columns(own_actions)):
         np.add.at(visits, (tiles[kinds == OWN, :16], column[:, None]), 1)
     is_box, alpha = isinstance(heads, Parabolas), ALPHA * stats.pace
-    ends = np.array([min(stats.least, 0), max(stats.most, 0)])
+    ends = np.array([min(stats.least - stats.charge, 0), max(stats.most, 0)])
     lowest, highest = (ends - stats.origin) / (1 - GAMMA) / stats.unit + [0, 2 * stats.bonus]
     weight, error_size, later = stats.imitation_weight, stats.error_size, 0
 
@@ -154,6 +155,7 @@ def slow_sweep(saved, heads, first, last):
             action=arrays["state_actions"][t].astype(float),
             allowed=arrays["state_allowed"][t],
             edge=math.inf if weight >= 0.1 else 1 if kind == OWN else 0.7,
+            alpha=alpha,
             has_log=weight > 0,
             imitation=0 if kind == OWN else weight,
             actor_alpha=0.02
@@ -165,7 +167,9 @@ def slow_sweep(saved, heads, first, last):
             grown = stats.log_spread + (stats.seen - stats.logged_at) / 100_000
             step.actor_alpha *= min(grown, stats.caution) ** 2
         best, taken, shortfall = heads.values(row, step)
-        novelty = np.mean(1 / (1 + 100 * visits[tiles[t, :16]].clip(is_box)), axis=0)
+        novelty = np.mean(
+            1 / (1 + (10 if is_box else 100) * visits[tiles[t, :16]].clip(is_box)), axis=0
+        )
         bonuses = stats.bonus * novelty * ((np.arange(len(row)) == 0) == is_box) / len(counted)
         value, hoped = (
             np.clip(value_of(x), lowest, highest)
@@ -178,7 +182,9 @@ def slow_sweep(saved, heads, first, last):
             continue
         goal, error = value, 0
         if kind != IMITATED:
-            goal = (arrays["state_rewards"][t] - stats.origin) / stats.unit + GAMMA * later
+            far = np.linalg.norm(arrays["state_floats"] @ [*points[t + 1], -1])
+            reward = arrays["state_rewards"][t] - stats.charge * min(far, 1)
+            goal = (reward - stats.origin) / stats.unit + GAMMA * later
             taken += DEVICES.gap * shortfall
             moved = (1 - alpha) * value_of(taken) + alpha * goal
             error = ((moved if moved > 0 else -math.log1p(-moved)) - taken) / alpha
@@ -224,7 +230,10 @@ def test_a_sweep_follows_its_equations(space, heads, n_tilings, masks, narrowing
     if narrowing:
         agent.learn_from(log_of(Wander(space), narrowing))
     stats = agent.learn(300)._stats
+    agent.save(tmp_path / "a.npz")  # The running batch has ended now.
     stats["pace"], stats["bonus"] = 0.5, 0.0 if narrowing else 0.3
+    stats["charge"] = 0.4
+    agent._engine.learner.state.guide[:] = np.random.default_rng(0).normal(0, 0.3, (4, 4))
     for first in range(0, 280, 40):
         agent.save(tmp_path / "a.npz")
         saved = read_model(tmp_path / "a.npz")

@@ -12,6 +12,7 @@ class Mix(NamedTuple):
 
     dimensions: tuple[int, int]
     tiles: tuple[float, float]  # Along each of four dimensions. More dimensions get fewer.
+    counts: tuple[int, ...]  # That is rounded to one of these, as each costs the kernel an axis.
 
 
 # A coder made from bounds.
@@ -30,8 +31,9 @@ HASHED_TILES = 3
 # A coder fitted to data.
 FITTED_TILINGS = 128
 FITTED_HASH_SIZE = 2**19
-FITTED, WHITENED = Mix((2, 8), (2.0, 10.0)), Mix((1, 5), (1.5, 8.0))
-FITTED_TILES = (2, 3, 4, 6, 8, 12, 16)  # Few distinct counts, since each costs the kernel an axis.
+FITTED = Mix((2, 8), (2.0, 10.0), (2, 3, 4, 6, 8, 12, 16))
+# Where half of the tilings lie on mixtures of the dimensions, each needs fewer of them.
+UNMIXED, MIXED = Mix((1, 5), (2.0, 10.0), (3, 6, 12)), Mix((1, 3), (1.5, 8.0), (2, 4, 10))
 
 
 def default_tilings(n_shifted: int) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 from tilecode_rl._checks import whole_number
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS, UNBOUNDED, read_numbers
-from tilecode_rl.tiling.defaults import FITTED, FITTED_TILES, WHITENED, Mix
+from tilecode_rl.tiling.defaults import FITTED, MIXED, UNMIXED, Mix
 from tilecode_rl.tiling.layout import MAX_ACTIVE
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -93,10 +93,10 @@ def fitted_options(
             constant += [j] * bool(np.ptp(points[:, j]) == 0 and flat is None)
     left_out = {sine for _, sine in angles}.union(constant)
     tiled = [j for j in range(width - n_apart) if j not in left_out] or [0]
-    n_second = n_tilings // 2 if n_apart else 0
-    groups, counts = _draw_tilings(tiled, discrete, n_tilings - n_second, FITTED, rng)
+    n_second, mix = (n_tilings // 2, UNMIXED) if n_apart else (0, FITTED)
+    groups, counts = _draw_tilings(tiled, discrete, n_tilings - n_second, mix, rng)
     if n_apart:
-        second = _draw_tilings(list(range(width - n_apart, width)), [], n_second, WHITENED, rng)
+        second = _draw_tilings(list(range(width - n_apart, width)), [], n_second, MIXED, rng)
         groups, counts = groups + second[0], counts + second[1]
     return {
         "low": low,
@@ -170,5 +170,5 @@ def _draw_tilings(
         groups = list(map(list, dict.fromkeys(map(tuple, [tiled, *groups[1:]]))))
     wanted = rng.uniform(np.log(mix.tiles[0]), np.log(mix.tiles[1]), len(groups))
     wanted += 0.5 * np.log([4 / len(group) for group in groups])
-    nearest = np.abs(wanted[:, None] - np.log(FITTED_TILES)).argmin(axis=1)
-    return groups, [FITTED_TILES[k] for k in nearest]
+    nearest = np.abs(wanted[:, None] - np.log(mix.counts)).argmin(axis=1)
+    return groups, [mix.counts[k] for k in nearest]

@@ -30,12 +30,11 @@ from tilecode_rl.agents.replay import logs
 from tilecode_rl.agents.replay.buffer import LAST, MAX_ROWS, STEP, TERMINAL
 from tilecode_rl.agents.replay.columns import SHARPNESS, Columns
 from tilecode_rl.agents.replay.exploration import EXPLORER, noise_size
+from tilecode_rl.agents.replay.recording import append_row, complete_row
 from tilecode_rl.agents.replay.refit import ReplayRule
 from tilecode_rl.agents.replay.update import (
     WIDE_LOG_WEIGHT,
-    append_row,
     boldness,
-    complete_row,
     current_gamma,
     decay,
 )
@@ -52,7 +51,8 @@ from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.defaults import FITTED_TILINGS
 
 FIRST_HORIZONS = 10, 100  # Steps. Within these, the first horizon is half the time limit.
-CONTINUOUS = {"lam": 0.7, "alpha": 0.4}  # With no maximum over actions, values spread more slowly.
+# With no maximum over actions, values spread more slowly, and slopes need a smoother table.
+CONTINUOUS = {"lam": 0.75, "alpha": 0.4, "n_tilings": 256, "replay_ratio": 48}
 _OPTIONS = shared_options() | {
     "alpha": OPTIONS["alpha"]._replace(
         default=0.3,
@@ -70,7 +70,7 @@ _OPTIONS = shared_options() | {
         1.0, share, "X", "The least discount: 1 - 2 / time limit, within 0.9 to 0.99."
     ),
     "lam": OPTIONS["lam"]._replace(
-        default=0.5, help="The weight of longer returns: 0.5, or 0.7 for a Box."
+        default=0.5, help="The weight of longer returns: 0.5, or 0.75 for a Box."
     ),
     "noise": Option(
         0.35,
@@ -80,7 +80,11 @@ _OPTIONS = shared_options() | {
         changeable=True,
     ),
     "replay_ratio": Option(
-        32, partial(whole_number, low=0, high=1024), "N", "Replays a step.", changeable=True
+        32,
+        partial(whole_number, low=0, high=1024),
+        "N",
+        "Replays a step: 32, or 48 for a Box.",
+        changeable=True,
     ),
     "buffer_size": Option(
         500_000,
@@ -89,7 +93,10 @@ _OPTIONS = shared_options() | {
         "The most steps of its own that are kept.",
     ),
     "n_tilings": Option(
-        FITTED_TILINGS, optional(partial(whole_number, high=1024)), "N", "The tilings to fit."
+        FITTED_TILINGS,
+        optional(partial(whole_number, high=1024)),
+        "N",
+        "The tilings to fit: 128, or 256 for a Box.",
     ),
 }
 
@@ -144,6 +151,7 @@ class ReplayQLearning(ControlAgent):
             super().__init__(EnvBinding(*infer_spaces(source)), **self._arguments)
         engine, rule, settings = self._engine, self._rule, self._settings
         with self._lock:
+            rule.replayer.wait(engine.learner)
             if not isinstance(source, Demonstrations):
                 source = logs.labelled(source, self._binding, self._seed(FITTING))
             elif source.rewards is None:
@@ -178,7 +186,7 @@ class ReplayQLearning(ControlAgent):
     ) -> float:
         """Add a logged or imagined transition to the buffer, and return its one-step TD error.
 
-        It is learned from with the next batch. `action_masks` is that of `next_obs`, and
+        It is learned from with its batch. `action_masks` is that of `next_obs`, and
         `next_action` is not needed. No step or episode is counted.
         """
         engine, flat, reward = self._engine, self._binding.flat, read_reward(reward)
@@ -333,18 +341,22 @@ class ReplayQLearning(ControlAgent):
 
     def _metrics(self) -> dict[str, float]:
         return super()._metrics() | {
+            "train/td_error": float(self._stats["batch_error"]),
             "train/learning_rate": self._current("alpha"),
             "rollout/exploration_rate": self._current("epsilon"),
             "train/buffer_rows": float(self._stats["rows"]),
         }
 
     def _store(self, saved: Saved) -> None:
+        self._rule.replayer.wait(self._engine.learner)
         super()._store(saved)
         saved.header["combines"] = self._combines
 
     def _load(self, saved: Saved) -> None:
         self._combines = bool(saved.header["combines"])
         super()._load(saved)
+        if "table_replayed" not in saved.arrays:  # Earlier files had one table for both jobs.
+            self._engine.learner.state.replayed[:] = self._engine.learner.weights
         whole_number("rows", self._stats["rows"], int(self._engine.episode["running"] != 0))
 
     @classmethod

@@ -23,7 +23,6 @@ IMITATED = 2  # Another controller's action, with no reward.
 LAST = 3  # Nothing, or nothing yet: returns start from this row's value.
 TERMINAL = 4
 
-BATCH = 64  # New rows between two replays.
 SPARE_ROWS = 3  # The most that one step or one `update` adds.
 MAX_ROWS = 10**7  # Of the agent's own, and again of logs.
 COUNTED = 16  # The tilings in which visits are counted.
@@ -34,7 +33,7 @@ STATS = np.dtype(
         ("rows", "i8"),  # In the buffer.
         ("fresh", "i8"),  # Of those, the last ones that have not been replayed.
         ("fit_at", "i8"),  # The count of transitions at which the tiles are fitted anew.
-        ("averaged_at", "i8"),
+        ("averaged_at", "i8"),  # That at the latest batch.
         ("n_novel", "i8"),  # See `Replay.novel`.
         ("next_novel", "i8"),  # The one of them that was replayed last.
         ("least", "f8"),  # Of all rewards.
@@ -43,6 +42,7 @@ STATS = np.dtype(
         ("most", "f8"),
         ("terminates", "i8"),  # Whether any episode has.
         ("error_size", "f8"),  # The recent mean of |δ|, in log values.
+        ("batch_error", "f8"),  # That of the latest batch's new steps, in the rewards' units.
         ("repeats_left", "i8"),  # The further steps for which a random action is repeated.
         ("repeated_dimension", "i8"),  # Counting from 1. 0 is none.
         # `survey.py` measures these.
@@ -55,6 +55,7 @@ STATS = np.dtype(
         ("is_exact", "i8"),  # Whether the task is small and certain enough for a plain table.
         ("caution", "f8"),  # The factor on exploration.
         ("bonus", "f8"),  # For a state that is wholly new, in the table's unit.
+        ("charge", "f8"),  # For a step that is farthest from the rewards. See `guide.py`.
         # And `logs.py` these.
         ("imitation_weight", "f8"),  # How firmly logged actions pull. 0 if none were given.
         ("log_spread", "f8"),  # How much they vary, as a share of the usual exploration.
@@ -80,7 +81,9 @@ class Replay(NamedTuple):
     stats: NDArray[Any]  # One STATS record.
     buffer: Buffer
     scaling: Scaling
-    average: Rows  # The recent mean of `learner.weights`. It is the model's table.
+    replayed: Rows  # The table that replay trains. `learner.weights`, which acts, lags behind it.
+    average: Rows  # Its recent mean. This is the model's table.
+    guide: Floats  # See `guide.py`.
     visits: Rows  # Like the table: the buffer's own steps with each choice, or for a Box in V.
     novel: Ints  # The first `n_novel` are the rows that made such a count 1.
     sums: Rows  # Two rows to work in.
@@ -103,15 +106,26 @@ class Replay(NamedTuple):
 
     def store(self, out: SectionWriter) -> None:
         out.record(self.stats)
+        out.part(self.guide)
         for name in Buffer._fields[:-1]:
             out.array(name, getattr(self.filled, name))
 
     def restored(self, saved: SectionReader) -> "Replay":
         """Check all that becomes an index or the length of a loop."""
         saved.record(self.stats)
+        saved.part(self.guide)
         stats, scaling = self.stats[0], self.scaling
-        whole_number("fresh", stats["fresh"], 0, 4 * BATCH + stats["rows"])
-        for name in ("unit", "error_size", "horizon", "caution", "imitation_weight", "log_spread"):
+        stats["fresh"] = min(whole_number("fresh", stats["fresh"], 0), stats["rows"])
+        whole_number("averaged_at", stats["averaged_at"], 0, stats["seen"])
+        for name in (
+            "unit",
+            "error_size",
+            "horizon",
+            "caution",
+            "charge",
+            "imitation_weight",
+            "log_spread",
+        ):
             real_number(name, stats[name], 0.0)
         real_number("pace", stats["pace"], 1e-6, 1.0)
         blanks = zip(Buffer._fields[:-1], list[Any](self.buffer), strict=False)

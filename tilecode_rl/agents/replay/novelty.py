@@ -11,7 +11,7 @@ from tilecode_rl._numba.rows import Rows
 from tilecode_rl.agents.replay.buffer import COUNTED, Replay
 
 # One visit divides the bonus by about this. Where outcomes are certain, one tells all.
-_FADING, _EXACT_FADING = 100.0, 10_000.0
+_FADING, _BOX_FADING, _EXACT_FADING = 100.0, 10.0, 10_000.0
 
 
 @inline
@@ -20,7 +20,9 @@ def add_bonuses(state: Replay, row: int, sums: Rows) -> None:
     stats, scaling, tiles = state.stats[0], state.scaling, state.buffer.tiles[row, :COUNTED]
     first, stop = (0, 1) if scaling.continuous else (1, scaling.firsts[-1])
     size = stats.bonus / len(tiles) / (1 if scaling.continuous else len(scaling.firsts) - 1)
-    fading = np.float32(_EXACT_FADING if stats.is_exact else _FADING)
+    fading = np.float32(
+        _BOX_FADING if scaling.continuous else _EXACT_FADING if stats.is_exact else _FADING
+    )
     one, fewest = np.float32(1), np.float32(scaling.continuous)  # A state in the buffer was met.
     for column in range(first, stop):
         novelty = np.float32(0)

@@ -14,6 +14,7 @@ from tilecode_rl._numba.rows import Rows
 from tilecode_rl.agents.engine.learner import Learner
 from tilecode_rl.agents.engine.rule import Rule
 from tilecode_rl.agents.engine.tables import Tables
+from tilecode_rl.agents.replay.batches import Replayer
 from tilecode_rl.agents.replay.buffer import (
     SPARE_ROWS,
     STATS,
@@ -23,27 +24,31 @@ from tilecode_rl.agents.replay.buffer import (
 )
 from tilecode_rl.agents.replay.columns import MEAN, Columns
 from tilecode_rl.agents.replay.devices import Devices
+from tilecode_rl.agents.replay.guide import DIRECTIONS
+from tilecode_rl.agents.replay.recording import HOOKS, batch_at
 from tilecode_rl.agents.replay.survey import is_small_and_certain, survey
 from tilecode_rl.agents.replay.tiles import fitted_tiles, table_tiles
-from tilecode_rl.agents.replay.update import HOOKS, current_gamma, replay_rows
+from tilecode_rl.agents.replay.update import current_gamma, replay_rows
 from tilecode_rl.agents.replay.values import MAX_REWARD, compressed, in_units, returns, value_range
 from tilecode_rl.tiling.spaces import FlatSpace
 
 FIRST_FIT = 250  # Transitions.
-_GROWTH, _EXACT_GROWTH = 2, 1.25  # From one fit to the next. Certainty is checked more often.
+_GROWTH = 2  # Of their count from one fit to the next, where choices are learned on tiles.
 FIT_ALPHA = 0.8  # Of the first pass that teaches new tiles.
+_FOCUS = 0.7  # The weight of the best tenth of the states, while a guide leads to them.
 _FIRST_ROWS = 1024
 
 
 class ReplayRule(Rule):
-    """It trains and explores with the table "online". The model's weights are its recent mean."""
+    """It explores with the table "online", a recent copy of "replayed". See `batches.py`."""
 
     hooks, devices = HOOKS, Devices()
     options = ("alpha", "gamma", "first_gamma", "lam", "replay_ratio")
-    arrays, trained, dtype, may_diverge = ("online",), "online", np.float32, False
+    arrays, trained, dtype, may_diverge = ("online", "replayed"), "online", np.float32, False
 
     def __init__(self, flat: FlatSpace, columns: Columns, settings: Mapping[str, Any]) -> None:
         self._flat, self.columns, self._settings = flat, columns, settings
+        self.replayer = Replayer()
 
     def new_state(self, tables: Tables) -> Replay:
         columns, stats = self.columns, np.zeros(1, STATS)
@@ -53,9 +58,10 @@ class ReplayRule(Rule):
         n_masked = columns.width * self._settings["action_masks"]
         sizes = self._flat.width, columns.n_dimensions, n_masked, tables.coder.n_active
         buffer, rows = new_buffer(_FIRST_ROWS, *sizes), np.zeros((2, columns.width), np.float32)
-        average: Any = tables.arrays["weights"]
+        replayed, average = (tables.arrays[name] for name in ("replayed", "weights"))
         visits, novel = np.zeros_like(average), np.zeros(_FIRST_ROWS, int)
-        return Replay(stats, buffer, columns.scaling, average, visits, novel, *rows)
+        kept: Any = replayed, average, np.zeros((DIRECTIONS, self._flat.width + 1)), visits, novel
+        return Replay(stats, buffer, columns.scaling, *kept, *rows)
 
     def grow(self, learner: Learner) -> Learner:
         cap = self._settings["buffer_size"]
@@ -65,9 +71,13 @@ class ReplayRule(Rule):
         return self.devices._asdict()
 
     def refit(self, learner: Learner, tables: Tables) -> tuple[Learner, Tables] | None:
+        """Fit new tiles if they are due, or else hand over a batch if that is full."""
         seen, rows, fit_at = learner.state.stats[0][["seen", "rows", "fit_at"]].item()
         if seen < fit_at:
+            if seen >= in_python(batch_at)(learner.state.stats[0]):
+                self.replayer.next_batch(learner)
             return None
+        self.replayer.wait(learner)
         has_log = learner.state.stats[0]["imitation_weight"] > 0
         first = rows // 2 if seen > 4 * FIRST_FIT and not has_log else 0  # Where it now dwells.
         targets = tables.sums(learner.state.filled.tiles)
@@ -76,7 +86,9 @@ class ReplayRule(Rule):
         alpha = FIT_ALPHA * (1.0 if has_log else learner.state.stats[0]["pace"])
         lesson = targets, np.arange(rows), first, [alpha, alpha / 2]
         learner, tables = self.on_new_tiles(learner, tables, *lesson)
-        relearn(learner, tables, self.devices.relearning * rows)
+        # With no new steps to correct it, a maximum over choices feeds on the new tiles' errors.
+        is_safe = self.columns.continuous or has_log or learner.state.stats[0]["is_exact"]
+        relearn(learner, tables, self.devices.relearning * rows if is_safe else 0)
         return learner, tables
 
     def on_new_tiles(
@@ -98,25 +110,33 @@ class ReplayRule(Rule):
         if state.stats[0]["is_exact"]:
             coder, mixing = table_tiles(self._flat, points)
         elif count := self._settings["n_tilings"]:
-            outputs = self.columns.outputs(targets[first:]) if self.devices.whitening else None
+            fitted = np.arange(first, len(points))
+            if state.stats[0]["charge"]:  # The zone is small, so it needs finer tiles.
+                best = np.argsort(self.columns.best(targets))[-len(points) // 10 :]
+                fitted = np.append(fitted, rng.choice(best, int(_FOCUS * len(fitted))))
+            outputs = self.columns.outputs(targets[fitted]) if self.devices.whitening else None
             coder, mixing = fitted_tiles(
-                self._flat, points[first:], outputs, count, seed, self.devices.metric_rounds
+                self._flat, points[fitted], outputs, count, seed, self.devices.metric_rounds
             )
         orders = ((rng.permutation(taught), alpha) for alpha in alphas)
         mean, spare_rows = targets[taught].mean(axis=0), len(state.buffer.kinds) - len(points)
         tables, tiles = tables.refit(coder, mixing, points, targets - mean, orders, spare_rows)
         add_everywhere(tables, mean)
-        growth = _EXACT_GROWTH if state.stats[0]["is_exact"] else _GROWTH
+        is_frequent = self.columns.continuous or state.stats[0]["is_exact"]
+        growth = self.devices.growth if is_frequent else _GROWTH
         state.stats["fit_at"] = max(growth * state.stats[0]["seen"], FIRST_FIT)
         buffer = state.buffer._replace(tiles=tiles)
-        state = state._replace(buffer=buffer, average=tables.arrays["weights"])
-        state = state.recounted()
+        replayed, average = (tables.arrays[name] for name in ("replayed", "weights"))
+        replayed[:] = average
+        state = state._replace(buffer=buffer, replayed=replayed, average=average).recounted()
         return learner._replace(**tables.learner_fields(), state=state), tables
 
     def _surveyed(self, learner: Learner, sums: Rows, first: int) -> Learner:
         """A copy that has surveyed the buffer anew. `sums` are rewritten to mean what they did."""
         old, old_gamma = learner.state.stats[0], current_gamma(learner)
-        state = learner.state._replace(stats=learner.state.stats.copy())
+        state = learner.state._replace(
+            stats=learner.state.stats.copy(), guide=learner.state.guide.copy()
+        )
         learner = learner._replace(counters=learner.counters.copy(), state=state)
         may_be_exact = self._settings["n_tilings"] and not self.columns.continuous
         is_online = may_be_exact and not old["imitation_weight"]
@@ -131,12 +151,14 @@ class ReplayRule(Rule):
         values = usual.value(gamma) + gains
         after = in_units(values, stats, gamma).clip(-1e15, 1e15)
         stretch = np.exp(np.minimum(-best, 35).clip(0)) / (1 - after.clip(None, 0))
-        stretch *= old["unit"] / stats["unit"] * (not is_first)
+        stretch *= old["unit"] / stats["unit"]
         # What an ending that was misread has taught is dropped.
         lowest, highest = in_python(value_range)(stats, gamma)
         possible = after.clip(lowest, highest)
         stretch *= np.abs(after - possible) <= highest - lowest
-        stats["error_size"] *= np.median(stretch)
+        if is_first:  # Imitated choices are held as advantages, so those stay.
+            stretch[:] = bool(old["imitation_weight"]) and not self.columns.continuous
+        stats["error_size"] *= np.median(stretch) * (not is_first)
         is_value = np.ones(sums.shape[1], bool)
         is_value[self.columns.firsts[:-1] + MEAN if self.columns.continuous else []] = False
         sums[:, is_value] *= stretch.clip(None, 1e15)[:, None]
@@ -159,4 +181,5 @@ def relearn(learner: Learner, tables: Tables, updates: int) -> None:
             replay_rows(packed, part.stop - part.start)
         if stage >= 0:
             average += (learner.weights - average) / np.float32(stage + 1)
+    learner.state.replayed[:] = learner.weights
     stats["fresh"], stats["averaged_at"] = 0, stats["seen"]

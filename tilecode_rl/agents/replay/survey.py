@@ -7,8 +7,10 @@ import numpy as np
 from tilecode_rl._numba.jit import Floats, Ints, in_python
 from tilecode_rl.agents.clock import find_clock, point_names
 from tilecode_rl.agents.engine.learner import Learner
+from tilecode_rl.agents.luck import PREDICTABLE, foreseen_share
 from tilecode_rl.agents.replay.buffer import IMITATED, TERMINAL, Buffer, Replay
 from tilecode_rl.agents.replay.columns import SPAN
+from tilecode_rl.agents.replay.guide import fitted_guide
 from tilecode_rl.agents.replay.values import MAX_REWARD, believed_range, discount, horizon_of
 
 # A short horizon is learned sooner, so each step of it is earned by experience (François-Lavet and
@@ -19,10 +21,9 @@ _TIMED_HORIZON = 100  # In episodes. Where the clock is seen, values need no dis
 _TIMED_EPISODES = 50  # Before the horizon is one of them.
 _ORIGIN, _SMALL_GAP = 0.99, 0.15  # Quantiles: of the rewards, and of their gaps to the first.
 _SPARSE = 0.01  # Rewards are sparse if their median lies in this lowest share of their range.
-_PREDICTABLE = 0.05  # With less of their variance foreseen, rewards are mostly luck.
 _SLOWEST_PACE = 0.002
-_FEW = 3  # So few extreme rewards may be a goal as well as luck.
 _PROBED_TILINGS = 16
+_GUIDED_STEPS = 100_000
 _SEARCHING = 2.0  # The factor on exploration while only effort has been paid for.
 _MANY_LEVELS = 4  # The noise of so many dimensions of a Box adds up.
 _RECURRENCES = 20  # Steps for each distinct observation, in a task that is small.
@@ -63,22 +64,29 @@ def survey(learner: Learner, first: int) -> UsualStep:
     horizon, usual = in_python(horizon_of)(gamma), np.median(rewards)
     origin = np.quantile(rewards[recent], _ORIGIN, method="lower") if gamma < 1 - 1e-6 else 0.0
     gap = _small_gap(rewards[recent], origin) or _small_gap(rewards, origin) or abs(origin)
-    gap *= 1 if options["logarithm"] else 1e4  # Small values are their own logarithms.
+    may_guide = state.scaling.continuous and not (endings.any() or stats["imitation_weight"])
+    size = options["guidance"] * np.ptp(rewards) * max(1 - stats["seen"] / _GUIDED_STEPS, 0)
+    stats["charge"] = 0.0
+    if may_guide and size and _is_sparse(rewards):
+        guide = fitted_guide(buffer.points[steps + 1], rewards)
+        if guide is not None:
+            stats["charge"], state.guide[:] = size, guide
+    # Small values are their own logarithms.
+    gap *= 1 if options["logarithm"] and not stats["charge"] else 100
     stats["origin"], stats["unit"] = origin, gap * horizon
 
     # To end an episode is to lose what its further steps would have paid.
     hope = 0.0 if stats["imitation_weight"] else _hope(rewards - endings * usual * horizon, gap)
     optimism = 1.0 if stats["is_exact"] else options["optimism"]
     stats["bonus"] = hope * optimism * stats["pace"]
-    can_slip = usual > 0 and endings[recent].any() and not clock.is_seen
-    is_delicate = state.scaling.continuous and (can_slip or buffer.actions.shape[1] >= _MANY_LEVELS)
-    stats["caution"] = options["caution"] if is_delicate else 1.0
-    if (
-        state.scaling.continuous
-        and not endings.any()
-        and _is_effort(buffer.actions[steps], rewards)
-    ):
-        stats["caution"] = _SEARCHING  # Or it would learn to do nothing, and find nothing.
+    stats["caution"] = 1.0
+    if state.scaling.continuous:
+        if not endings.any() and _is_effort(buffer.actions[steps], rewards):
+            stats["caution"] = _SEARCHING  # Or it would learn to do nothing, and find nothing.
+        elif buffer.actions.shape[1] >= _MANY_LEVELS:
+            stats["caution"] = options["caution"] ** 2
+        elif usual > 0 and endings[recent].any() and not clock.is_seen:
+            stats["caution"] = options["caution"]
     return UsualStep(rewards[recent].mean(), endings[recent].mean())
 
 
@@ -115,10 +123,14 @@ def _small_gap(rewards: Floats, origin: float) -> float:
 
 def _hope(gains: Floats, gap: float) -> float:
     """Where gains are sparse, their mean, in gaps. Where they are dense, they lead the way."""
-    least, usual, most = np.quantile(gains, [_SPARSE, 0.5, 1])
-    if gains.min() == most or not gap:
+    if not (np.ptp(gains) and gap):
         return 1.0
-    return max(gains.mean() - usual, 0) / gap if usual - least < _SPARSE * (most - usual) else 0.0
+    return max(gains.mean() - np.median(gains), 0) / gap if _is_sparse(gains) else 0.0
+
+
+def _is_sparse(gains: Floats) -> bool:
+    least, usual, most = np.quantile(gains, [_SPARSE, 0.5, 1])
+    return bool(usual - least < _SPARSE * (most - usual))
 
 
 def _is_effort(actions: Any, rewards: Floats) -> bool:
@@ -133,22 +145,15 @@ def _pace(state: Replay, steps: Ints, rewards: Floats) -> float:
 
     Short steps average many steps' luck: a rare crash is then neither forgotten nor overrated.
     """
-    ordered, buffer = np.sort(rewards), state.buffer
-    if len(steps) <= 2 * _FEW or ordered[_FEW] == ordered[-1 - _FEW]:
-        return 1.0
-    if ordered[0] == ordered[len(steps) * 9 // 10]:
-        return 1.0  # Rare gains, and nothing else, mark a goal that is hard to hit.
-    luck = rewards.clip(ordered[_FEW], ordered[-1 - _FEW])
-    luck = (luck - luck.mean()) / np.ptp(luck)
-    if luck[1:] @ luck[:-1] > _PREDICTABLE**0.5 * (luck @ luck):
-        return 1.0  # Each reward foretells the next.
-    choices, n_tilings = buffer.actions[steps].astype(float), buffer.tiles.shape[1]
+    buffer, n_tilings = state.buffer, state.buffer.tiles.shape[1]
+    choices = buffer.actions[steps].astype(float)
     choices = ((choices + 1) * (SPAN - 1) / 2).round() if state.scaling.continuous else choices
-    foretold = np.zeros(len(steps))
-    for k in range(max(_PROBED_TILINGS, choices.shape[1])):
+
+    def grouping(k: int) -> Ints:
         tiling, d = k * n_tilings // _PROBED_TILINGS % n_tilings, k % choices.shape[1]
         cells = buffer.tiles[steps, tiling] + choices[:, d].astype(np.int64)
-        cells -= cells.min()
-        foretold += (np.bincount(cells, luck)[cells] - luck) / (np.bincount(cells)[cells] + _FEW)
-    foreseen = max(foretold @ luck, 0.0) ** 2 / ((foretold @ foretold) * (luck @ luck) or 1.0)
-    return float(np.clip((foreseen / _PREDICTABLE) ** 2, _SLOWEST_PACE, 1.0))
+        return cells - cells.min()
+
+    groupings = map(grouping, range(max(_PROBED_TILINGS, choices.shape[1])))
+    foreseen = foreseen_share(rewards, groupings)
+    return float(np.clip((foreseen / PREDICTABLE) ** 2, _SLOWEST_PACE, 1.0))

@@ -2,7 +2,7 @@
 
     G ← R + γ [λ G + (1 − λ) max Q(S′, ·)]                                 (Peng and Williams, 1996)
 
-From the top: each step is kept, a batch of them is replayed, and a sweep updates one row at a time.
+From the top: a batch is replayed in stretches, and a sweep updates one row at a time.
 """
 
 import math
@@ -10,21 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from tilecode_rl._numba.jit import Floats, in_python, inline, kernel, noinline
+from tilecode_rl._numba.jit import in_python, inline, kernel, noinline
 from tilecode_rl._numba.rows import Rows, add_to_rows, prefetch, sum_rows
 from tilecode_rl.agents.engine.draws import scheduled, uniform
-from tilecode_rl.agents.engine.learner import BAD_REWARD, OK, Learner, Transition
-from tilecode_rl.agents.engine.rule import Hooks
+from tilecode_rl.agents.engine.learner import Learner
 from tilecode_rl.agents.replay.buffer import (
-    BATCH,
     IMITATED,
     LAST,
-    SPARE_ROWS,
     STEP,
     TERMINAL,
     Replay,
-    append,
-    count_visit,
     is_terminal,
     state_of,
 )
@@ -40,18 +35,17 @@ from tilecode_rl.agents.replay.columns import (
     clipped,
     squash,
 )
+from tilecode_rl.agents.replay.guide import distance
 from tilecode_rl.agents.replay.novelty import add_bonuses
 from tilecode_rl.agents.replay.values import (
-    MAX_REWARD,
     believed_range,
     compress,
     discount,
     endless,
     expand,
-    horizon_of,
-    note_reward,
     value_range,
 )
+from tilecode_rl.tiling.kernel import scramble
 
 STRETCH = 32  # Rows replayed in one backward sweep.
 DECAY_START = 5000  # Transitions before step sizes and exploration start to fall.
@@ -64,71 +58,25 @@ _BOLD_AFTER = 100_000  # Steps after a log.
 _EXACT_RATIO, _EXACT_PASSES = 3, 8  # A plain table is cheap to replay, but soon needs no more.
 
 
-@inline
-def _begin(learner: Learner, point: Floats) -> None:
-    append(learner, point, np.bool_(False))  # type: ignore[arg-type]  # A literal compiles twice.
-    state_of(learner).stats[0].repeats_left = 0
+@kernel
+def replay_batch(learner: Learner) -> None:
+    """Sweep the fresh rows, and then `replay_ratio` times as many of any age."""
+    stats, alpha = state_of(learner).stats[0], _step_size(learner)
+    newest, counters = stats.rows - 1, learner.counters[0]
+    counters.random = scramble(counters.random)  # Acting goes on with the stream that was copied.
+    errors = sweep(learner, alpha, max(newest - stats.fresh, 0), newest)
+    stats.batch_error = errors / max(stats.fresh, 1)
+    _replay(learner, alpha, int(stats.fresh * learner.options[0].replay_ratio))
 
 
-@inline
-def _observe(learner: Learner, terminated: bool) -> None:
-    append(learner, learner.point, terminated)
-
-
-@inline
-def _update(learner: Learner, step: Transition) -> int:
-    if not abs(step.reward) < MAX_REWARD:
-        learner.episode[0].running = False
-        return BAD_REWARD
-    row, steps = state_of(learner).stats[0].rows - 2, learner.counters[0].steps + 1
-    learner.episode[0].error = _complete(learner, row, step.reward, step.terminated, steps)
-    return OK
-
-
-@inline
-def _steps_left(learner: Learner) -> int:
-    stats = state_of(learner).stats[0]
-    free = len(state_of(learner).buffer.kinds) - stats.rows - SPARE_ROWS
-    return max(min(free, stats.fit_at - stats.seen), 0)
-
-
-HOOKS = Hooks(_update, _begin, _observe, steps_left=_steps_left)
-
-
-@noinline
-def _complete(learner: Learner, row: int, reward: float, terminated: bool, steps: int) -> float:
-    """Give a row's action its reward, and learn if that is due. Return the new rows' sum of |δ|."""
-    state, options = state_of(learner), learner.options[0]
-    stats, errors = state.stats[0], 0.0
-    state.buffer.kinds[row], state.buffer.rewards[row] = STEP, reward
-    note_reward(stats, reward)
-    count_visit(state, row)
-    stats.terminates |= terminated
-    if not stats.unit and abs(reward) > 1 / MAX_REWARD:  # Values have been the same in any unit.
-        stats.unit = abs(reward) * horizon_of(discount(options, stats))
-    stats.seen += 1
-    if stats.fresh >= BATCH:
-        newest, alpha = stats.rows - 1, _step_size(learner, steps)
-        errors = sweep(learner, alpha, max(newest - stats.fresh, 0), newest)
-        _replay(learner, alpha, int(stats.fresh * options.replay_ratio))
-        stats.fresh = 0
-        _average(learner)
-    return errors
-
-
-@inline
-def _average(learner: Learner) -> None:
-    stats, table, average = state_of(learner).stats[0], learner.weights, state_of(learner).average
-    waited, window = stats.seen - stats.averaged_at, learner.options[0].averaging * stats.seen
-    if waited >= min(max(4 * BATCH, window / 5), stats.seen / 4):  # It reads the whole table.
-        stats.averaged_at, share = stats.seen, np.float32(min(waited / window, 1.0))
-        for i in range(len(table)):
-            average[i] += share * (table[i] - average[i])
+@kernel
+def replay_rows(learner: Learner, updates: int) -> None:
+    _replay(learner, _step_size(learner), updates)
 
 
 @noinline
 def _replay(learner: Learner, alpha: float, updates: int) -> None:
-    """Sweep about this many rows, in stretches that favour the recent ones."""
+    """Sweep about this many rows, in stretches that favour its own recent steps."""
     state = state_of(learner)
     stats, rows = state.stats[0], state.stats[0].rows
     if stats.is_exact and stats.n_novel:  # Value iteration: each distinct step in turn, backward.
@@ -136,13 +84,14 @@ def _replay(learner: Learner, alpha: float, updates: int) -> None:
             stats.next_novel = (stats.next_novel - 1) % stats.n_novel
             sweep(learner, alpha, state.novel[stats.next_novel], state.novel[stats.next_novel] + 1)
         return
+    recency = learner.options[0].recency if stats.seen > stats.logged_at else 1.0
     while updates > 0:
-        age = uniform(learner.counters[0]) ** learner.options[0].recency
+        age = uniform(learner.counters[0]) ** recency
         # Ends run past the newest row, and starts before the oldest, so that neither is slighted.
         last = rows - 1 + STRETCH // 2 - int(age * (rows + STRETCH // 2 - 1))
         first, last = max(last - STRETCH, 0), min(last, rows - 1)
         sweep(learner, alpha, first, last)
-        updates -= last - first + 1
+        updates -= max(last - first, 0) + 1
 
 
 @noinline
@@ -185,6 +134,8 @@ def sweep(learner: Learner, alpha: float, first: int, last: int) -> float:
             reward = buffer.rewards[row]
             if buffer.kinds[row + 1] != TERMINAL:
                 reward = min(max(reward, least), most)
+            if stats.charge:
+                reward -= stats.charge * distance(state.guide, buffer.points[row + 1])
             target, own = (reward - stats.origin) * per_unit + gamma * following, expand(taken)
             # The step is taken in the value, not in its logarithm, so that it tends to the mean.
             error = (compress(own + alpha * (target - own)) - taken) / alpha
@@ -276,6 +227,7 @@ def _change_levels(
         actor_step *= 1.0 if imitation else boldness(stats) ** 2
     # Doing better than the mean is common where the bad luck is rare, so it counts less there.
     nearing, noise = options.nearing * stats.pace * did_better, 0.7 * stats.error_size + 1e-30
+    fading = options.flattening * step  # Or it would go on fitting the table's own roughness.
     for d in range(actions.shape[1]):
         at, action = 1 + SPAN * d, actions[row, d]
         slope, curve, mean = sums[at + SLOPE], sums[at + CURVE], sums[at + MEAN]
@@ -284,9 +236,10 @@ def _change_levels(
         climb = clipped(slope / (noise + 2.0 * abs(curve))) - 2.0 * (mean - clipped(mean))
         pull = (nearing * inside + imitation) * SHARPNESS * (action - mean)
         move = change[at + MEAN] = actor_step * (options.climbing * climb + pull)
-        change[at + CURVE] = 0.5 * share * w * w
+        change[at + CURVE] = 0.5 * share * w * w - fading * curve
         # The slope is that at μ, so it changes as μ moves along the parabola.
         change[at + SLOPE] = 0.5 * share * w + 2.0 * min(curve, 0.0) * SHARPNESS * move
+        change[at + SLOPE] -= fading * slope
         # μ's own advantage is kept as a part of V. So what μ loses, the limits gain on it.
         own = share * (inside and edge <= 1.0)
         change[0] += own
@@ -315,21 +268,6 @@ def current_gamma(learner: Learner) -> float:
 
 
 @inline
-def _step_size(learner: Learner, steps: int) -> float:
+def _step_size(learner: Learner) -> float:
     line = learner.options[0].alpha
-    return scheduled(line, steps) * decay(line, state_of(learner).stats[0])
-
-
-@kernel
-def replay_rows(learner: Learner, updates: int) -> None:
-    _replay(learner, _step_size(learner, learner.counters[0].steps), updates)
-
-
-@kernel
-def append_row(learner: Learner, point: Floats, terminal: bool) -> None:
-    append(learner, point, terminal)
-
-
-@kernel
-def complete_row(learner: Learner, row: int, reward: float, terminated: bool) -> None:
-    _complete(learner, row, reward, terminated, learner.counters[0].steps)
+    return scheduled(line, learner.counters[0].steps) * decay(line, state_of(learner).stats[0])

@@ -89,7 +89,7 @@ def believed_range(stats: Any) -> tuple[float, float]:
 @inline
 def value_range(stats: Any, gamma: float) -> tuple[float, float]:
     """No value lies outside this, so that the maximum's upward bias cannot feed on itself."""
-    least, most = stats["least"], stats["most"]
+    least, most = stats["least"] - stats["charge"], stats["most"]
     if stats["terminates"]:
         least, most = min(least, 0.0), max(most, 0.0)
     horizon = 1.0 / max(1.0 - gamma, 1e-12)

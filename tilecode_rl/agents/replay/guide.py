@@ -1,0 +1,54 @@
+"""A slope toward a zone that pays, where nothing else shows the way.
+
+Rewarded states lie close together along a few directions. For a while, replay charges each step
+for its distance from them along those. The charge then ends, so only the rewards decide the policy.
+"""
+
+import math
+
+import numpy as np
+
+from tilecode_rl._numba.jit import Floats, inline
+from tilecode_rl.tiling.fit import principal_axes
+
+DIRECTIONS = 4
+_NARROW = 0.25  # A zone has at most this share of the points' variance, along some direction,
+_NARROWEST = 0.01  # and is taken to have at least this.
+_LASTING = 0.2  # Its rewards' least correlation with the next. Less marks an event, not a place.
+_FARTHEST = 0.97  # The quantile of the distances from which the charge is whole.
+
+
+def fitted_guide(points: Floats, rewards: Floats) -> Floats | None:
+    """Rows (direction, offset) for `distance`, from the points that these rewards came with."""
+    gains, swings = (rewards - rewards.min()) / np.ptp(rewards), rewards - rewards.mean()
+    centre, spread, varies, variances, axes = principal_axes(points)
+    if not varies.any() or swings[1:] @ swings[:-1] < _LASTING * (swings @ swings):
+        return None
+    whitening = np.zeros((len(varies), len(variances)))
+    whitening[varies] = axes / np.sqrt(np.abs(variances) + _NARROWEST) / spread[varies, None]
+    whitened, weights = (points - centre) @ whitening, gains**2 / np.sum(gains**2)
+    zone = whitened - weights @ whitened
+    # Along a direction in which nothing varies, the zone is no narrower than the rest.
+    unvaried = np.eye(len(variances)) - whitened.T @ whitened / len(points)
+    shares, turned = np.linalg.eigh((zone.T * weights) @ zone + unvaried)
+    if shares[0] > _NARROW:
+        return None
+    sizes = np.sqrt((1 / (shares + _NARROWEST) - 1).clip(0))
+    directions = (turned * sizes)[:, :DIRECTIONS]
+    distances = np.linalg.norm(zone @ directions, axis=1)
+    directions = (whitening @ directions).T / np.quantile(distances, _FARTHEST)
+    guide = np.zeros((DIRECTIONS, len(varies) + 1))
+    guide[: len(directions)] = np.column_stack([directions, directions @ (weights @ points)])
+    return guide
+
+
+@inline
+def distance(guide: Floats, point: Floats) -> float:
+    """From 0 in the zone's middle, to 1."""
+    total = 0.0
+    for k in range(len(guide)):
+        along = -guide[k, len(point)]
+        for j in range(len(point)):
+            along += guide[k, j] * point[j]
+        total += along * along
+    return math.sqrt(total) if total < 1.0 else 1.0
