@@ -1,5 +1,6 @@
 import copy
 import math
+import os
 from collections import deque
 
 import gymnasium as gym
@@ -462,3 +463,24 @@ def test_a_stage_that_another_release_began_starts_again(trained, tmp_path):
     (saved := read_model(path)).header["search"]["shapes"][0].reverse()
     write_model(path, saved)
     assert score(load(path, Loop()).learn(50_000), Loop()) >= 1.05 * score(trained, Loop())
+
+
+def test_a_search_begun_in_python_goes_on_in_a_simulator():
+    class Opaque(gym.Wrapper):
+        def step(self, action):
+            os.getpid()  # This cannot be translated.
+            return self.env.step(action)
+
+    agent = PolicySearch(Opaque(gym.make("CartPole-v1")), seed=0).learn(1500)
+    assert agent.backend == "gymnasium"
+    agent.set_env("CartPole-v1")
+    assert (agent.learn(20_000).backend, agent.num_timesteps) == ("compiled", 21_500)
+
+
+def test_outcomes_of_another_method_are_not_credited_to_todays_candidates(tmp_path):
+    PolicySearch("CartPole-v1", seed=0).learn(20_000).save(tmp_path / "a.npz")
+    saved = read_model(tmp_path / "a.npz")
+    assert saved.header["search"].pop("method") and saved.header["search"]["outcomes"]
+    write_model(tmp_path / "a.npz", saved)
+    load(tmp_path / "a.npz").save(tmp_path / "a.npz")
+    assert read_model(tmp_path / "a.npz").header["search"]["outcomes"] == 0

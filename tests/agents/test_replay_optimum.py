@@ -247,6 +247,10 @@ def test_a_guide_measures_only_what_sets_the_zone_apart():
     anywhere = np.random.default_rng(1).permutation(rewards[::5]).repeat(5)
     assert fitted_guide(points, anywhere) is None
     assert fitted_guide(points[::5], rewards[::5]) is None  # No reward is followed by another.
+    first_visit = rewards * (rewards.cumsum() <= 5)
+    assert np.count_nonzero(fitted_guide(points, first_visit)[:, :3], axis=1).max() == 1
+    rare_flag = 1.0 * (np.arange(2000) % 100 == 50)[:, None]
+    assert fitted_guide(rare_flag, 1.0 * (np.arange(2000) % 100 < 10)) is None
 
 
 def test_the_guide_ends_so_that_only_rewards_decide(monkeypatch):

@@ -186,7 +186,7 @@ class ReplayQLearning(ControlAgent):
     ) -> float:
         """Add a logged or imagined transition to the buffer, and return its one-step TD error.
 
-        It is learned from with its batch. `action_masks` is that of `next_obs`, and
+        It shows in the values within two batches. `action_masks` is that of `next_obs`, and
         `next_action` is not needed. No step or episode is counted.
         """
         engine, flat, reward = self._engine, self._binding.flat, read_reward(reward)

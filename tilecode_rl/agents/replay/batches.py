@@ -4,6 +4,7 @@ Replay trains a table of its own, which the agent takes over when its next batch
 is counted in steps, so a run gives the same result on any number of cores.
 """
 
+import os
 import threading
 from typing import Any
 
@@ -17,6 +18,7 @@ from tilecode_rl.agents.lock import interrupt_deferred
 from tilecode_rl.agents.replay.update import replay_batch
 
 _WRITTEN = ["error_size", "batch_error", "next_novel"]  # The `stats` that replay changes.
+_NAME = "tilecode-rl replay"
 
 
 class Replayer:
@@ -43,9 +45,10 @@ class Replayer:
     def wait(self, learner: Learner) -> None:
         """Let the running batch finish. It changes no result, whenever it is called."""
         if self._thread is not None:
-            self._thread.join()
-            learner.state.stats[_WRITTEN] = self._copy.state.stats[_WRITTEN]
-            self._thread = None
+            with interrupt_deferred():  # An interrupted `join` marks a live thread as ended.
+                self._thread.join()
+                learner.state.stats[_WRITTEN] = self._copy.state.stats[_WRITTEN]
+                self._thread = None
 
     def _prepare(self, learner: Learner) -> None:
         copy = learner._replace(
@@ -62,9 +65,9 @@ class Replayer:
         copy.options[:], copy.counters[:] = learner.options, learner.counters
         copy.state.stats[:] = stats
         copy.state.stats["rows"] -= 1  # The newest row is still being written.
-        stats["fresh"] = 0
-        self._thread = threading.Thread(target=self._replay, name="replay")
-        self._thread.start()
+        thread = threading.Thread(target=self._replay, name=_NAME)
+        thread.start()
+        self._thread, stats["fresh"] = thread, 0
 
 
 def _take_over(learner: Learner) -> None:
@@ -80,3 +83,14 @@ def _copy_and_average(replayed: Rows, acting: Rows, average: Rows, share: np.flo
     for i in range(len(replayed)):
         acting[i] = replayed[i]
         average[i] += share * (replayed[i] - average[i])
+
+
+def _finish_batches() -> None:
+    """A forked process has no other thread, so it would keep a table that is half replayed."""
+    for thread in threading.enumerate():
+        if thread.name == _NAME:
+            thread.join()
+
+
+if hasattr(os, "register_at_fork"):  # Windows does not fork.
+    os.register_at_fork(before=_finish_batches)

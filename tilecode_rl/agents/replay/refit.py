@@ -27,7 +27,7 @@ from tilecode_rl.agents.replay.devices import Devices
 from tilecode_rl.agents.replay.guide import DIRECTIONS
 from tilecode_rl.agents.replay.recording import HOOKS, batch_at
 from tilecode_rl.agents.replay.survey import is_small_and_certain, survey
-from tilecode_rl.agents.replay.tiles import fitted_tiles, table_tiles
+from tilecode_rl.agents.replay.tiles import fitted_tiles, one_thread, table_tiles
 from tilecode_rl.agents.replay.update import current_gamma, replay_rows
 from tilecode_rl.agents.replay.values import MAX_REWARD, compressed, in_units, returns, value_range
 from tilecode_rl.tiling.spaces import FlatSpace
@@ -141,7 +141,8 @@ class ReplayRule(Rule):
         may_be_exact = self._settings["n_tilings"] and not self.columns.continuous
         is_online = may_be_exact and not old["imitation_weight"]
         state.stats["is_exact"] = bool(is_online and is_small_and_certain(state.filled))
-        usual = survey(learner, first)
+        with one_thread():
+            usual = survey(learner, first)
         stats, gamma = state.stats[0], current_gamma(learner)
         if not stats["unit"]:
             return learner

@@ -23,6 +23,7 @@ _ORIGIN, _SMALL_GAP = 0.99, 0.15  # Quantiles: of the rewards, and of their gaps
 _SPARSE = 0.01  # Rewards are sparse if their median lies in this lowest share of their range.
 _SLOWEST_PACE = 0.002
 _PROBED_TILINGS = 16
+_RARE = 0.15  # Once this share of the steps is rewarded, the rewards lead better than a guide.
 _GUIDED_STEPS = 100_000
 _SEARCHING = 2.0  # The factor on exploration while only effort has been paid for.
 _MANY_LEVELS = 4  # The noise of so many dimensions of a Box adds up.
@@ -67,7 +68,8 @@ def survey(learner: Learner, first: int) -> UsualStep:
     may_guide = state.scaling.continuous and not (endings.any() or stats["imitation_weight"])
     size = options["guidance"] * np.ptp(rewards) * max(1 - stats["seen"] / _GUIDED_STEPS, 0)
     stats["charge"] = 0.0
-    if may_guide and size and _is_sparse(rewards):
+    is_rare = rewards[recent].mean() - usual < _RARE * np.ptp(rewards)
+    if may_guide and size and is_rare and _is_sparse(rewards):
         guide = fitted_guide(buffer.points[steps + 1], rewards)
         if guide is not None:
             stats["charge"], state.guide[:] = size, guide

@@ -25,13 +25,18 @@ _MOST_TILES = 200  # Across the values seen, and again on either side of them.
 _blas = functools.cache(ThreadpoolController)
 
 
+def one_thread() -> Any:
+    """A context for linear algebra, since more threads would round otherwise."""
+    return _blas().limit(limits=1)
+
+
 def fitted_tiles(
     flat: FlatSpace, points: Floats, outputs: Floats | None, count: int, seed: int, rounds: int
 ) -> tuple[TileCoder, Floats]:
     """`count` tilings, and their mixing. Given `outputs`, half lie on directions that matter."""
     width, mixing = flat.width, np.zeros((flat.width, 0))
     if outputs is not None and count > 1:
-        with _blas().limit(limits=1):  # More threads would round otherwise.
+        with one_thread():
             mixing = _directions(
                 points, outputs, flat.discrete, np.random.default_rng(seed), rounds
             )

@@ -64,7 +64,9 @@ class Course:
         size, done = len(batch.parameters) * len(batch.seeds), len(self.ends) - 1
         if self.counted >= self.ends[-1] and done < size:
             if isinstance(rollouts, SimulatedRollouts):
-                self.add(rollouts.play(batch, batch.keeps_ranges or bool(self.rules.limits)))
+                whole = rollouts.play(batch, batch.keeps_ranges or bool(self.rules.limits))
+                self.played, self.ends = [], [0]  # A real environment may have begun this batch.
+                self.add(whole)
             else:  # An episode that the last call cut short is played again from its seed.
                 room, again = last_step - history.steps, self.counted - self.ends[-1]
                 episode = rollouts.play(batch, done, Budget(steps=again + room))

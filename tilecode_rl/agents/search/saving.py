@@ -19,6 +19,8 @@ from tilecode_rl.model.model import Model
 from tilecode_rl.model.saving import model_from_saved, model_to_saved
 from tilecode_rl.storage import Saved
 
+_METHOD = "MA-ES"  # How a stage draws its candidates. One that another method began starts again.
+
 
 def store_law(saved: Saved, name: str, law: Model) -> None:
     header, arrays = model_to_saved(law, name)
@@ -49,6 +51,7 @@ def store_course(saved: Saved, course: Course, is_real: bool) -> None:
         "outcomes": len(course.outcomes),
         "shapes": [array.shape for array in arrays],
         "counted": course.counted,
+        "method": _METHOD,
     }
 
 
@@ -73,6 +76,8 @@ def restore_course(saved: Saved, course: Course) -> None:
         imitates=data["imitates"] is True,
         is_unstable=data["is_unstable"] is True,
     )
+    if data.get("method") != _METHOD:  # Its outcomes are those of other candidates.
+        return
     ends = np.cumsum([0, *(math.prod(shape) for shape in data["shapes"])])
     flat = saved.array("stage", np.float64, (int(ends[-1]),), finite=False)
     arrays = [flat[a:b].reshape(s) for a, b, s in zip(ends, ends[1:], data["shapes"], strict=False)]

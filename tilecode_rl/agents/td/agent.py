@@ -37,13 +37,8 @@ from tilecode_rl.envs.stepping import read_reward
 from tilecode_rl.model.heads.largest import Largest
 from tilecode_rl.tiling.coder import TileCoder
 
-_RULE_OPTIONS = {
-    "alpha",
-    "state_alpha",
-    "lam",
-    "trace",
-    "n_steps",
-}  # Whoever gives one has a rule in mind.
+# Whoever gives one of these has a rule in mind.
+_RULE_OPTIONS = {"alpha", "state_alpha", "lam", "trace", "n_steps"}
 _PRESET = Option(
     None,
     optional(partial(one_of, choices=("general", *PRESETS))),
