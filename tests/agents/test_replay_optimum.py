@@ -231,9 +231,10 @@ class Band(gym.Env):
 
 def test_a_zone_that_pays_is_found_wherever_its_set_point_lies():
     env = gym.wrappers.TimeLimit(Band(), 100)
-    agent = ReplayQLearning(env, seed=0, backend="gymnasium").learn(2000)
+    agent = ReplayQLearning(env, seed=0, backend="gymnasium").learn(1100)
     assert agent._stats["charge"] > 0
-    assert evaluate(agent.learn(6000), env, n_episodes=20).mean() > 65  # Full speed earns about 80.
+    assert evaluate(agent.learn(7000), env, n_episodes=20).mean() > 65  # Full speed earns about 80.
+    assert agent._stats["charge"] == 0  # Rewards are common now.
 
 
 def test_a_guide_measures_only_what_sets_the_zone_apart():
@@ -256,7 +257,7 @@ def test_a_guide_measures_only_what_sets_the_zone_apart():
 def test_the_guide_ends_so_that_only_rewards_decide(monkeypatch):
     monkeypatch.setattr("tilecode_rl.agents.replay.survey._GUIDED_STEPS", 3000)
     env = gym.wrappers.TimeLimit(Band(), 100)
-    agent = ReplayQLearning(env, seed=0, n_tilings=32, backend="gymnasium")
+    agent = ReplayQLearning(env, seed=0, n_tilings=32, alpha=1e-9, backend="gymnasium")
     assert agent.learn(2000)._stats["charge"] > 0
     assert agent.learn(2000)._stats["charge"] == 0
 
