@@ -257,3 +257,14 @@ def test_the_horizon_grows_with_experience_unless_gamma_is_given(task, options, 
     obs = agent.env.reset(seed=0)[0]
     action, value = agent.predict(obs)[0], agent.value(obs)
     assert 1 + agent.update(obs, action, 0.0, obs, False, False) / value == pytest.approx(expected)
+
+
+def test_a_smaller_unit_does_not_blow_up_the_gaps_between_actions():
+    agent = ReplayQLearning("Pendulum-v1", n_tilings=8, seed=0).learn(1200)
+    rule, learner = agent._rule, agent._engine.learner
+    rule.replayer.wait(learner)
+    agent._stats["unit"] *= 1000  # So the survey finds one that is a thousand times smaller.
+    sums = np.zeros((agent._stats["rows"], 8), np.float32)
+    sums[:, 4:6] = -5  # Both limits are far worse than μ.
+    rule._surveyed(learner, sums, 0)
+    assert sums[:, 4:6].min() >= -5 - np.log(1000)

@@ -36,6 +36,7 @@ FIRST_FIT = 250  # Transitions.
 _GROWTH = 2  # Of their count from one fit to the next, where choices are learned on tiles.
 FIT_ALPHA = 0.8  # Of the first pass that teaches new tiles.
 _FOCUS = 0.7  # The weight of the best tenth of the states, while a guide leads to them.
+_WIDE_GAP = 2.0  # In log values.
 _FIRST_ROWS = 1024
 
 
@@ -162,7 +163,11 @@ class ReplayRule(Rule):
         stats["error_size"] *= np.median(stretch) * (not is_first)
         is_value = np.ones(sums.shape[1], bool)
         is_value[self.columns.firsts[:-1] + MEAN if self.columns.continuous else []] = False
+        # The stretch is a slope, so it holds for small gaps alone. Large ones would grow unbounded.
+        largest = np.maximum(np.abs(sums[:, is_value]), _WIDE_GAP)
         sums[:, is_value] *= stretch.clip(None, 1e15)[:, None]
+        if self.columns.continuous:
+            sums[:, is_value] = sums[:, is_value].clip(-largest, largest)
         sums[:, 0] += compressed(possible) - self.columns.best(sums)
         return learner
 
