@@ -56,6 +56,7 @@ class Grid(NamedTuple):
     strides: Ints  # (axis, tiling): 0 where the tiling's group leaves the axis out
     origins: Ints  # (tiling,): the start of its slice, or the salt of its hash
     hashed: NDArray[Any]  # HASHED records, of the hashed tilings alone
+    sparse: Ints  # If few vectors of `strides` are not all 0: where those start, and then its size
 
 
 def spaced(grid: Grid, step: int) -> Grid:
@@ -71,19 +72,24 @@ def spaced(grid: Grid, step: int) -> Grid:
 def find_tiles(grid: Grid, point: Floats, tiles: Ints) -> int:
     """Write each tiling's active index to `tiles`, which has room for whole vectors."""
     status, stride, partial = INSIDE, len(grid.origins), grid.origins
-    hashing = len(grid.hashed) > 0
+    hashing, is_sparse, k = len(grid.hashed) > 0, len(grid.sparse) > 0, 0
+    for t in range(stride * is_sparse):
+        tiles[t] = grid.origins[t]
     for j in range(len(grid.axes)):
         found, cell, following, fraction = locate(grid, j, point)
         status |= found
         if found == REFUSED:
             return REFUSED
+        if is_sparse:
+            while grid.sparse[k] < (j + 1) * stride:
+                t = grid.sparse[k] - j * stride
+                terms = _terms(grid, j * stride + t, cell, following, fraction, hashing)
+                store(tiles, t, load(tiles, t) + terms)
+                k += 1
+            continue
         t = 0
         while True:
-            at = j * stride + t
-            coordinates = where_at_least(fraction, load(grid.thresholds, at), following, cell)
-            strides = load(grid.strides, at)
-            # Without hashing, both factors are below the table's size.
-            terms = coordinates * strides if hashing else narrow_product(coordinates, strides)
+            terms = _terms(grid, j * stride + t, cell, following, fraction, hashing)
             store(tiles, t, load(partial, t) + terms)
             t = rolled(t + LANES, stride)
             if t >= stride:
@@ -92,6 +98,15 @@ def find_tiles(grid: Grid, point: Floats, tiles: Ints) -> int:
     if hashing:
         _hash_tiles(grid.hashed, tiles)
     return status
+
+
+@inline
+def _terms(grid: Grid, at: int, cell: int, following: int, fraction: float, hashing: bool) -> Any:
+    """One axis's part in the addresses of a vector of tilings."""
+    coordinates = where_at_least(fraction, load(grid.thresholds, at), following, cell)
+    strides = load(grid.strides, at)
+    # Without hashing, both factors are below the table's size.
+    return coordinates * strides if hashing else narrow_product(coordinates, strides)
 
 
 @inline

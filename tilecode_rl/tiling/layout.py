@@ -9,7 +9,7 @@ import numpy as np
 
 from tilecode_rl._checks import one_of, whole_number
 from tilecode_rl._numba.jit import Floats
-from tilecode_rl._numba.lanes import padded
+from tilecode_rl._numba.lanes import LANES, padded
 from tilecode_rl.tiling.axes import Axis, read_numbers, with_group_counts, with_tile_counts
 from tilecode_rl.tiling.defaults import default_tiles, default_tilings
 from tilecode_rl.tiling.kernel import (
@@ -27,6 +27,7 @@ from tilecode_rl.tiling.offsets import SCHEMES, scheme_offsets
 
 MAX_ACTIVE = 8192
 MAX_FEATURES = 2**31 - 1
+_SPARSE = 0.5  # With fewer of its vectors in use, a kernel is quicker for skipping the others.
 
 Groups = Sequence[tuple[int, ...]]
 
@@ -143,8 +144,9 @@ def build_grid(
             hashed.append((t, start, size, 1, hashing == "mix"))
         start += size
     axes, edges = _axis_records(layout.axes, out_of_range)
-    slots = np.array(hashed, HASHED)
-    return Grid(width, n_active, axes, edges, thresholds, strides, origins, slots), start
+    slots, used = np.array(hashed, HASHED), strides.reshape(-1, LANES).any(axis=1)
+    sparse = LANES * np.flatnonzero(np.append(used, True) & (used.mean() < _SPARSE))
+    return Grid(width, n_active, axes, edges, thresholds, strides, origins, slots, sparse), start
 
 
 def _tiling_counts(n_tilings: Any, widths: Sequence[int]) -> list[int]:

@@ -78,6 +78,8 @@ class Columns:
         joint = self.combinations, (shared + 3 * np.eye(len(shared))) / 4
         self.scaling = Scaling(self.continuous, self.firsts, *scaling, self.low, self.high, *joint)
         self.n_dimensions = len(sizes)
+        means = self.firsts[:-1] + MEAN if self.continuous else []
+        self.advantages = np.setdiff1d(range(1, self.firsts[-1]), means)  # All but V and each μ.
 
     def heads(self) -> list[Head]:
         """Those of the model, which give the greedy action."""

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tilecode_rl._numba.jit import Ints, in_python
+from tilecode_rl._numba.jit import Floats, Ints, in_python
 from tilecode_rl._numba.packed import Packed
 from tilecode_rl._numba.rows import Rows
 from tilecode_rl.agents.engine.learner import Learner
@@ -22,21 +22,27 @@ from tilecode_rl.agents.replay.buffer import (
     new_buffer,
     with_room,
 )
-from tilecode_rl.agents.replay.columns import MEAN, Columns
+from tilecode_rl.agents.replay.columns import Columns
 from tilecode_rl.agents.replay.devices import Devices
 from tilecode_rl.agents.replay.guide import DIRECTIONS
 from tilecode_rl.agents.replay.recording import HOOKS, batch_at
 from tilecode_rl.agents.replay.survey import is_small_and_certain, survey
 from tilecode_rl.agents.replay.tiles import fitted_tiles, one_thread, table_tiles
 from tilecode_rl.agents.replay.update import current_gamma, replay_rows
-from tilecode_rl.agents.replay.values import MAX_REWARD, compressed, in_units, returns, value_range
+from tilecode_rl.agents.replay.values import (
+    MAX_REWARD,
+    compressed,
+    expanded,
+    in_units,
+    returns,
+    value_range,
+)
 from tilecode_rl.tiling.spaces import FlatSpace
 
 FIRST_FIT = 250  # Transitions.
 _GROWTH = 2  # Of their count from one fit to the next, where choices are learned on tiles.
 FIT_ALPHA = 0.8  # Of the first pass that teaches new tiles.
 _FOCUS = 0.7  # The weight of the best tenth of the states, while a guide leads to them.
-_WIDE_GAP = 2.0  # In log values.
 _FIRST_ROWS = 1024
 
 
@@ -150,25 +156,25 @@ class ReplayRule(Rule):
         # The first steps were learned with no origin, so only their policy is kept.
         is_first, best = not old["horizon"], self.columns.best(sums).astype(np.float64)
         gains = (returns(best, old, old_gamma) - usual.value(old_gamma)) * (not is_first)
-        values = usual.value(gamma) + gains
-        after = in_units(values, stats, gamma).clip(-1e15, 1e15)
-        stretch = np.exp(np.minimum(-best, 35).clip(0)) / (1 - after.clip(None, 0))
-        stretch *= old["unit"] / stats["unit"]
+        after = in_units(usual.value(gamma) + gains, stats, gamma).clip(-1e15, 1e15)
         # What an ending that was misread has taught is dropped.
         lowest, highest = in_python(value_range)(stats, gamma)
         possible = after.clip(lowest, highest)
-        stretch *= np.abs(after - possible) <= highest - lowest
-        if is_first:  # Imitated choices are held as advantages, so those stay.
-            stretch[:] = bool(old["imitation_weight"]) and not self.columns.continuous
-        stats["error_size"] *= np.median(stretch) * (not is_first)
-        is_value = np.ones(sums.shape[1], bool)
-        is_value[self.columns.firsts[:-1] + MEAN if self.columns.continuous else []] = False
-        # The stretch is a slope, so it holds for small gaps alone. Large ones would grow unbounded.
-        largest = np.maximum(np.abs(sums[:, is_value]), _WIDE_GAP)
-        sums[:, is_value] *= stretch.clip(None, 1e15)[:, None]
-        if self.columns.continuous:
-            sums[:, is_value] = sums[:, is_value].clip(-largest, largest)
-        sums[:, 0] += compressed(possible) - self.columns.best(sums)
+        is_kept = (np.abs(after - possible) <= highest - lowest) & (not is_first)
+        scale, before = is_kept * old["unit"] / stats["unit"], expanded(best)
+
+        def converted(gaps: Any) -> Floats:
+            """Gaps below the best action's log value, which leave the same gaps in the return."""
+            lower = after - scale * (before - expanded(best - np.abs(gaps)))
+            return np.copysign(compressed(after) - compressed(lower), gaps)
+
+        stats["error_size"] = np.median(converted(old["error_size"]))
+        # Imitated choices are held as advantages, so those stay.
+        if not (is_first and old["imitation_weight"] and not self.columns.continuous):
+            for column in self.columns.advantages:
+                sums[:, column] = converted(sums[:, column])
+        sums[:, 0] = 0.0
+        sums[:, 0] = compressed(possible) - self.columns.best(sums)
         return learner
 
 
