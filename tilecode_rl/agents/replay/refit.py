@@ -29,14 +29,7 @@ from tilecode_rl.agents.replay.recording import HOOKS, batch_at
 from tilecode_rl.agents.replay.survey import is_small_and_certain, survey
 from tilecode_rl.agents.replay.tiles import fitted_tiles, one_thread, table_tiles
 from tilecode_rl.agents.replay.update import current_gamma, replay_rows
-from tilecode_rl.agents.replay.values import (
-    MAX_REWARD,
-    compressed,
-    expanded,
-    in_units,
-    returns,
-    value_range,
-)
+from tilecode_rl.agents.replay.values import MAX_REWARD, compressed, in_units, returns, value_range
 from tilecode_rl.tiling.spaces import FlatSpace
 
 FIRST_FIT = 250  # Transitions.
@@ -155,26 +148,29 @@ class ReplayRule(Rule):
             return learner
         # The first steps were learned with no origin, so only their policy is kept.
         is_first, best = not old["horizon"], self.columns.best(sums).astype(np.float64)
-        gains = (returns(best, old, old_gamma) - usual.value(old_gamma)) * (not is_first)
-        after = in_units(usual.value(gamma) + gains, stats, gamma).clip(-1e15, 1e15)
+
+        def converted(log_values: Floats) -> Floats:
+            """The same return, at the new discount and in the new unit."""
+            before = returns(log_values, old, old_gamma)
+            values = usual.rediscounted(before, old["origin"], old_gamma, gamma)
+            values = np.where(is_first, usual.value(gamma), values)
+            return in_units(values, stats, gamma).clip(-1e15, 1e15)
+
         # What an ending that was misread has taught is dropped.
         lowest, highest = in_python(value_range)(stats, gamma)
-        possible = after.clip(lowest, highest)
-        is_kept = (np.abs(after - possible) <= highest - lowest) & (not is_first)
-        scale, before = is_kept * old["unit"] / stats["unit"], expanded(best)
+        possible = (after := converted(best)).clip(lowest, highest)
+        is_kept, top = np.abs(after - possible) <= highest - lowest, compressed(after)
 
-        def converted(gaps: Any) -> Floats:
-            """Gaps below the best action's log value, which leave the same gaps in the return."""
-            lower = after - scale * (before - expanded(best - np.abs(gaps)))
-            return np.copysign(compressed(after) - compressed(lower), gaps)
+        def stretched(gaps: Any) -> Floats:
+            """Each is taken for a gap below the best action."""
+            return np.copysign(top - compressed(converted(best - np.abs(gaps))), gaps) * is_kept
 
-        stats["error_size"] = np.median(converted(old["error_size"]))
+        stats["error_size"] = np.median(stretched(old["error_size"]))
         # Imitated choices are held as advantages, so those stay.
         if not (is_first and old["imitation_weight"] and not self.columns.continuous):
             for column in self.columns.advantages:
-                sums[:, column] = converted(sums[:, column])
-        sums[:, 0] = 0.0
-        sums[:, 0] = compressed(possible) - self.columns.best(sums)
+                sums[:, column] = stretched(sums[:, column])
+        sums[:, 0] += compressed(possible) - self.columns.best(sums)
         return learner
 
 

@@ -11,7 +11,7 @@ from tilecode_rl.agents.luck import PREDICTABLE, foreseen_share
 from tilecode_rl.agents.replay.buffer import IMITATED, TERMINAL, Buffer, Replay
 from tilecode_rl.agents.replay.columns import SPAN
 from tilecode_rl.agents.replay.guide import fitted_guide
-from tilecode_rl.agents.replay.values import MAX_REWARD, believed_range, discount, horizon_of
+from tilecode_rl.agents.replay.values import MAX_REWARD, believed_range, discount, endless, horizon_of
 
 # A short horizon is learned sooner, so each step of it is earned by experience (François-Lavet and
 # others, 2015).
@@ -38,6 +38,16 @@ class UsualStep(NamedTuple):
 
     def value(self, gamma: float) -> float:
         return self.reward / max(1 - gamma * (1 - self.termination), 1e-6)
+
+    def rediscounted(self, values: Floats, origin: float, old: float, new: float) -> Floats:
+        """From one discount to another. Far ahead, a state meets usual steps or `origin`'s reward.
+
+        A plant at its set point stays there, so it must not be charged for others' transients.
+        """
+        top, new_top = (in_python(endless)(origin, gamma) for gamma in (old, new))
+        usual, change = self.value(old), self.value(new) - self.value(old)
+        nearness = ((values - usual) / (top - usual)).clip(0, 1) if top > usual else 0.0
+        return values + change + nearness * (new_top - top - change)
 
 
 def survey(learner: Learner, first: int) -> UsualStep:
