@@ -11,6 +11,7 @@ from gymnasium.spaces import Box, Discrete, MultiDiscrete
 from tilecode_rl import Demonstrations, ReplayQLearning, TileCoder
 from tilecode_rl._numba.jit import kernel
 from tilecode_rl.agents.replay.devices import Devices
+from tilecode_rl.agents.replay.survey import UsualStep
 from tilecode_rl.agents.replay.update import sweep
 from tilecode_rl.storage import read_model
 
@@ -268,3 +269,14 @@ def test_a_smaller_unit_does_not_blow_up_the_gaps_between_actions():
     sums[:, 4:6] = -5  # Both limits are far worse than μ.
     rule._surveyed(learner, sums, 0)
     assert sums[:, 4:6].min() >= -5 - np.log(1000)
+
+
+@pytest.mark.parametrize(("old", "new"), [(0.99, 0.995), (0.995, 0.99)])
+@pytest.mark.parametrize("best", [0.0, 7.0])
+def test_a_new_discount_keeps_the_value_of_a_state_at_its_set_point(old, new, best):
+    usual, transient = UsualStep(reward=best - 1), 30
+    values = np.array([best / (1 - old), usual.value(old), usual.value(old) - transient])
+    expected = [best / (1 - new), usual.value(new), usual.value(new) - transient]
+    assert usual.rediscounted(values, best, old, new) == pytest.approx(expected)
+    between = usual.rediscounted(np.linspace(values[0], values[1], 50), best, old, new)
+    assert np.all(np.diff(between) < 0)

@@ -1,10 +1,19 @@
 """`solve` with few real steps, which it fits a model to."""
 
+from types import SimpleNamespace
+from unittest import mock
+
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
+from numba.core import event
+from numba.core.dispatcher import Dispatcher
 
 from tilecode_rl import PolicySearch, ReplayQLearning, evaluate, solve
+from tilecode_rl.runs.solving import rehearsal
+from tilecode_rl.runs.solving.goal import Goal
+from tilecode_rl.tiling.kernel import fill_indices
 
 
 class Delayed(gym.Env):
@@ -89,3 +98,33 @@ def test_a_model_that_predicts_poorly_costs_no_step():
     env = Delayed(is_noise=True)
     agent = solve(env, seconds=None, total_timesteps=4000, seed=0)
     assert type(agent) is ReplayQLearning and agent.num_timesteps > 3400
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_rehearsal_loads_each_kernel_that_a_search_in_a_model_then_needs(monkeypatch):
+    env, needed, original = Delayed(), set(), Dispatcher.compile
+
+    def watched(dispatcher, signature):
+        needed.add((dispatcher.py_func.__qualname__, str(signature)))
+        return original(dispatcher, signature)
+
+    def of_models():
+        return {each for each in needed if "_loop_for" in each[0] or "_run_for" in each[0]}
+
+    monkeypatch.setattr(Dispatcher, "compile", watched)
+    rehearsal.rehearse(env.observation_space, env.action_space, False)
+    rehearsed = of_models()
+    solve(env, seconds=None, total_timesteps=2400, seed=0, n_jobs=1)
+    assert len(rehearsed) >= 3 and of_models() == rehearsed
+
+
+@pytest.mark.parametrize(("n_jobs", "is_ours", "count"), [(2, 1, 1), (1, 1, 0), (2, 0, 0)])
+def test_only_a_missing_kernel_and_a_spare_core_begin_a_rehearsal(n_jobs, is_ours, count):
+    search = SimpleNamespace(task=SimpleNamespace(real=Delayed()), goal=Goal(), n_jobs=n_jobs)
+    compiled = {"dispatcher": fill_indices if is_ours else numba.njit(lambda: 0)}
+    with mock.patch.object(rehearsal, "worker_processes") as workers:
+        with rehearsal.rehearsing(search):
+            assert not workers.called
+            for _ in range(2):
+                event.start_event("numba:compile", compiled)
+        assert workers.call_count == workers.return_value.__exit__.call_count == count

@@ -105,6 +105,18 @@ def test_random_coders_match_the_reference(seed):
     assert np.array_equal(TileCoder.from_dict(settings).indices(x), coder.indices(x))
 
 
+@pytest.mark.parametrize("hash_size", [None, 37 * 20])
+@pytest.mark.parametrize("seed", range(3))
+def test_many_small_groups_of_a_wide_point_match_the_reference(seed, hash_size):
+    rng = np.random.default_rng(seed)
+    groups = [rng.permutation(40)[: rng.integers(1, 4)] for _ in range(37)]
+    options = {"offsets": rng.random((37, 40)), "wrap": [0, 1], "hash_size": hash_size}
+    coder = TileCoder([0] * 40, 1, n_tilings=1, n_tiles=5, groups=groups, **options)
+    assert len(coder.grid.sparse)  # So the kernel skips most vectors.
+    x = rng.uniform(-0.2, 1.2, (6, 40))
+    assert coder.indices(x).tolist() == [reference(coder.to_dict(), point)[0] for point in x]
+
+
 @pytest.mark.parametrize("hashing", ["mix", "modular"])
 def test_thirty_hashed_dimensions_give_right_and_well_spread_indices(hashing):
     coder = TileCoder([0] * 30, 1, n_tilings=4, n_tiles=10, hash_size=4 * 101, hashing=hashing)

@@ -127,8 +127,8 @@ class SimulatedPlay:
         limit, ending, may_be_endless = self._limit(max_steps)
         total_steps = total_steps if parameters is None else math.inf
         in_turn = len(seeded) < n_episodes or may_be_endless or keep_steps or total_steps < math.inf
-        together = self._n_lanes if model.takes_wide and not in_turn else 1
         start, count = self.simulator.episode_start(), n_episodes * len(candidates)
+        n_threads, together = (1, 1) if in_turn else self._shares(count)
         job = _Job(np.zeros(1, np.int64), n_episodes, together, ending, candidates, seeded, start)
         widths = model.width, len(model.signal_names[-1]), model.n_outputs
         log = Played(
@@ -137,10 +137,8 @@ class SimulatedPlay:
             *np.zeros((2, count, model.width * ranges)),
             *(np.zeros((keep_steps, width)) for width in widths),
         )
-        useful = 1 if in_turn else min(count / together, count * self._length / _THREAD_STEPS)
         work = job, log, (0, limit, may_be_endless, 0.0), total_steps
-        threads = range(1, min(self._n_jobs, int(useful)))
-        helpers = [self._threads.submit(self._work, thread, *work) for thread in threads]
+        helpers = [self._threads.submit(self._work, k, *work) for k in range(1, n_threads)]
         try:
             self._work(0, *work)
         finally:
@@ -177,6 +175,14 @@ class SimulatedPlay:
             if status := worlds[0].run(loop, job, log, int(min(steps + chunk, total_steps))):
                 raise self.model.error(reader, status)
             steps = table.progress.item()[0]
+
+    def _shares(self, count: int) -> tuple[int, int]:
+        """The threads that pay, and the episodes that each plays at once, for even shares."""
+        lanes = self._n_lanes if self.model.takes_wide else 1
+        useful = min(math.ceil(count / lanes), count * self._length / _THREAD_STEPS)
+        n_threads = max(min(self._n_jobs, int(useful)), 1)
+        rounds = math.ceil(count / (n_threads * lanes))
+        return n_threads, math.ceil(count / (n_threads * rounds))
 
     def _limit(self, max_steps: int | None) -> tuple[int, int, bool]:
         """The longest episode, how it ends, and whether the environment may never end one."""

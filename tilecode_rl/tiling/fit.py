@@ -15,7 +15,7 @@ from tilecode_rl.tiling.spaces import FlatSpace
 
 _MOST_POINTS = 20_000  # More would hardly move a quantile.
 _KNOTS = 16
-_OUTLIERS = 0.001  # The share of the points at either end that sets no bound.
+OUTLIERS = 0.001  # The share of the points at either end that sets no bound.
 _MARGIN = 0.15
 _EVENNESS = 0.5  # The share of an axis's tiles that are spread evenly, not by the data's density.
 
@@ -58,6 +58,13 @@ class PrincipalAxes(NamedTuple):
     varies: Any  # (d,) flags
     variances: Floats  # ascending
     axes: Floats  # (varying dimension, axis)
+
+    def whitening(self, ridge: float) -> Floats:
+        """(d, axis): it gives centred points a variance near 1 along each axis above `ridge`."""
+        matrix = np.zeros((len(self.varies), len(self.variances)))
+        sizes = np.sqrt(np.abs(self.variances) + ridge)
+        matrix[self.varies] = self.axes / sizes / self.spread[self.varies, None]
+        return matrix
 
 
 def principal_axes(points: Floats, left_out: Sequence[int] = ()) -> PrincipalAxes:
@@ -140,7 +147,7 @@ def sample(points: Floats) -> Floats:
 
 def _edges(values: Floats, lowest: float, highest: float) -> Floats:
     """Edges that are closer where the values are denser, with room beyond the values seen."""
-    low, high = value_range(values, _OUTLIERS)
+    low, high = value_range(values, OUTLIERS)
     room = _MARGIN * (high - low) if low < high else 0.5 * max(abs(low), 1.0)
     if low == high and np.isfinite(highest - lowest) and lowest <= low <= highest:
         return np.array([lowest, highest])  # What has not moved yet may: a leg touches the ground.

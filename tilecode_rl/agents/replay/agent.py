@@ -30,6 +30,7 @@ from tilecode_rl.agents.replay import logs
 from tilecode_rl.agents.replay.buffer import LAST, MAX_ROWS, STEP, TERMINAL
 from tilecode_rl.agents.replay.columns import SHARPNESS, Columns
 from tilecode_rl.agents.replay.exploration import EXPLORER, noise_size
+from tilecode_rl.agents.replay.migration import migrated
 from tilecode_rl.agents.replay.recording import append_row, complete_row
 from tilecode_rl.agents.replay.refit import ReplayRule
 from tilecode_rl.agents.replay.update import (
@@ -98,15 +99,6 @@ _OPTIONS = shared_options() | {
         "N",
         "The tilings to fit: 128, or 256 for a Box.",
     ),
-}
-
-
-_RENAMED = {  # From format 2.
-    "anchor": "imitation_weight",
-    "held": "repeats_left",
-    "held_dimension": "repeated_dimension",
-    "replay_table": "table_online",
-    "replay_mixing": "mixing",
 }
 
 
@@ -355,38 +347,11 @@ class ReplayQLearning(ControlAgent):
     def _load(self, saved: Saved) -> None:
         self._combines = bool(saved.header["combines"])
         super()._load(saved)
-        if "table_replayed" not in saved.arrays:  # Earlier files had one table for both jobs.
-            self._engine.learner.state.replayed[:] = self._engine.learner.weights
         whole_number("rows", self._stats["rows"], int(self._engine.episode["running"] != 0))
 
     @classmethod
     def _migrated(cls, saved: Saved) -> Saved:
-        """Format 2 kept all under "replay", beside an engine of one tile that did nothing."""
-        if "replay" not in saved.header:
-            return saved
-        header, old, coder = (
-            dict(saved.header),
-            saved.header["replay"],
-            saved.header["replay_coder"],
-        )
-        header["coder"], header["state"] = coder, {_RENAMED.get(n, n): x for n, x in old.items()}
-        header["state"] |= {
-            "horizon": old["seen"] / 330,  # As it grew then.
-            "terminates": 1,
-            "log_spread": 1.0,  # Its epsilon and its noise were lowered instead.
-            **dict.fromkeys(("least", "second_least"), old["least_reward"] + old["least_final"]),
-            **dict.fromkeys(("most", "second_most"), old["most_reward"] + old["most_final"]),
-        }
-        header["combines"] = False
-        header["counters"] = header["counters"] | {"random": old["random"]}
-        average = saved.array("replay_average", np.float32, (None, None))
-        arrays = {
-            _RENAMED.get(n, n).replace("replay_", "state_"): x for n, x in saved.arrays.items()
-        }
-        arrays["weights"], arrays["visited"] = average, np.packbits(average.any(axis=1))
-        arrays["episode_tiles"] = np.zeros(TileCoder.from_dict(coder).n_active, np.int64)
-        arrays["episode_values"] = np.zeros(average.shape[1], np.float32)
-        return Saved(saved.kind, header, arrays, saved.path)
+        return migrated(saved)
 
     def _keep(
         self, points: Floats, action: Floats, reward: float, terminated: bool, allowed: Any

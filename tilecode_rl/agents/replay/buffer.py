@@ -167,11 +167,12 @@ def with_room(state: Replay, needed: int, cap: int) -> Replay:
         return state
     own = np.flatnonzero(~is_logged(state.filled.kinds))
     is_full = len(own) + SPARE_ROWS >= cap
-    kept = np.delete(np.arange(rows), own[: is_full * len(own) // 4])
+    kept: Any = np.delete(np.arange(rows), own[: is_full * len(own) // 4])
     room = max(needed, min(rows + needed, cap - len(own) + rows - len(kept)))
     stats = state.stats.copy()
     stats["rows"], stats["fresh"] = len(kept), min(stats[0]["fresh"], len(kept))
-    buffer = Buffer._make(_resized(array[kept], len(kept) + room) for array in state.buffer)
+    kept = kept if is_full else slice(rows)  # A slice is not copied twice.
+    buffer = Buffer._make(_resized(array[kept], stats[0]["rows"] + room) for array in state.buffer)
     state = state._replace(stats=stats, buffer=buffer)
     return state.recounted()
 

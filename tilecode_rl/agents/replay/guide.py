@@ -9,33 +9,32 @@ import math
 import numpy as np
 
 from tilecode_rl._numba.jit import Floats, inline
-from tilecode_rl.tiling.fit import principal_axes, value_range
+from tilecode_rl.tiling.fit import OUTLIERS, principal_axes, value_range
 
 DIRECTIONS = 4
 _NARROW = 0.25  # A zone has at most this share of the points' variance, along some direction,
 _NARROWEST = 0.01  # and is taken to have at least this.
 _LASTING = 0.05  # Its rewards' least correlation with the next. Less marks an event, not a place.
-_OUTLIERS = 0.001
 _FARTHEST = 0.97  # The quantile of the distances from which the charge is whole.
 
 
 def fitted_guide(points: Floats, rewards: Floats) -> Floats | None:
     """Rows (direction, offset) for `distance`, from the points that these rewards came with."""
     gains, swings = (rewards - rewards.min()) / np.ptp(rewards), rewards - rewards.mean()
-    points = points.clip(*value_range(points, _OUTLIERS))
-    centre, spread, varies, variances, axes = principal_axes(points)
-    if not varies.any() or swings[1:] @ swings[:-1] < _LASTING * (swings @ swings):
+    points = points.clip(*value_range(points, OUTLIERS))
+    principal = principal_axes(points)
+    count = len(principal.variances)
+    if not count or swings[1:] @ swings[:-1] < _LASTING * (swings @ swings):
         return None
     # With fewer visits than dimensions, some slanted direction would look narrow by chance.
     visits = np.count_nonzero((swings[1:] > 0) & (swings[:-1] <= 0))
-    if is_upright := visits < len(variances):
-        variances, axes = np.ones(len(variances)), np.eye(len(variances))
-    whitening = np.zeros((len(varies), len(variances)))
-    whitening[varies] = axes / np.sqrt(np.abs(variances) + _NARROWEST) / spread[varies, None]
-    whitened, weights = (points - centre) @ whitening, gains**2 / np.sum(gains**2)
+    if is_upright := visits < count:
+        principal = principal._replace(variances=np.ones(count), axes=np.eye(count))
+    whitening = principal.whitening(_NARROWEST)
+    whitened, weights = (points - principal.centre) @ whitening, gains**2 / np.sum(gains**2)
     zone = whitened - weights @ whitened
     # Along a direction in which nothing varies, the zone is no narrower than the rest.
-    unvaried = np.eye(len(variances)) - whitened.T @ whitened / len(points)
+    unvaried = np.eye(count) - whitened.T @ whitened / len(points)
     covariance = (zone.T * weights) @ zone + unvaried
     shares, turned = np.linalg.eigh(np.diag(covariance.diagonal()) if is_upright else covariance)
     sizes = np.sqrt((1 / (shares + _NARROWEST) - 1).clip(0))
@@ -44,7 +43,7 @@ def fitted_guide(points: Floats, rewards: Floats) -> Floats | None:
     if shares[0] > _NARROW or farthest < 1:  # Then nearly every point lies in the zone.
         return None
     directions = (whitening @ directions).T / farthest
-    guide = np.zeros((DIRECTIONS, len(varies) + 1))
+    guide = np.zeros((DIRECTIONS, len(whitening) + 1))
     guide[: len(directions)] = np.column_stack([directions, directions @ (weights @ points)])
     return guide
 

@@ -27,13 +27,20 @@ from tilecode_rl.agents.replay.devices import Devices
 from tilecode_rl.agents.replay.guide import DIRECTIONS
 from tilecode_rl.agents.replay.recording import HOOKS, batch_at
 from tilecode_rl.agents.replay.survey import is_small_and_certain, survey
-from tilecode_rl.agents.replay.tiles import fitted_tiles, one_thread, table_tiles
+from tilecode_rl.agents.replay.tiles import fitted_tiles, table_tiles
 from tilecode_rl.agents.replay.update import current_gamma, replay_rows
-from tilecode_rl.agents.replay.values import MAX_REWARD, compressed, in_units, returns, value_range
+from tilecode_rl.agents.replay.values import (
+    MAX_REWARD,
+    compressed,
+    expanded,
+    in_units,
+    returns,
+    value_range,
+)
 from tilecode_rl.tiling.spaces import FlatSpace
 
 FIRST_FIT = 250  # Transitions.
-_GROWTH = 2  # Of their count from one fit to the next, where choices are learned on tiles.
+_CHOICES_GROWTH = 2  # Of their count, from one fit of choices' tiles to the next.
 FIT_ALPHA = 0.8  # Of the first pass that teaches new tiles.
 _FOCUS = 0.7  # The weight of the best tenth of the states, while a guide leads to them.
 _FIRST_ROWS = 1024
@@ -86,8 +93,7 @@ class ReplayRule(Rule):
         alpha = FIT_ALPHA * (1.0 if has_log else learner.state.stats[0]["pace"])
         lesson = targets, np.arange(rows), first, [alpha, alpha / 2]
         learner, tables = self.on_new_tiles(learner, tables, *lesson)
-        # With no new steps to correct it, a maximum over choices feeds on the new tiles' errors.
-        is_safe = self.columns.continuous or has_log or learner.state.stats[0]["is_exact"]
+        is_safe = has_log or not self._has_tiled_choices(learner.state)
         relearn(learner, tables, self.devices.relearning * rows if is_safe else 0)
         return learner, tables
 
@@ -122,14 +128,17 @@ class ReplayRule(Rule):
         mean, spare_rows = targets[taught].mean(axis=0), len(state.buffer.kinds) - len(points)
         tables, tiles = tables.refit(coder, mixing, points, targets - mean, orders, spare_rows)
         add_everywhere(tables, mean)
-        is_frequent = self.columns.continuous or state.stats[0]["is_exact"]
-        growth = self.devices.growth if is_frequent else _GROWTH
+        growth = _CHOICES_GROWTH if self._has_tiled_choices(state) else self.devices.growth
         state.stats["fit_at"] = max(growth * state.stats[0]["seen"], FIRST_FIT)
         buffer = state.buffer._replace(tiles=tiles)
         replayed, average = (tables.arrays[name] for name in ("replayed", "weights"))
         replayed[:] = average
         state = state._replace(buffer=buffer, replayed=replayed, average=average).recounted()
         return learner._replace(**tables.learner_fields(), state=state), tables
+
+    def _has_tiled_choices(self, state: Replay) -> bool:
+        """Until new steps correct it, a maximum over those feeds on new tiles' errors."""
+        return not (self.columns.continuous or state.stats[0]["is_exact"])
 
     def _surveyed(self, learner: Learner, sums: Rows, first: int) -> Learner:
         """A copy that has surveyed the buffer anew. `sums` are rewritten to mean what they did."""
@@ -141,29 +150,27 @@ class ReplayRule(Rule):
         may_be_exact = self._settings["n_tilings"] and not self.columns.continuous
         is_online = may_be_exact and not old["imitation_weight"]
         state.stats["is_exact"] = bool(is_online and is_small_and_certain(state.filled))
-        with one_thread():
-            usual = survey(learner, first)
+        usual = survey(learner, first)
         stats, gamma = state.stats[0], current_gamma(learner)
         if not stats["unit"]:
             return learner
         # The first steps were learned with no origin, so only their policy is kept.
         is_first, best = not old["horizon"], self.columns.best(sums).astype(np.float64)
-
-        def converted(log_values: Floats) -> Floats:
-            """The same return, at the new discount and in the new unit."""
-            before = returns(log_values, old, old_gamma)
-            values = usual.rediscounted(before, old["origin"], old_gamma, gamma)
-            values = np.where(is_first, usual.value(gamma), values)
-            return in_units(values, stats, gamma).clip(-1e15, 1e15)
-
+        before = returns(best, old, old_gamma)
+        values = usual.rediscounted(before, old["origin"], old_gamma, gamma)
+        after = in_units(np.where(is_first, usual.value(gamma), values), stats, gamma)
+        after = after.clip(-1e15, 1e15)
         # What an ending that was misread has taught is dropped.
         lowest, highest = in_python(value_range)(stats, gamma)
-        possible = (after := converted(best)).clip(lowest, highest)
-        is_kept, top = np.abs(after - possible) <= highest - lowest, compressed(after)
+        possible = after.clip(lowest, highest)
+        is_kept = (np.abs(after - possible) <= highest - lowest) & (not is_first)
+        scale = is_kept * old["unit"] / stats["unit"]
+        old_top, top = expanded(best), compressed(after)
 
         def stretched(gaps: Any) -> Floats:
-            """Each is taken for a gap below the best action."""
-            return np.copysign(top - compressed(converted(best - np.abs(gaps))), gaps) * is_kept
+            """Gaps below the best action's log value, which leave the same gaps in the return."""
+            lower = after - scale * (old_top - expanded(best - np.abs(gaps)))
+            return np.copysign(top - compressed(lower), gaps)
 
         stats["error_size"] = np.median(stretched(old["error_size"]))
         # Imitated choices are held as advantages, so those stay.

@@ -11,7 +11,14 @@ from tilecode_rl.agents.luck import PREDICTABLE, foreseen_share
 from tilecode_rl.agents.replay.buffer import IMITATED, TERMINAL, Buffer, Replay
 from tilecode_rl.agents.replay.columns import SPAN
 from tilecode_rl.agents.replay.guide import fitted_guide
-from tilecode_rl.agents.replay.values import MAX_REWARD, believed_range, discount, endless, horizon_of
+from tilecode_rl.agents.replay.tiles import one_thread
+from tilecode_rl.agents.replay.values import (
+    MAX_REWARD,
+    believed_range,
+    discount,
+    endless,
+    horizon_of,
+)
 
 # A short horizon is learned sooner, so each step of it is earned by experience (François-Lavet and
 # others, 2015).
@@ -80,11 +87,12 @@ def survey(learner: Learner, first: int) -> UsualStep:
     stats["charge"] = 0.0
     is_rare = rewards[recent].mean() - usual < _RARE * np.ptp(rewards)
     if may_guide and size and is_rare and _is_sparse(rewards):
-        guide = fitted_guide(buffer.points[steps + 1], rewards)
+        with one_thread():
+            guide = fitted_guide(buffer.points[steps + 1], rewards)
         if guide is not None:
             stats["charge"], state.guide[:] = size, guide
     # Small values are their own logarithms.
-    gap *= 1 if options["logarithm"] and not stats["charge"] else 100
+    gap *= 1e4 if not options["logarithm"] else 100 if stats["charge"] else 1
     stats["origin"], stats["unit"] = origin, gap * horizon
 
     # To end an episode is to lose what its further steps would have paid.

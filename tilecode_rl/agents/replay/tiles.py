@@ -12,12 +12,11 @@ from threadpoolctl import ThreadpoolController
 from tilecode_rl._numba.jit import Floats
 from tilecode_rl.tiling.axes import MAX_DIMENSIONS
 from tilecode_rl.tiling.coder import TileCoder
-from tilecode_rl.tiling.fit import fitted_options, principal_axes, sample, value_range
+from tilecode_rl.tiling.fit import OUTLIERS, fitted_options, principal_axes, sample, value_range
 from tilecode_rl.tiling.spaces import FlatSpace
 
 _ROWS_A_TILING = 2048
 _BASIS = 16  # The most directions in each of two random bases.
-_OUTLIERS = 0.001
 _RIDGE = 0.003  # No whitened direction is stretched by more than its inverse square root.
 _KERNEL_POINTS, _KERNEL_NOISE = 800, 0.03
 _TABLE_ROWS = 2**18
@@ -81,18 +80,16 @@ def _directions(
     tell good states from bad. So the points are whitened first, which makes that region round.
     """
     some = sample(points)
-    ends = value_range(some, _OUTLIERS)
-    centre, spread, varies, variances, axes = principal_axes(some.clip(*ends), discrete)
-    if (count := len(variances)) < 2:
-        return np.zeros((len(varies), 0))
-    whitening = (axes / np.sqrt(np.abs(variances) + _RIDGE)) @ axes.T / spread[varies, None]
+    ends = value_range(some, OUTLIERS)
+    principal = principal_axes(some.clip(*ends), discrete)
+    if (count := len(principal.variances)) < 2:
+        return np.zeros((points.shape[1], 0))
+    whitening = principal.whitening(_RIDGE) @ principal.axes.T
     rows = rng.permutation(len(points))[: min(_KERNEL_POINTS, max(len(points) // 20, 100))]
-    inputs = (points[rows].clip(*ends) - centre)[:, varies] @ whitening
+    inputs = (points[rows].clip(*ends) - principal.centre) @ whitening
     size = count, min(count, _BASIS)
     bases = np.hstack([np.linalg.qr(rng.normal(size=size))[0] for _ in range(2)])
-    mixing = np.zeros((len(varies), bases.shape[1]))
-    mixing[varies] = whitening @ _metric(inputs, outputs[rows], rounds) @ bases
-    return mixing
+    return whitening @ _metric(inputs, outputs[rows], rounds) @ bases
 
 
 def _metric(inputs: Floats, outputs: Floats, rounds: int) -> Floats:

@@ -21,9 +21,8 @@ class Directions:
     def __init__(self, law: Model, inputs: Floats) -> None:
         n_inputs, tiles = inputs.shape[1], tile_strengths(law, inputs)
         mixtures = range(law.width + law.state_size, n_inputs)  # They only feed the tiles.
-        centre, spread, varies, variances, axes = principal_axes(inputs, mixtures)
-        whitening = np.zeros((n_inputs, len(variances)))
-        whitening[varies] = axes / np.sqrt(np.abs(variances) + _RIDGE) / spread[varies, None]
+        principal = principal_axes(inputs, mixtures)
+        centre, whitening = principal.centre, principal.whitening(_RIDGE)
         white = (inputs - centre) @ whitening
 
         # A step in the tiles leaves out whatever the linear term could do as well.

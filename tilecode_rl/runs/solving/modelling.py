@@ -17,6 +17,7 @@ from tilecode_rl.identifying.kernel import CLIPPED, ENDED
 from tilecode_rl.identifying.plant import Plant
 from tilecode_rl.identifying.series import REWARD, join_stretches, stretches_of_steps
 from tilecode_rl.runs.solving.laws import leading_law
+from tilecode_rl.runs.solving.rehearsal import rehearsing
 from tilecode_rl.runs.solving.search import ScoredAgent, Search
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -43,6 +44,11 @@ def search_in_model(search: Search, replay: ScoredAgent, budget: Budget) -> Scor
     """
     if not _suits(search, budget):
         return None
+    with rehearsing(search):
+        return _search_in_rounds(search, replay, budget)
+
+
+def _search_in_rounds(search: Search, replay: ScoredAgent, budget: Budget) -> ScoredAgent | None:
     replay.train(budget.part(steps=1))  # So compiling is no part of its speed.
     first = budget.share(_FIRST_SHARE).part(steps=_FIRST_STEPS)
     search.train(replay, first, lambda _: True)
