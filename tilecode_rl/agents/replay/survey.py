@@ -54,6 +54,7 @@ class UsualStep(NamedTuple):
         top, new_top = (in_python(endless)(origin, gamma) for gamma in (old, new))
         usual, change = self.value(old), self.value(new) - self.value(old)
         nearness = ((values - usual) / (top - usual)).clip(0, 1) if top > usual else 0.0
+        nearness **= 2 if new > old else 1  # Or the noise among usual values would be stretched.
         return values + change + nearness * (new_top - top - change)
 
 
