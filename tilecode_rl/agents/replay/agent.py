@@ -52,8 +52,9 @@ from tilecode_rl.tiling.coder import TileCoder
 from tilecode_rl.tiling.defaults import FITTED_TILINGS
 
 FIRST_HORIZONS = 10, 100  # Steps. Within these, the first horizon is half the time limit.
-# With no maximum over actions, values spread more slowly, and slopes need a smoother table.
-CONTINUOUS = {"lam": 0.75, "alpha": 0.4, "n_tilings": 256, "replay_ratio": 48}
+CONTINUOUS = {"lam": 0.75, "alpha": 0.4}  # With no maximum over actions, values spread more slowly.
+# Slopes need a smooth table, and over more observations than these that takes more tilings.
+NARROW, WIDE_AND_CONTINUOUS = 4, {"n_tilings": 256, "replay_ratio": 48}
 _OPTIONS = shared_options() | {
     "alpha": OPTIONS["alpha"]._replace(
         default=0.3,
@@ -84,7 +85,7 @@ _OPTIONS = shared_options() | {
         32,
         partial(whole_number, low=0, high=1024),
         "N",
-        "Replays a step: 32, or 48 for a Box.",
+        "Replays a step: 32, or 48 for a Box with over four observations.",
         changeable=True,
     ),
     "buffer_size": Option(
@@ -97,7 +98,7 @@ _OPTIONS = shared_options() | {
         FITTED_TILINGS,
         optional(partial(whole_number, high=1024)),
         "N",
-        "The tilings to fit: 128, or 256 for a Box.",
+        "The tilings to fit: 128, or 256 for a Box with over four observations.",
     ),
 }
 
@@ -286,7 +287,7 @@ class ReplayQLearning(ControlAgent):
         return object.__getattribute__(self, name)
 
     def _defaults(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        """Those that depend on the time limit, and on the kind of action."""
+        """Those that depend on the time limit, and on the spaces."""
         env, name = self._binding.attached, "max_episode_steps"
         limits = (
             None if env is None else time_limit(env),
@@ -295,7 +296,10 @@ class ReplayQLearning(ControlAgent):
         shortest, longest = FIRST_HORIZONS
         horizon = np.clip(min(filter(None, limits), default=np.inf) / 2, shortest, longest)
         defaults = {} if "gamma" in given else {"first_gamma": round(1 - 1 / horizon, 3)}
-        return defaults | (CONTINUOUS if Columns(self.action_space).continuous else {})
+        if Columns(self.action_space).continuous:
+            is_wide = self._binding.flat.width > NARROW
+            defaults |= CONTINUOUS | (WIDE_AND_CONTINUOUS if is_wide else {})
+        return defaults
 
     def _algorithm(self) -> Algorithm:
         columns = Columns(self.action_space, self._combines)
