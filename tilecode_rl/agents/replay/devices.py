@@ -13,7 +13,7 @@ class Devices(NamedTuple):
     jumps: bool = True  # Whether a Box's limits have advantages of their own.
     climbing: float = 0.7  # μ's pull up its parabola,
     nearing: float = 1.0  # and toward an action that did better than it.
-    flattening: float = 0.05  # The share of alpha by which a parabola fades at each replay.
+    flattening: float = 0.015  # The share of alpha by which a parabola fades at each replay.
     repeats: int = 20  # The most steps for which a random action is kept.
     caution: float = 0.75  # The factor on exploration where a slip is costly.
     optimism: float = 0.1  # The bonus of the untried, as a share of the mean gain's return.
