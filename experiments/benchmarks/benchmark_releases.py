@@ -47,6 +47,15 @@ def seconds():
     return time.perf_counter() - began
 print(1e6 * min(seconds() for _ in range(20)) / len(log))
 """
+_REPLAY = """
+import time, two_tank
+from tilecode_rl import ReplayQLearning
+ReplayQLearning({0!r}, seed=0).learn(600)
+agent, began = ReplayQLearning({0!r}, seed=1), time.process_time()
+agent.learn({1})
+print(time.process_time() - began)
+"""
+_REPLAYED = {"Hopper-v5": 50_000, "TwoTank-v0": 100_000, "Acrobot-v1": 30_000}
 
 
 def source_of(commit: str, scratch: Path) -> Path:
@@ -78,11 +87,14 @@ def releases(scratch: Path, rounds: int) -> Iterator[list[str]]:
         cold, warm = np.min(times, axis=0).T
         yield row(f"Cold wait: {name}", "s", FORMAT_2, *(cold - warm))
 
-    def best(program: str, part: int) -> list[float]:
-        """The first round fills the cache."""
-        sides = (ROOT, scratch / "now"), (earlier[FORMAT_1], scratch / "then")
-        found = [[float(launch(program, *side)[part]) for side in sides] for _ in range(rounds + 1)]
-        return list(np.min(found[1:], axis=0))
+    def best(program: str, part: int, commit: str, rounds: int) -> list[float]:
+        sides = (ROOT, scratch / "now"), (earlier[commit], scratch / "then")
+        found = [[float(launch(program, *side)[part]) for side in sides] for _ in range(rounds)]
+        return list(np.min(found, axis=0))
 
-    yield row("`train MountainCar-v0`, warm", "s", FORMAT_1, *best(_TRAIN, 0))
-    yield row("One `update`", "µs", FORMAT_1, *best(_UPDATE, 1))
+    warm = best(_TRAIN, 0, FORMAT_1, rounds + 1)  # The first round fills the cache.
+    yield row("`train MountainCar-v0`, warm", "s", FORMAT_1, *warm)
+    yield row("One `update`", "µs", FORMAT_1, *best(_UPDATE, 1, FORMAT_1, rounds))
+    for task, steps in _REPLAYED.items():
+        times = best(_REPLAY.format(task, steps), 1, FORMAT_2, rounds)
+        yield row(f"`ReplayQLearning`, {steps:,} steps of {task}", "s", FORMAT_2, *times)
