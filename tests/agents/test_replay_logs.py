@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from tilecode_rl import Demonstrations, ReplayQLearning, clone_behaviour, evaluate, load
+from tilecode_rl.data.hidden_state import has_hidden_state
 from tilecode_rl.envs.registry import make_env
 
 TANK = "two_tank:TwoTank-v0"
@@ -175,3 +176,22 @@ def test_a_step_with_no_reward_is_imitated():
     )
     agent = ReplayQLearning(seed=0).learn_from(demos)
     assert agent.predict([1.0])[0] == 1 and np.isfinite(agent.weights).all()
+
+
+@pytest.mark.usefixtures("pid")
+def test_a_log_whose_controller_had_a_memory_is_learned_with_a_warning():
+    from heater import sluggish_pi
+
+    sluggish_pi.reset()
+    log = logged("Heater-v0", lambda obs, _: sluggish_pi(obs), 3000)
+    with pytest.warns(UserWarning, match="memory=True"):
+        ReplayQLearning("Heater-v0", n_tilings=8, seed=0).learn_from(log)
+
+
+@pytest.mark.usefixtures("pid")
+@pytest.mark.parametrize(("gain", "noise"), [(3, 0), (3, 10), (1e6, 0), (0, 0)])
+def test_a_steep_noisy_or_constant_law_is_not_taken_for_a_memory(gain, noise):
+    def law(obs, rng):
+        return np.clip([40 + gain * (obs[0] - obs[1]) + noise * rng.normal()], 0, 100)
+
+    assert not has_hidden_state(logged("heater:Heater-v0", law, 3000))

@@ -41,6 +41,7 @@ from tilecode_rl.agents.replay.update import (
 )
 from tilecode_rl.agents.replay.values import MAX_REWARD, expanded, returns
 from tilecode_rl.agents.settings import agent_class
+from tilecode_rl.data.hidden_state import has_hidden_state
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.data.spaces import fit_to_spaces, infer_spaces
 from tilecode_rl.envs.binding import EnvBinding
@@ -129,7 +130,7 @@ class ReplayQLearning(ControlAgent):
         else:
             super().__init__(env, coder=coder, **options)
 
-    def learn_from(self, source: Any) -> Self:
+    def learn_from(self, source: Any, *, check_memory: bool = True) -> Self:
         """Learn from logged steps, or start as a copy of a policy. It takes no step in `env`.
 
         The agent imitates, and then improves on what it imitated as far as the rewards show.
@@ -137,6 +138,7 @@ class ReplayQLearning(ControlAgent):
 
         Args:
             source: `Demonstrations`, a clone, or a function from an observation to an action.
+            check_memory: Warn if a log's controller had a memory, which this agent cannot copy.
         """
         if "_engine" not in vars(self):
             if not isinstance(source, Demonstrations):
@@ -154,10 +156,15 @@ class ReplayQLearning(ControlAgent):
                     "the log with identify, and solve that.",
                     stacklevel=2,
                 )
-            demos, state = (
-                fit_to_spaces(source, self.observation_space, self.action_space),
-                engine.learner.state,
-            )
+            demos = fit_to_spaces(source, self.observation_space, self.action_space)
+            if check_memory and has_hidden_state(demos):
+                warnings.warn(
+                    "The log's actions depend on more than its observations, as a PI's do on its "
+                    "integral. This agent has no memory, so it may do far worse than that "
+                    "controller. Observe what is missing, or solve with memory=True (--memory).",
+                    stacklevel=2,
+                )
+            state = engine.learner.state
             rows = logs.log_rows(demos, rule.columns, state.buffer.allowed.shape[1])
             state = logs.appended(state, rows, settings["buffer_size"])
             learned = logs.learn_logs(rule, engine.learner._replace(state=state), engine.tables)

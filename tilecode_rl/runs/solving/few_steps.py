@@ -84,7 +84,7 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
 def _new_learner(search: Search) -> ScoredAgent:
     replay = search.replay_agent()
     if search.task.shown:  # They are the baseline's episodes, since a log would have begun it.
-        replay.agent.learn_from(search.task.shown)
+        replay.agent.learn_from(search.task.shown, check_memory=False)  # The verdict tells.
         replay.trial = None
     return replay
 

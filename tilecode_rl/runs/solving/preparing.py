@@ -61,7 +61,7 @@ def learn_demonstrations(search: Search) -> None:
         return
     search.say("Learning from the demonstrations.")
     replay = search.replay_agent()
-    replay.agent.learn_from(given)
+    replay.agent.learn_from(given, check_memory=not search.goal.memory)
     replay.trial, state.from_demonstrations = None, True
     state.logs.append(digest)
 
