@@ -24,6 +24,7 @@ TASKS = {  # The steps of learning, and the episodes of scoring.
     "Double pendulum": ("InvertedDoublePendulum-v5", 15_000, 3),
     "Sparse swing-up": ("cartpole-swingup-sparse", 50_000, 3),
     "Cheetah": ("cheetah-run", 25_000, 3),
+    "Walker": ("walker-walk", 25_000, 3),
 }
 CHOICES = ("MountainCar", "Acrobot", "CartPole")
 REMOVED: dict[str, dict[str, Any]] = {
@@ -53,6 +54,7 @@ REMOVED_FROM_BOX: dict[str, dict[str, Any]] = {
 SLOW = {
     "Sparse swing-up": ("Nothing", "Frequent refits", "Fading the parabola", "The guide"),
     "Cheetah": ("Nothing", "Frequent refits", "Fading the parabola"),
+    "Walker": ("Nothing", "Advantage learning", "Jumps to the limits", "Fading the parabola"),
 }
 SEEDS = 1, 2, 3
 
