@@ -195,3 +195,11 @@ def test_a_steep_noisy_or_constant_law_is_not_taken_for_a_memory(gain, noise):
         return np.clip([40 + gain * (obs[0] - obs[1]) + noise * rng.normal()], 0, 100)
 
     assert not has_hidden_state(logged("heater:Heater-v0", law, 3000))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(("size", "kind"), [(1e-170, np.float64), (3e38, np.float32)])
+def test_numbers_of_any_size_can_be_checked_for_a_memory(size, kind):
+    seen = np.random.default_rng(0).random((500, 2))
+    log = Demonstrations((seen * [1, size]).astype(kind), seen[:, 0], truncated=np.zeros(500))
+    assert not has_hidden_state(log)

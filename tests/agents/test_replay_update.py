@@ -280,3 +280,15 @@ def test_a_new_discount_keeps_the_value_of_a_state_at_its_set_point(old, new, be
     assert usual.rediscounted(values, best, old, new) == pytest.approx(expected)
     between = usual.rediscounted(np.linspace(values[0], values[1], 50), best, old, new)
     assert np.all(np.diff(between) < 0)
+
+
+def test_a_new_unit_stretches_a_gap_between_choices_whatever_their_share_of_the_value():
+    agent = ReplayQLearning("CartPole-v1", n_tilings=8, seed=0).learn(1200)
+    rule, learner = agent._rule, agent._engine.learner
+    rule.replayer.wait(learner)
+    agent._stats["unit"] *= 10
+    sums = np.zeros((agent._stats["rows"], 8), np.float32)
+    sums[:2, :3] = [[-0.02, 0, -0.1], [-1.02, 1, 0.9]]  # The same two Q values.
+    rule._surveyed(learner, sums, 0)
+    first, second = sums[:2, :1] + sums[:2, 1:3]
+    assert first == pytest.approx(second, abs=1e-5) and first[0] - first[1] > 0.3

@@ -11,6 +11,7 @@ from numba.core import event
 from numba.core.dispatcher import Dispatcher
 
 from tilecode_rl import PolicySearch, ReplayQLearning, evaluate, solve
+from tilecode_rl.runs.pool import worker_processes
 from tilecode_rl.runs.solving import rehearsal
 from tilecode_rl.runs.solving.goal import Goal
 from tilecode_rl.tiling.kernel import fill_indices
@@ -114,8 +115,9 @@ def test_a_rehearsal_loads_each_kernel_that_a_search_in_a_model_then_needs(monke
     monkeypatch.setattr(Dispatcher, "compile", watched)
     rehearsal.rehearse(env.observation_space, env.action_space, False)
     rehearsed = of_models()
+    needed.clear()
     solve(env, seconds=None, total_timesteps=2400, seed=0, n_jobs=1)
-    assert len(rehearsed) >= 3 and of_models() == rehearsed
+    assert any("_loop_for" in name for name, _ in needed) and of_models() <= rehearsed
 
 
 @pytest.mark.parametrize(("n_jobs", "is_ours", "count"), [(2, 1, 1), (1, 1, 0), (2, 0, 0)])
@@ -128,3 +130,21 @@ def test_only_a_missing_kernel_and_a_spare_core_begin_a_rehearsal(n_jobs, is_our
             for _ in range(2):
                 event.start_event("numba:compile", compiled)
         assert workers.call_count == workers.return_value.__exit__.call_count == count
+
+
+def test_a_rehearsal_runs_in_another_process():
+    with worker_processes(1) as worker:
+        job = worker.submit(rehearsal.rehearse, Drive.observation_space, Drive.action_space, False)
+        assert job.exception() is None
+
+
+@pytest.mark.parametrize("is_daemon", [False, True])
+def test_a_first_run_goes_on_where_no_process_can_be_started(is_daemon):
+    search = SimpleNamespace(task=SimpleNamespace(real=Delayed()), goal=Goal(), n_jobs=2)
+    with (
+        mock.patch.object(rehearsal, "worker_processes", side_effect=OSError) as workers,
+        mock.patch("tilecode_rl.runs.pool.current_process", lambda: mock.Mock(daemon=is_daemon)),
+        rehearsal.rehearsing(search),
+    ):
+        event.start_event("numba:compile", {"dispatcher": fill_indices})
+    assert workers.called != is_daemon

@@ -20,11 +20,11 @@ def has_hidden_state(demos: Demonstrations) -> bool:
     """
     count = min(len(demos), _MOST_ROWS)
     seen, done = (x[:count].reshape(count, -1) for x in (demos.observations, demos.actions))
-    steps = np.flatnonzero(~(demos.terminated | demos.truncated)[: count - 1])
+    steps = np.flatnonzero(~np.logical_or(demos.terminated, demos.truncated)[: count - 1])
     if len(steps) < 4 * _APART or seen.shape[1] > _MOST_DIMENSIONS:
         return False
-    seen, done = (x.clip(-UNBOUNDED, UNBOUNDED) for x in (seen, done * 1.0))
-    seen, done = (x / np.where(np.ptp(x, axis=0), x.std(axis=0), 1.0) for x in (seen, done))
+    seen, done = (x.astype(float).clip(-UNBOUNDED, UNBOUNDED) for x in (seen, done))
+    seen, done = ((x - x[0]) / x.std(axis=0).clip(1 / UNBOUNDED) for x in (seen, done))
     steps = steps[:: len(steps) // _ASKED + 1]
     distances, others = KDTree(seen).query(seen[steps], 2 * _APART)
     reach = np.linalg.norm(seen[steps + 1] - seen[steps], axis=1, keepdims=True)

@@ -181,7 +181,7 @@ class SimulatedPlay:
         lanes = self._n_lanes if self.model.takes_wide else 1
         useful = min(math.ceil(count / lanes), count * self._length / _THREAD_STEPS)
         n_threads = max(min(self._n_jobs, int(useful)), 1)
-        rounds = math.ceil(count / (n_threads * lanes))
+        rounds = max(math.ceil(count / (n_threads * lanes)), 1)
         return n_threads, math.ceil(count / (n_threads * rounds))
 
     def _limit(self, max_steps: int | None) -> tuple[int, int, bool]:

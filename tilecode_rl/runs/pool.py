@@ -11,7 +11,7 @@ import threading
 import uuid
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, Executor, Future
-from multiprocessing import Pipe
+from multiprocessing import Pipe, current_process
 from queue import SimpleQueue
 from typing import Any, TypeVar
 
@@ -92,6 +92,11 @@ def as_finished(
             "The environment cannot be sent to another process. Pass a function that makes it "
             "from scratch, or n_jobs=1."
         ) from error
+
+
+def may_start_processes() -> bool:
+    """A worker of `multiprocessing.Pool` may not."""
+    return not current_process().daemon
 
 
 @contextlib.contextmanager

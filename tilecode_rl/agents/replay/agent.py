@@ -159,9 +159,10 @@ class ReplayQLearning(ControlAgent):
             demos = fit_to_spaces(source, self.observation_space, self.action_space)
             if check_memory and has_hidden_state(demos):
                 warnings.warn(
-                    "The log's actions depend on more than its observations, as a PI's do on its "
-                    "integral. This agent has no memory, so it may do far worse than that "
-                    "controller. Observe what is missing, or solve with memory=True (--memory).",
+                    "The log's actions depend on more than its observations. If that is a memory, "
+                    "such as a PI's integral, this agent may do far worse than that controller: "
+                    "observe what is missing, or solve with memory=True (--memory). If it is only "
+                    "slow noise, added to explore, no harm is done.",
                     stacklevel=2,
                 )
             state = engine.learner.state

@@ -16,6 +16,7 @@ Its greedy action is the best of μ and the two limits.
 """
 
 import itertools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -78,8 +79,6 @@ class Columns:
         joint = self.combinations, (shared + 3 * np.eye(len(shared))) / 4
         self.scaling = Scaling(self.continuous, self.firsts, *scaling, self.low, self.high, *joint)
         self.n_dimensions = len(sizes)
-        means = self.firsts[:-1] + MEAN if self.continuous else []
-        self.advantages = np.setdiff1d(range(1, self.firsts[-1]), means)  # All but V and each μ.
 
     def heads(self) -> list[Head]:
         """Those of the model, which give the greedy action."""
@@ -119,13 +118,21 @@ class Columns:
         counts = self.combinations[-1] + 1
         return np.asarray(flags[..., self.combinations + np.cumsum(counts) - counts].all(axis=-1))
 
-    def parts(self, sums: Floats) -> list[Floats]:
+    def parts(self, sums: Any) -> list[Floats]:
         """Each dimension's columns."""
         return np.split(sums[..., : self.firsts[-1]], self.firsts[:-1], axis=-1)[1:]
 
     def best(self, sums: Rows | Floats) -> Floats:
         """The greedy action's Q, as a log value."""
         return sums[..., 0] + self._gains(sums).sum(axis=-1)
+
+    def stretch_gaps(self, sums: Rows, stretched: Callable[[Any], Floats]) -> None:
+        """Rewrite each advantage. A choice's gap is to the best one, and a Box's is to μ."""
+        for part in self.parts(sums):
+            lead = 0.0 if self.continuous else part.max(axis=1)
+            new_lead = stretched(lead)
+            for column in (SLOPE, CURVE, LOW, HIGH) if self.continuous else range(part.shape[1]):
+                part[:, column] = new_lead + stretched(part[:, column] - lead)
 
     def taken(self, sums: Floats, action: Floats, jumps: bool = True) -> Floats:
         """One action's Q in one state. Unless the policy `jumps`, a limit lies on the parabola."""

@@ -175,8 +175,7 @@ class ReplayRule(Rule):
         stats["error_size"] = np.median(stretched(old["error_size"]))
         # Imitated choices are held as advantages, so those stay.
         if not (is_first and old["imitation_weight"] and not self.columns.continuous):
-            for column in self.columns.advantages:
-                sums[:, column] = stretched(sums[:, column])
+            self.columns.stretch_gaps(sums, stretched)
         sums[:, 0] += compressed(possible) - self.columns.best(sums)
         return learner
 

@@ -22,7 +22,7 @@ from tilecode_rl._checks import significant
 from tilecode_rl.envs.budget import Budget
 from tilecode_rl.envs.registry import describe_stock, rebuild_stock
 from tilecode_rl.runs.loading import load
-from tilecode_rl.runs.pool import worker_processes
+from tilecode_rl.runs.pool import may_start_processes, worker_processes
 from tilecode_rl.runs.solving.candidates import ACTOR_CRITIC, REPLAY, VARIED, Candidate
 from tilecode_rl.runs.solving.judging import select
 from tilecode_rl.runs.solving.laws import leading_law, needs_law, new_law, search_laws
@@ -84,7 +84,7 @@ def learn_from_few_steps(search: Search, budget: Budget) -> None:
 def _new_learner(search: Search) -> ScoredAgent:
     replay = search.replay_agent()
     if search.task.shown:  # They are the baseline's episodes, since a log would have begun it.
-        replay.agent.learn_from(search.task.shown, check_memory=False)  # The verdict tells.
+        replay.agent.learn_from(search.task.shown, check_memory=False)
         replay.trial = None
     return replay
 
@@ -108,7 +108,7 @@ def _other_trials(search: Search, budget: Budget) -> list[Trial]:
     task = search.task
     free = math.isinf(budget.steps) and not search.is_guided and task.fast is None
     has_room = search.n_jobs > 1 and budget.seconds_left >= PARALLEL_SECONDS
-    if not (free and has_room and describe_stock(task.real)):
+    if not (free and has_room and may_start_processes() and describe_stock(task.real)):
         return []
     candidates = [Candidate(REPLAY, choices) for choices in VARIED[REPLAY][1:]]
     probe, seed = budget.part(seconds=0.2), search.seed(_PROBE)

@@ -19,7 +19,7 @@ from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.identifying.fitting import FEWEST_ROWS, fit_equations
 from tilecode_rl.identifying.identify import assemble
 from tilecode_rl.identifying.series import join_stretches, stretches_of_steps
-from tilecode_rl.runs.pool import worker_processes
+from tilecode_rl.runs.pool import may_start_processes, worker_processes
 from tilecode_rl.runs.solving.search import Search
 from tilecode_rl.tiling.spaces import FlatSpace
 
@@ -28,13 +28,15 @@ from tilecode_rl.tiling.spaces import FlatSpace
 def rehearsing(search: Search) -> Iterator[None]:
     """Begin to rehearse if a kernel turns out to be missing from the disk. It ends with this."""
     real, memory = search.task.real, search.goal.memory
+    has_room = search.n_jobs > 1 and may_start_processes()
     with contextlib.ExitStack() as stack:
-        waiting = [(real.observation_space, real.action_space, memory)] * (search.n_jobs > 1)
+        waiting = [(real.observation_space, real.action_space, memory)] * has_room
 
         class Listener(event.Listener):
             def on_start(self, compiling: Any) -> None:
                 if waiting and source_key(compiling.data["dispatcher"]):
-                    stack.enter_context(worker_processes(1)).submit(rehearse, *waiting.pop())
+                    with contextlib.suppress(OSError):  # Then this process compiles it all.
+                        stack.enter_context(worker_processes(1)).submit(rehearse, *waiting.pop())
 
             def on_end(self, compiling: Any) -> None:
                 pass
