@@ -206,6 +206,14 @@ def test_it_searches_a_maze_that_random_play_does_not_get_through():
     assert evaluate(agent, env, n_episodes=1)[0] == -maze.shortest()
 
 
+def test_the_way_that_was_found_is_not_given_up_for_unseen_dead_ends():
+    env = gym.wrappers.TimeLimit(Maze(51, 3), 2000)
+    agent = ReplayQLearning(env, seed=3, backend="gymnasium").learn(40_000)
+    scored = gym.wrappers.TimeLimit(maze := Maze(51, 3), 2000)
+    returns = [evaluate(agent.learn(40_000), scored, n_episodes=1)[0] for _ in range(3)]
+    assert returns == [-maze.shortest()] * 3
+
+
 def test_a_cost_of_effort_does_not_end_the_search_for_a_goal():
     task = "MountainCarContinuous-v0"  # With this seed, the random first steps miss the goal.
     agent = ReplayQLearning(task, seed=26).learn(12_000)

@@ -97,8 +97,11 @@ def survey(learner: Learner, first: int) -> UsualStep:
     stats["origin"], stats["unit"] = origin, gap * horizon
 
     # To end an episode is to lose what its further steps would have paid.
-    hope = 0.0 if stats["imitation_weight"] else _hope(rewards - endings * usual * horizon, gap)
-    optimism = 1.0 if stats["is_exact"] else options["optimism"]
+    gains = rewards - endings * usual * horizon
+    hope = 0.0 if stats["imitation_weight"] else _hope(gains, gap)
+    # A plain table searches everywhere, until it has found something that the greedy policy could
+    # be drawn away from.
+    optimism = 1.0 if stats["is_exact"] and not np.ptp(gains) else options["optimism"]
     stats["bonus"] = hope * optimism * stats["pace"]
     stats["caution"] = 1.0
     if state.scaling.continuous:
