@@ -58,6 +58,7 @@ class UsualStep(NamedTuple):
         return values + change + nearness * (new_top - top - change)
 
 
+@one_thread()
 def survey(learner: Learner, first: int) -> UsualStep:
     """Write the measured part of `stats`. The rows from `first` on show the present policy."""
     state, options = learner.state, learner.options[0]
@@ -88,8 +89,7 @@ def survey(learner: Learner, first: int) -> UsualStep:
     stats["charge"] = 0.0
     is_rare = rewards[recent].mean() - usual < _RARE * np.ptp(rewards)
     if may_guide and size and is_rare and _is_sparse(rewards):
-        with one_thread():
-            guide = fitted_guide(buffer.points[steps + 1], rewards)
+        guide = fitted_guide(buffer.points[steps + 1], rewards)
         if guide is not None:
             stats["charge"], state.guide[:] = size, guide
     # Small values are their own logarithms.

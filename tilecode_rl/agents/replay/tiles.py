@@ -1,7 +1,8 @@
 """Where replay lays its tiles: along the observation's axes, and where value and action change."""
 
+import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,9 +25,11 @@ _MOST_TILES = 200  # Across the values seen, and again on either side of them.
 _blas = functools.cache(ThreadpoolController)
 
 
-def one_thread() -> Any:
-    """A context for linear algebra, since more threads would round otherwise."""
-    return _blas().limit(limits=1)
+@contextlib.contextmanager
+def one_thread() -> Iterator[None]:
+    """For linear algebra, since more threads would round otherwise."""
+    with _blas().limit(limits=1):
+        yield
 
 
 def fitted_tiles(
@@ -35,10 +38,7 @@ def fitted_tiles(
     """`count` tilings, and their mixing. Given `outputs`, half lie on directions that matter."""
     width, mixing = flat.width, np.zeros((flat.width, 0))
     if outputs is not None and count > 1:
-        with one_thread():
-            mixing = _directions(
-                points, outputs, flat.discrete, np.random.default_rng(seed), rounds
-            )
+        mixing = _directions(points, outputs, flat.discrete, np.random.default_rng(seed), rounds)
         mixing = np.ascontiguousarray(mixing[:, : MAX_DIMENSIONS - width])
     points = sample(points)
     if n_mixed := mixing.shape[1]:
@@ -71,6 +71,7 @@ def table_tiles(flat: FlatSpace, points: Floats) -> tuple[TileCoder, Floats]:
     return coder, np.zeros((flat.width, 0))
 
 
+@one_thread()
 def _directions(
     points: Floats, outputs: Floats, discrete: Sequence[int], rng: Any, rounds: int
 ) -> Floats:
