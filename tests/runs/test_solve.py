@@ -304,7 +304,7 @@ def test_other_cores_train_on_gymnasiums_own_simulators_and_fresh_episodes_choos
 ):
     monkeypatch.setattr(few_steps, "PARALLEL_SECONDS", 1)
     solve(gym.make("FrozenLake-v1", render_mode="ansi"), seconds=4.9, seed=0, n_jobs=2)
-    assert re.search(r"fresh episode\(s\): \w+ \S+, \w+ \S+|not done in time", told.text)
+    assert re.search(r"fresh episodes?: \w+ \S+, \w+ \S+|not done in time", told.text)
 
 
 @pytest.mark.parametrize(
