@@ -1,7 +1,6 @@
 """Whether a logged controller answered more than the observation, as a PI or a hysteresis does."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from tilecode_rl.data.pairing import Demonstrations
 from tilecode_rl.tiling.axes import UNBOUNDED
@@ -18,6 +17,8 @@ def has_hidden_state(demos: Demonstrations) -> bool:
     Only visits that lie closer together than those steps count, so a steep law explains nothing.
     Nor does white noise, which parts steps as much as visits.
     """
+    from scipy.spatial import KDTree  # Slow to load.
+
     count = min(len(demos), _MOST_ROWS)
     seen, done = (x[:count].reshape(count, -1) for x in (demos.observations, demos.actions))
     steps = np.flatnonzero(~np.logical_or(demos.terminated, demos.truncated)[: count - 1])
